@@ -1,0 +1,56 @@
+// LocalTensor and GlobalTensor: typed views of the unified buffer and of global memory.
+#pragma once
+
+#include "cpu/ascendc/types.h"
+
+namespace AscendC {
+inline namespace AK_ARCH_NAMESPACE {
+
+template <typename T>
+class LocalTensor {
+public:
+    LocalTensor operator[](const uint32_t offset) const {
+        LocalTensor moved = *this;
+        moved.ref.offset += static_cast<int64_t>(offset * sizeof(T));
+        return moved;
+    }
+
+    template <typename U>
+    LocalTensor<U> ReinterpretCast() const {
+        return {ref};
+    }
+
+    T GetValue(const uint32_t index, AK_SITE) const {
+        T value;
+        host::current_core->GetValue((*this)[index].ref, &value, sizeof(T), site);
+        return value;
+    }
+
+    void SetValue(const uint32_t index, const T value, AK_SITE) const {
+        host::current_core->SetValue((*this)[index].ref, &value, sizeof(T), site);
+    }
+
+    host::LocalRef ref;
+};
+
+// There is no GetValue or SetValue: on the chip they go through an incoherent scalar cache.
+template <typename T>
+class GlobalTensor {
+public:
+    void SetGlobalBuffer(__gm__ T* buffer) {
+        ref = {reinterpret_cast<uint8_t*>(reinterpret_cast<uintptr_t>(buffer))};
+    }
+
+    void SetL2CacheHint(CacheMode mode) { ref.bypass_l2 = mode == CacheMode::CACHE_MODE_DISABLE; }
+
+    GlobalTensor operator[](const uint64_t offset) const {
+        GlobalTensor moved = *this;
+        moved.ref.offset += static_cast<int64_t>(offset * sizeof(T));
+        return moved;
+    }
+
+    host::GlobalRef ref;
+};
+
+}  // namespace AK_ARCH_NAMESPACE
+}  // namespace AscendC

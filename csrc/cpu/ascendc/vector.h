@@ -1,0 +1,156 @@
+// Vector instructions.
+#pragma once
+
+#include "cpu/ascendc/tensor.h"
+
+namespace AscendC {
+inline namespace AK_ARCH_NAMESPACE {
+
+struct BrcbRepeatParams {
+    uint16_t dstBlkStride;
+    uint16_t dstRepStride;
+};
+
+struct CopyRepeatParams {
+    uint16_t dstStride;
+    uint16_t srcStride;
+    uint16_t dstRepeatSize;
+    uint16_t srcRepeatSize;
+};
+
+struct GatherMaskParams {
+    uint8_t src0BlockStride;
+    uint16_t repeatTimes;
+    uint16_t src0RepeatStride;
+    uint8_t src1RepeatStride;
+};
+
+namespace host {
+
+template <typename T, typename U = T>
+Instruction Make(Op op, int64_t count, LocalRef dst, LocalRef src0 = {}, LocalRef src1 = {},
+                 uint64_t scalar = 0) {
+    return {op, TypeOf<T>(), TypeOf<U>(), 0, count, dst, src0, src1, scalar};
+}
+
+}  // namespace host
+
+#define AK_BINARY(name)                                                                                  \
+    template <typename T>                                                                                \
+    void name(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1,         \
+              const int32_t& count, AK_SITE) {                                                           \
+        host::current_core->Vector(host::Make<T>(host::Op::k##name, count, dst.ref, src0.ref, src1.ref), \
+                                   site);                                                                \
+    }
+AK_BINARY(Add)
+AK_BINARY(Sub)
+AK_BINARY(Mul)
+AK_BINARY(Min)
+AK_BINARY(Max)
+AK_BINARY(And)
+AK_BINARY(Or)
+#undef AK_BINARY
+
+#define AK_WITH_SCALAR(name)                                                                                 \
+    template <typename T>                                                                                    \
+    void name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const T& scalarValue,                    \
+              const int32_t& count, AK_SITE) {                                                               \
+        host::current_core->Vector(                                                                          \
+            host::Make<T>(host::Op::k##name, count, dst.ref, src.ref, {}, host::BitsOf(scalarValue)), site); \
+    }
+AK_WITH_SCALAR(Adds)
+AK_WITH_SCALAR(Muls)
+AK_WITH_SCALAR(Mins)
+AK_WITH_SCALAR(Maxs)
+AK_WITH_SCALAR(ShiftLeft)
+AK_WITH_SCALAR(ShiftRight)
+#undef AK_WITH_SCALAR
+
+#define AK_UNARY(name)                                                                               \
+    template <typename T>                                                                            \
+    void name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const int32_t& count, AK_SITE) { \
+        host::current_core->Vector(host::Make<T>(host::Op::k##name, count, dst.ref, src.ref), site); \
+    }
+AK_UNARY(Not)
+AK_UNARY(Abs)
+#undef AK_UNARY
+
+template <typename T, typename U>
+void Cast(const LocalTensor<T>& dst, const LocalTensor<U>& src, const RoundMode& roundMode,
+          const uint32_t count, AK_SITE) {
+    auto instruction = host::Make<T, U>(host::Op::kCast, count, dst.ref, src.ref);
+    instruction.mode = static_cast<uint8_t>(roundMode);
+    host::current_core->Vector(instruction, site);
+}
+
+template <typename T, typename U>
+void Compares(const LocalTensor<U>& dst, const LocalTensor<T>& src0, const T src1Scalar, CMPMODE cmpMode,
+              uint32_t count, AK_SITE) {
+    auto instruction =
+        host::Make<U, T>(host::Op::kCompares, count, dst.ref, src0.ref, {}, host::BitsOf(src1Scalar));
+    instruction.mode = static_cast<uint8_t>(cmpMode);
+    host::current_core->Vector(instruction, site);
+}
+
+template <typename T>
+void Duplicate(const LocalTensor<T>& dst, const T& scalarValue, const int32_t& count, AK_SITE) {
+    host::current_core->Vector(
+        host::Make<T>(host::Op::kDuplicate, count, dst.ref, {}, {}, host::BitsOf(scalarValue)), site);
+}
+
+template <typename T>
+void Duplicate(const LocalTensor<T>& dst, const T& scalarValue, uint64_t mask[], const uint8_t repeatTime,
+               const uint16_t dstBlockStride, const uint8_t dstRepeatStride, AK_SITE) {
+    auto instruction =
+        host::Make<T>(host::Op::kDuplicateMasked, repeatTime, dst.ref, {}, {}, host::BitsOf(scalarValue));
+    instruction.lanes[0] = mask[0];
+    instruction.lanes[1] = mask[1];
+    instruction.dst_strides = {dstBlockStride, dstRepeatStride};
+    host::current_core->Vector(instruction, site);
+}
+
+template <typename T>
+void CreateVecIndex(LocalTensor<T> dst, const T& firstValue, uint32_t count, AK_SITE) {
+    host::current_core->Vector(
+        host::Make<T>(host::Op::kCreateVecIndex, count, dst.ref, {}, {}, host::BitsOf(firstValue)), site);
+}
+
+template <typename T>
+void Gather(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<uint32_t>& srcOffset,
+            const uint32_t srcBaseOffset, const uint32_t count, AK_SITE) {
+    host::current_core->Vector(
+        host::Make<T>(host::Op::kGather, count, dst.ref, src.ref, srcOffset.ref, srcBaseOffset), site);
+}
+
+template <typename T>
+void GatherMask(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const uint8_t src1Pattern,
+                const bool reduceMode, const uint32_t /*mask*/, const GatherMaskParams& params,
+                uint64_t& rsvdCnt, AK_SITE) {
+    if (reduceMode) host::current_core->Trap("GatherMask's counter mode is not implemented here", site);
+    auto instruction = host::Make<T>(host::Op::kGatherMask, params.repeatTimes, dst.ref, src0.ref);
+    instruction.mode = src1Pattern;
+    instruction.src_strides = {params.src0BlockStride, params.src0RepeatStride};
+    host::current_core->Vector(instruction, site);
+    const uint32_t one_in = src1Pattern == 7 ? 1 : src1Pattern <= 2 ? 2 : 4;
+    rsvdCnt = params.repeatTimes * (host::kRepeatBytes / sizeof(T)) / one_in;
+}
+
+template <typename T>
+void Brcb(const LocalTensor<T>& dst, const LocalTensor<T>& src, const uint8_t repeatTime,
+          const BrcbRepeatParams& params, AK_SITE) {
+    auto instruction = host::Make<T>(host::Op::kBrcb, repeatTime, dst.ref, src.ref);
+    instruction.dst_strides = {params.dstBlkStride, params.dstRepStride};
+    host::current_core->Vector(instruction, site);
+}
+
+template <typename T>
+void Copy(const LocalTensor<T>& dst, const LocalTensor<T>& src, const uint64_t mask, const uint8_t repeatTime,
+          const CopyRepeatParams& params, AK_SITE) {
+    auto instruction = host::Make<T>(host::Op::kCopy, repeatTime, dst.ref, src.ref, {}, mask);
+    instruction.dst_strides = {params.dstStride, params.dstRepeatSize};
+    instruction.src_strides = {params.srcStride, params.srcRepeatSize};
+    host::current_core->Vector(instruction, site);
+}
+
+}  // namespace AK_ARCH_NAMESPACE
+}  // namespace AscendC

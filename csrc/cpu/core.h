@@ -1,0 +1,145 @@
+// A vector core, as our Ascend C sees it. Every Ascend C call becomes one call on a Core: the host core
+// just executes it, and the simulator's core also holds it to a chip's rules.
+#pragma once
+
+#include <cstdint>
+
+namespace ak::cpu {
+
+constexpr uint32_t kBlockBytes = 32;
+constexpr uint32_t kRepeatBytes = 256;
+
+// The kernel line that made a call. As a default argument, Here() names the caller.
+struct Site {
+    const char* file;
+    int line;
+    static constexpr Site Here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+        return {file, line};
+    }
+};
+
+enum class Type : uint8_t { kI8, kU8, kI16, kU16, kI32, kU32, kI64, kU64, kHalf, kBf16, kFloat };
+
+constexpr uint32_t Width(Type type) {
+    constexpr uint8_t widths[] = {1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4};
+    return widths[static_cast<int>(type)];
+}
+
+enum class Pipe : uint8_t { kScalar, kLoad, kVector, kStore, kAll };
+enum class Position : uint8_t { kGlobal, kVecIn, kVecOut, kVecCalc };
+enum class Round : uint8_t { kNone, kRint, kFloor, kCeil, kRound, kTrunc, kOdd };
+
+struct LocalRef {
+    int32_t buffer = -1;
+    uint32_t lease = 0;  // Which AllocTensor of that buffer this came from.
+    int64_t offset = 0;  // Bytes.
+};
+
+struct GlobalRef {
+    uint8_t* base = nullptr;  // As given to SetGlobalBuffer.
+    int64_t offset = 0;       // Bytes.
+    bool bypass_l2 = false;
+};
+
+// DataCopyPad, or DataCopy between global memory and the buffer.
+struct Transfer {
+    GlobalRef global;
+    LocalRef local;
+    uint32_t element_bytes;
+    uint32_t bursts;
+    uint32_t burst_bytes;
+    int64_t global_gap;        // Bytes from the end of one burst to the start of the next.
+    int64_t local_gap_blocks;  // Likewise, after the burst is rounded up to a block.
+};
+
+enum class Op : uint8_t {
+    // dst = src0 op src1
+    kAdd,
+    kSub,
+    kMul,
+    kMin,
+    kMax,
+    kAnd,
+    kOr,
+    // dst = src0 op scalar
+    kAdds,
+    kMuls,
+    kMins,
+    kMaxs,
+    kShiftLeft,
+    kShiftRight,
+    // dst = op(src0)
+    kNot,
+    kAbs,
+    kCast,
+    kDuplicate,       // dst = scalar
+    kCreateVecIndex,  // dst[i] = scalar + i
+    kGather,          // dst[i] = the element `scalar + src1[i]` bytes into src0
+    kCompares,        // bit i of dst = src0[i] compared with scalar, by the CMPMODE in `mode`
+    // These take `count` repeats, not elements.
+    kDuplicateMasked,  // dst = scalar in the lanes of `lanes`
+    kGatherMask,       // dst = the lanes of src0 that the built-in pattern `mode` keeps, packed
+    kBrcb,             // block i of dst = src0[i], eight to a repeat
+    kCopy,             // dst = src0 in the first `scalar` lanes of each repeat
+};
+
+// In blocks, from start to start.
+struct Strides {
+    uint16_t block = 1;
+    uint16_t repeat = 8;
+};
+
+struct Instruction {
+    Op op;
+    Type dst_type;
+    Type src_type;
+    uint8_t mode = 0;  // A Round for kCast.
+    int64_t count = 0;
+    LocalRef dst = {};
+    LocalRef src0 = {};
+    LocalRef src1 = {};
+    uint64_t scalar = 0;  // The scalar's bits, zero-extended.
+    uint64_t lanes[2] = {};
+    Strides dst_strides = {};
+    Strides src_strides = {};
+};
+
+class Core {
+public:
+    virtual ~Core() = default;
+
+    int64_t block_index = 0;
+    int64_t block_count = 1;
+
+    virtual void OpenPipe(Site site) = 0;
+    virtual void ClosePipe() noexcept = 0;
+    virtual LocalRef InitScratch(Position position, uint32_t bytes, Site site) = 0;
+    // Returns the queue's id. Data flows from `source` to `destination`.
+    virtual int32_t InitQueue(Position source, Position destination, int32_t depth, uint32_t buffers,
+                              uint32_t bytes, Site site) = 0;
+    virtual LocalRef Alloc(int32_t queue, Site site) = 0;
+    virtual void EnQue(int32_t queue, LocalRef tensor, Site site) = 0;
+    virtual LocalRef DeQue(int32_t queue, Site site) = 0;
+    virtual void Free(int32_t queue, LocalRef tensor, Site site) = 0;
+
+    virtual void Load(const Transfer& transfer, Site site) = 0;
+    virtual void Store(const Transfer& transfer, Site site) = 0;
+    virtual void Vector(const Instruction& instruction, Site site) = 0;
+    virtual void GetValue(LocalRef tensor, void* value, uint32_t bytes, Site site) = 0;
+    virtual void SetValue(LocalRef tensor, const void* value, uint32_t bytes, Site site) = 0;
+
+    // A core that runs every call in order, in IEEE mode, has nothing to do for the rest.
+    virtual void Barrier(Pipe, Site) {}
+    virtual void SetFlag(Pipe /*from*/, Pipe /*to*/, int32_t /*id*/, Site) {}
+    virtual void WaitFlag(Pipe /*from*/, Pipe /*to*/, int32_t /*id*/, Site) {}
+    virtual int32_t TakeEvent(Pipe /*from*/, Pipe /*to*/, bool /*reserve*/, Site) { return 0; }
+    virtual void ReleaseEvent(Pipe /*from*/, Pipe /*to*/, int32_t /*id*/, Site) {}
+    virtual void SetControlBit(int /*bit*/, int64_t /*value*/, Site) {}
+    virtual int64_t GetControlBit(int /*bit*/, Site) { return 1; }
+    // A call that the chip would accept and silently get wrong, seen from its arguments alone.
+    virtual void Trap(const char* /*what*/, Site) {}
+};
+
+inline thread_local Core* current_core = nullptr;
+
+}  // namespace ak::cpu

@@ -1,0 +1,43 @@
+// IEEE half and bfloat16 conversions, without branches so that loops over them vectorise.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+namespace ak::cpu {
+
+// Internal linkage: each instruction set's build must keep its own copy.
+template <typename To, typename From>
+static inline To BitCast(From value) {
+    To result;
+    std::memcpy(&result, &value, sizeof(To));
+    return result;
+}
+
+static inline float HalfToFloat(uint16_t bits) {
+    const uint32_t magnitude = bits & 0x7FFFu;
+    const uint32_t normal = (magnitude << 13) + (magnitude >= 0x7C00 ? 224u << 23 : 112u << 23);
+    const uint32_t tiny = BitCast<uint32_t>(static_cast<float>(static_cast<int32_t>(magnitude)) * 0x1p-24f);
+    return BitCast<float>((magnitude < 0x400 ? tiny : normal) | (bits & 0x8000u) << 16);
+}
+
+static inline uint16_t FloatToHalf(float value) {
+    const uint32_t bits = BitCast<uint32_t>(value);
+    const uint32_t magnitude = bits & 0x7FFFFFFF;
+    // Adding 0.5 leaves the subnormal's rounded digits in the low bits.
+    const uint32_t tiny = BitCast<uint32_t>(BitCast<float>(magnitude) + 0.5f) - 0x3F000000;
+    const uint32_t normal = (magnitude - (112u << 23) + 0xFFF + (magnitude >> 13 & 1)) >> 13;
+    const uint32_t finite = magnitude < 113u << 23 ? tiny : normal < 0x7C00 ? normal : 0x7C00;
+    return static_cast<uint16_t>((magnitude > 0x7F800000 ? 0x7E00 | (magnitude >> 13 & 0x3FF) : finite) |
+                                 (bits >> 16 & 0x8000));
+}
+
+static inline float Bf16ToFloat(uint16_t bits) { return BitCast<float>(static_cast<uint32_t>(bits) << 16); }
+
+static inline uint16_t FloatToBf16(float value) {
+    const uint32_t bits = BitCast<uint32_t>(value);
+    const uint32_t rounded = bits + 0x7FFF + (bits >> 16 & 1);
+    return static_cast<uint16_t>((value != value ? 0x7FC00000 : rounded) >> 16);
+}
+
+}  // namespace ak::cpu

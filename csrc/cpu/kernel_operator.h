@@ -1,0 +1,10 @@
+// The part of Ascend C that our kernels use, for a host compiler. Names, signatures and meanings are
+// Huawei's; the only addition is a defaulted last argument that records the calling line.
+// Compile with __NPU_ARCH__ set to 2201 or 3510.
+#pragma once
+
+#include "cpu/ascendc/copy.h"
+#include "cpu/ascendc/pipe.h"
+#include "cpu/ascendc/tensor.h"
+#include "cpu/ascendc/types.h"
+#include "cpu/ascendc/vector.h"

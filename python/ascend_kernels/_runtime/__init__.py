@@ -1,0 +1,1 @@
+"""Where a plan runs: on the host, under the simulator or on an NPU."""
