@@ -9,4 +9,6 @@ namespace ak::cpu {
 // type or rounding mode that it does not implement.
 void Execute(const Instruction& instruction, uint8_t* dst, const uint8_t* src0, const uint8_t* src1);
 
+const char* InstructionSet();
+
 }  // namespace ak::cpu

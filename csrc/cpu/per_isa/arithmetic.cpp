@@ -1,0 +1,169 @@
+// Element-by-element vector instructions.
+#include "cpu/per_isa/lanes.h"
+
+#ifdef __F16C__
+#include <immintrin.h>
+#endif
+
+namespace ak::cpu::AK_ISA {
+namespace {
+
+// Integers wrap on the chip; in C++ only unsigned ones of at least int's width do.
+template <typename V>
+auto Wrapping(V value) {
+    if constexpr (std::is_integral_v<V>) {
+        return static_cast<std::conditional_t<sizeof(V) == 8, uint64_t, uint32_t>>(value);
+    } else {
+        return value;
+    }
+}
+
+// NaN wins.
+template <typename V>
+V Smaller(V a, V b) {
+    return a != a || a < b ? a : b;
+}
+template <typename V>
+V Larger(V a, V b) {
+    return a != a || a > b ? a : b;
+}
+
+template <typename V>
+bool Holds(uint8_t comparison, V a, V b) {
+    const bool results[] = {a<b, a> b, a == b, a <= b, a >= b, a < b || a > b};
+    return results[comparison];
+}
+
+template <typename T>
+void Bitwise(const Instruction& in, uint8_t* dst, const uint8_t* a, const uint8_t* b) {
+    using U = std::make_unsigned_t<T>;
+    constexpr uint64_t kBits = 8 * sizeof(T);
+    const int64_t n = in.count;
+    const unsigned by = static_cast<unsigned>(in.scalar < kBits ? in.scalar : kBits - 1);
+    const U kept = in.scalar < kBits ? static_cast<U>(~U{0}) : U{0};
+    // Huawei documents that a signed left shift keeps the sign bit.
+    constexpr U kSign = std::is_signed_v<T> ? static_cast<U>(U{1} << (kBits - 1)) : U{0};
+    switch (in.op) {
+        case Op::kAnd:
+            return Generate<U>(dst, n, [=](auto i) { return Get<U>(a, i) & Get<U>(b, i); });
+        case Op::kOr:
+            return Generate<U>(dst, n, [=](auto i) { return Get<U>(a, i) | Get<U>(b, i); });
+        case Op::kNot:
+            return Generate<U>(dst, n, [=](auto i) { return ~Get<U>(a, i); });
+        case Op::kShiftLeft:
+            return Generate<U>(dst, n, [=](auto i) {
+                return (Wrapping(Get<U>(a, i)) << by & kept & ~kSign) | (Get<U>(a, i) & kSign);
+            });
+        case Op::kShiftRight:
+            return Generate<T>(dst, n,
+                               [=](auto i) { return Get<T>(a, i) >> by & (kSign ? T(-1) : T(kept)); });
+        default:
+            NotImplemented();
+    }
+}
+
+// Returns how many elements it did.
+int64_t SubtractHalves([[maybe_unused]] uint8_t* dst, [[maybe_unused]] const uint8_t* a,
+                       [[maybe_unused]] const uint8_t* b, [[maybe_unused]] int64_t count) {
+    int64_t i = 0;
+#ifdef __F16C__
+    for (; i + 8 <= count; i += 8) {
+        const __m256 difference = _mm256_sub_ps(_mm256_cvtph_ps(Get<__m128i>(a + 2 * i, 0)),
+                                                _mm256_cvtph_ps(Get<__m128i>(b + 2 * i, 0)));
+        Put(dst + 2 * i, 0, _mm256_cvtps_ph(difference, _MM_FROUND_TO_NEAREST_INT));
+    }
+#endif
+    return i;
+}
+
+template <typename T>
+void Compute(const Instruction& in, uint8_t* dst, const uint8_t* a, const uint8_t* b) {
+    using V = typename Element<T>::Value;
+    int64_t n = in.count;
+    if (std::is_same_v<T, Half> && in.op == Op::kSub) {
+        const int64_t done = SubtractHalves(dst, a, b, n);
+        dst += 2 * done, a += 2 * done, b += 2 * done, n -= done;
+    }
+    const V s = Read<T>(reinterpret_cast<const uint8_t*>(&in.scalar), 0);
+    const auto x = [=](int64_t i) { return Read<T>(a, i); };
+    const auto y = [=](int64_t i) { return Read<T>(b, i); };
+    switch (in.op) {
+        case Op::kAdd:
+            return Generate<T>(dst, n, [=](auto i) { return Wrapping(x(i)) + Wrapping(y(i)); });
+        case Op::kSub:
+            return Generate<T>(dst, n, [=](auto i) { return Wrapping(x(i)) - Wrapping(y(i)); });
+        case Op::kMul:
+            return Generate<T>(dst, n, [=](auto i) { return Wrapping(x(i)) * Wrapping(y(i)); });
+        case Op::kMin:
+            return Generate<T>(dst, n, [=](auto i) { return Smaller(x(i), y(i)); });
+        case Op::kMax:
+            return Generate<T>(dst, n, [=](auto i) { return Larger(x(i), y(i)); });
+        case Op::kAdds:
+            return Generate<T>(dst, n, [=](auto i) { return Wrapping(x(i)) + Wrapping(s); });
+        case Op::kMuls:
+            return Generate<T>(dst, n, [=](auto i) { return Wrapping(x(i)) * Wrapping(s); });
+        case Op::kMins:
+            return Generate<T>(dst, n, [=](auto i) { return Smaller(x(i), s); });
+        case Op::kMaxs:
+            return Generate<T>(dst, n, [=](auto i) { return Larger(x(i), s); });
+        case Op::kAbs:
+            return Generate<T>(dst, n,
+                               [=](auto i) { return x(i) <= 0 ? 0 - Wrapping(x(i)) : Wrapping(x(i)); });
+        case Op::kCreateVecIndex:
+            return Generate<T>(dst, n, [=](auto i) { return Wrapping(s) + Wrapping(static_cast<V>(i)); });
+        case Op::kCompares:
+            for (int64_t byte = 0; byte < n / 8; ++byte) {
+                int bits = 0;
+                for (int bit = 0; bit < 8; ++bit) bits |= Holds(in.mode, x(8 * byte + bit), s) << bit;
+                dst[byte] = static_cast<uint8_t>(bits);
+            }
+            return;
+        default:
+            if constexpr (std::is_integral_v<T>) return Bitwise<T>(in, dst, a, b);
+            NotImplemented();
+    }
+}
+
+}  // namespace
+
+void Execute(const Instruction& in, uint8_t* dst, const uint8_t* src0, const uint8_t* src1) {
+    switch (in.op) {
+        case Op::kCast:
+            return Convert(in, dst, src0);
+        case Op::kDuplicate:
+        case Op::kDuplicateMasked:
+        case Op::kGather:
+        case Op::kGatherMask:
+        case Op::kBrcb:
+        case Op::kCopy:
+            return Rearrange(in, dst, src0, src1);
+        default:
+            break;
+    }
+    switch (in.src_type) {
+        case Type::kI8:
+            return Compute<int8_t>(in, dst, src0, src1);
+        case Type::kU8:
+            return Compute<uint8_t>(in, dst, src0, src1);
+        case Type::kI16:
+            return Compute<int16_t>(in, dst, src0, src1);
+        case Type::kU16:
+            return Compute<uint16_t>(in, dst, src0, src1);
+        case Type::kI32:
+            return Compute<int32_t>(in, dst, src0, src1);
+        case Type::kU32:
+            return Compute<uint32_t>(in, dst, src0, src1);
+        case Type::kI64:
+            return Compute<int64_t>(in, dst, src0, src1);
+        case Type::kU64:
+            return Compute<uint64_t>(in, dst, src0, src1);
+        case Type::kHalf:
+            return Compute<Half>(in, dst, src0, src1);
+        case Type::kBf16:
+            return Compute<Bf16>(in, dst, src0, src1);
+        case Type::kFloat:
+            return Compute<float>(in, dst, src0, src1);
+    }
+}
+
+}  // namespace ak::cpu::AK_ISA

@@ -1,0 +1,90 @@
+// The Cast instruction, with Huawei's meaning: conversions to integers saturate, and NaN gives 0.
+#include "cpu/per_isa/lanes.h"
+
+#ifdef __F16C__
+#include <immintrin.h>
+#endif
+
+namespace ak::cpu::AK_ISA {
+namespace {
+
+template <typename To, typename From>
+To Saturate(From value) {
+    constexpr To kLow = std::numeric_limits<To>::min(), kHigh = std::numeric_limits<To>::max();
+    if constexpr (std::is_integral_v<From> && sizeof(To) > sizeof(From)) {
+        return static_cast<To>(value);
+    } else if constexpr (std::is_integral_v<From>) {
+        constexpr From kFloor = std::is_signed_v<From> ? static_cast<From>(kLow) : 0;
+        constexpr From kCeiling = static_cast<From>(kHigh);
+        return static_cast<To>(value <= kFloor ? kFloor : value > kCeiling ? kCeiling : value);
+    } else {
+        const bool inside = value > static_cast<float>(kLow) && value < static_cast<float>(kHigh);
+        const To outside = value > 0 ? kHigh : value < 0 ? kLow : To{0};
+        const To converted = static_cast<To>(inside ? value : 0.0f);
+        return inside ? converted : outside;
+    }
+}
+
+template <typename To, typename From>
+void Cast(Round round, uint8_t* dst, const uint8_t* src, int64_t n) {
+    const bool nearest = round == Round::kNone || round == Round::kRint;
+#ifdef __F16C__
+    if constexpr (std::is_same_v<From, Half> && std::is_same_v<To, float>) {
+        for (; n >= 8; n -= 8, src += 16, dst += 32) Put(dst, 0, _mm256_cvtph_ps(Get<__m128i>(src, 0)));
+    } else if constexpr (std::is_same_v<From, float> && std::is_same_v<To, Half>) {
+        for (; nearest && n >= 8; n -= 8, src += 32, dst += 16) {
+            Put(dst, 0, _mm256_cvtps_ph(Get<__m256>(src, 0), _MM_FROUND_TO_NEAREST_INT));
+        }
+    }
+#endif
+    const auto x = [=](int64_t i) { return Read<From>(src, i); };
+    if constexpr (!std::is_integral_v<To>) {
+        if (nearest) return Generate<To>(dst, n, x);
+    } else if constexpr (std::is_integral_v<From>) {
+        return Generate<To>(dst, n, [=](auto i) { return Saturate<To>(x(i)); });
+    } else {
+        if (round == Round::kTrunc) return Generate<To>(dst, n, [=](auto i) { return Saturate<To>(x(i)); });
+        if (round == Round::kFloor) {
+            return Generate<To>(dst, n, [=](auto i) { return Saturate<To>(__builtin_floorf(x(i))); });
+        }
+        if (nearest) return Generate<To>(dst, n, [=](auto i) { return Saturate<To>(__builtin_rintf(x(i))); });
+    }
+    NotImplemented();
+}
+
+constexpr int Pair(Type from, Type to) { return static_cast<int>(from) << 4 | static_cast<int>(to); }
+
+using I8 = int8_t;
+using U8 = uint8_t;
+using I16 = int16_t;
+using U16 = uint16_t;
+using I32 = int32_t;
+using U32 = uint32_t;
+using I64 = int64_t;
+using Float = float;
+
+}  // namespace
+
+void Convert(const Instruction& in, uint8_t* dst, const uint8_t* src) {
+#define AK_PAIR(from, to)                  \
+    case Pair(Type::k##from, Type::k##to): \
+        return Cast<to, from>(static_cast<Round>(in.mode), dst, src, in.count);
+    // clang-format off
+    switch (Pair(in.src_type, in.dst_type)) {
+        AK_PAIR(I8, Half) AK_PAIR(I8, I16) AK_PAIR(I8, I32)
+        AK_PAIR(U8, Half) AK_PAIR(U8, U16) AK_PAIR(U8, U32)
+        AK_PAIR(I16, Half) AK_PAIR(I16, Float) AK_PAIR(I16, I32) AK_PAIR(I16, U8)
+        AK_PAIR(U16, U8) AK_PAIR(U16, U32)
+        AK_PAIR(I32, Float) AK_PAIR(I32, I16) AK_PAIR(I32, I64)
+        AK_PAIR(I64, Float) AK_PAIR(I64, I32)
+        AK_PAIR(Half, Float) AK_PAIR(Half, Bf16) AK_PAIR(Half, I8) AK_PAIR(Half, U8) AK_PAIR(Half, I16)
+        AK_PAIR(Half, I32)
+        AK_PAIR(Bf16, Float) AK_PAIR(Bf16, Half) AK_PAIR(Bf16, I32)
+        AK_PAIR(Float, Half) AK_PAIR(Float, Bf16) AK_PAIR(Float, I16) AK_PAIR(Float, I32) AK_PAIR(Float, I64)
+        default: NotImplemented();
+    }
+    // clang-format on
+#undef AK_PAIR
+}
+
+}  // namespace ak::cpu::AK_ISA

@@ -1,0 +1,90 @@
+// Loop shapes that the compiler vectorises. Files in this folder are built once for each instruction
+// set, so everything here has internal linkage.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <stdexcept>
+#include <type_traits>
+
+#include "cpu/core.h"
+#include "cpu/half.h"
+
+// Operands are identical or disjoint. Without this, working in place would take the scalar loop.
+#if defined(__clang__)
+#define AK_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#pragma clang diagnostic ignored "-Wpass-failed"
+#else
+#define AK_INDEPENDENT _Pragma("GCC ivdep") _Pragma("GCC unroll 2")
+#endif
+
+namespace ak::cpu::AK_ISA {
+
+void Convert(const Instruction& instruction, uint8_t* dst, const uint8_t* src);
+void Rearrange(const Instruction& instruction, uint8_t* dst, const uint8_t* src0, const uint8_t* src1);
+
+namespace {
+
+struct Half {
+    uint16_t bits;
+};
+struct Bf16 {
+    uint16_t bits;
+};
+
+// An operand may be global memory read in place, at any address.
+template <typename T>
+inline T Get(const uint8_t* memory, int64_t index) {
+    T value;
+    std::memcpy(&value, memory + index * sizeof(T), sizeof(T));
+    return value;
+}
+
+template <typename T>
+inline void Put(uint8_t* memory, int64_t index, T value) {
+    std::memcpy(memory + index * sizeof(T), &value, sizeof(T));
+}
+
+// How an element is stored, and the type in which the host computes with it.
+template <typename T>
+struct Element {
+    using Stored = T;
+    using Value = T;
+    static T Decode(T stored) { return stored; }
+    static T Encode(T value) { return value; }
+};
+template <>
+struct Element<Half> {
+    using Stored = uint16_t;
+    using Value = float;
+    static float Decode(uint16_t stored) { return HalfToFloat(stored); }
+    static uint16_t Encode(float value) { return FloatToHalf(value); }
+};
+template <>
+struct Element<Bf16> {
+    using Stored = uint16_t;
+    using Value = float;
+    static float Decode(uint16_t stored) { return Bf16ToFloat(stored); }
+    static uint16_t Encode(float value) { return FloatToBf16(value); }
+};
+
+template <typename T>
+inline auto Read(const uint8_t* memory, int64_t index) {
+    return Element<T>::Decode(Get<typename Element<T>::Stored>(memory, index));
+}
+
+template <typename T, typename Function>
+inline void Generate(uint8_t* dst, int64_t count, Function element) {
+    AK_INDEPENDENT
+    for (int64_t i = 0; i < count; ++i) {
+        Put(dst, i, Element<T>::Encode(static_cast<typename Element<T>::Value>(element(i))));
+    }
+}
+
+[[noreturn]] inline void NotImplemented() {
+    throw std::invalid_argument("the cpu back end lacks this vector instruction, type or rounding mode");
+}
+
+}  // namespace
+}  // namespace ak::cpu::AK_ISA

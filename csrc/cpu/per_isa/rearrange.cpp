@@ -1,0 +1,115 @@
+// Vector instructions that only move bits, so only the element's width matters.
+#include "cpu/per_isa/lanes.h"
+
+namespace ak::cpu::AK_ISA {
+namespace {
+
+constexpr int64_t kBlocks = kRepeatBytes / kBlockBytes;
+
+int64_t BlockOffset(Strides strides, int64_t repeat, int64_t block) {
+    return (repeat * strides.repeat + block * strides.block) * kBlockBytes;
+}
+
+template <typename T>
+void DuplicateMasked(const Instruction& in, uint8_t* dst) {
+    constexpr int64_t kLanes = kBlockBytes / sizeof(T);
+    const T value = static_cast<T>(in.scalar);
+    for (int64_t block = 0; block < kBlocks; ++block) {
+        T chosen[kLanes];
+        for (int64_t i = 0; i < kLanes; ++i) {
+            const int64_t lane = block * kLanes + i;
+            chosen[i] = static_cast<T>(0 - (in.lanes[lane / 64 % 2] >> lane % 64 & 1));
+        }
+        for (int64_t repeat = 0; repeat < in.count; ++repeat) {
+            uint8_t* at = dst + BlockOffset(in.dst_strides, repeat, block);
+            Generate<T>(at, kLanes,
+                        [&](auto i) { return (Get<T>(at, i) & ~chosen[i]) | (value & chosen[i]); });
+        }
+    }
+}
+
+template <typename T, int kOneIn>
+void KeepOneIn(const Instruction& in, uint8_t* dst, const uint8_t* src, int first) {
+    constexpr int64_t kKept = kBlockBytes / sizeof(T) / kOneIn;
+    const auto keep = [first](uint8_t* to, const uint8_t* from, int64_t count) {
+        if constexpr (sizeof(T) * kOneIn <= 8) {
+            // A shift and a narrowing vectorise better than a strided load.
+            using Group = std::conditional_t<sizeof(T) * kOneIn == 8, uint64_t,
+                                             std::conditional_t<sizeof(T) * kOneIn == 4, uint32_t, uint16_t>>;
+            const unsigned by = static_cast<unsigned>(8 * sizeof(T) * first);
+            Generate<T>(to, count, [=](auto i) { return Get<Group>(from, i) >> by; });
+        } else {
+            Generate<T>(to, count, [=](auto i) { return Get<T>(from, i * kOneIn + first); });
+        }
+    };
+    if (in.src_strides.block == 1 && in.src_strides.repeat == kBlocks) {
+        return keep(dst, src, in.count * kBlocks * kKept);
+    }
+    for (int64_t i = 0; i < in.count * kBlocks; ++i) {
+        keep(dst + i * kKept * sizeof(T), src + BlockOffset(in.src_strides, i / kBlocks, i % kBlocks), kKept);
+    }
+}
+
+void CopyBlocks(const Instruction& in, uint8_t* dst, const uint8_t* src, int64_t bytes) {
+    const Strides to = in.dst_strides, from = in.src_strides;
+    const int64_t repeats = in.count, whole = bytes / kBlockBytes, rest = bytes % kBlockBytes;
+    for (int64_t repeat = 0; repeat < repeats; ++repeat) {
+        uint8_t* target = dst + BlockOffset(to, repeat, 0);
+        const uint8_t* source = src + BlockOffset(from, repeat, 0);
+        if (whole == kBlocks && to.block == 1 && from.block == 0) {
+            uint8_t block[kBlockBytes];
+            std::memcpy(block, source, kBlockBytes);
+            for (int64_t i = 0; i < kBlocks; ++i) std::memcpy(target + i * kBlockBytes, block, kBlockBytes);
+            continue;
+        }
+        for (int64_t i = 0; i < whole; ++i) {
+            std::memmove(target + BlockOffset(to, 0, i), source + BlockOffset(from, 0, i), kBlockBytes);
+        }
+        if (rest)
+            std::memmove(target + BlockOffset(to, 0, whole), source + BlockOffset(from, 0, whole), rest);
+    }
+}
+
+template <typename T>
+void Move(const Instruction& in, uint8_t* dst, const uint8_t* src, const uint8_t* offsets) {
+    switch (in.op) {
+        case Op::kDuplicate:
+            return Generate<T>(dst, in.count, [value = in.scalar](auto) { return value; });
+        case Op::kDuplicateMasked:
+            return DuplicateMasked<T>(in, dst);
+        case Op::kGather:
+            return Generate<T>(dst, in.count, [base = src + in.scalar, offsets](auto i) {
+                return Get<T>(base + Get<uint32_t>(offsets, i), 0);
+            });
+        case Op::kGatherMask:
+            if (in.mode == 1 || in.mode == 2) return KeepOneIn<T, 2>(in, dst, src, in.mode - 1);
+            if (in.mode >= 3 && in.mode <= 6) return KeepOneIn<T, 4>(in, dst, src, in.mode - 3);
+            if (in.mode == 7) return KeepOneIn<T, 1>(in, dst, src, 0);
+            NotImplemented();
+        case Op::kBrcb:
+            for (int64_t i = 0; i < in.count * kBlocks; ++i) {
+                Generate<T>(dst + BlockOffset(in.dst_strides, i / kBlocks, i % kBlocks),
+                            kBlockBytes / sizeof(T), [value = Get<T>(src, i)](auto) { return value; });
+            }
+            return;
+        default:
+            return CopyBlocks(in, dst, src, static_cast<int64_t>(in.scalar * sizeof(T)));
+    }
+}
+
+}  // namespace
+
+void Rearrange(const Instruction& in, uint8_t* dst, const uint8_t* src0, const uint8_t* src1) {
+    switch (Width(in.dst_type)) {
+        case 1:
+            return Move<uint8_t>(in, dst, src0, src1);
+        case 2:
+            return Move<uint16_t>(in, dst, src0, src1);
+        case 4:
+            return Move<uint32_t>(in, dst, src0, src1);
+        default:
+            return Move<uint64_t>(in, dst, src0, src1);
+    }
+}
+
+}  // namespace ak::cpu::AK_ISA
