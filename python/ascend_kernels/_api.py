@@ -1,0 +1,111 @@
+"""The operators as typed functions. Each is one call of its `torch.ops.ascend_kernels` namesake."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+_Tensors = TypeVar("_Tensors", bound=Sequence[Tensor])
+_ops = torch.ops.ascend_kernels
+
+
+def assign(ref: Tensor, value: Tensor | complex) -> Tensor:
+    """Write `value` into `ref`, as `ref.copy_(value)` or `ref.fill_(value)` does, and return `ref`.
+
+    Args:
+        ref: The destination, with any strides.
+        value: A number, or a tensor that broadcasts to `ref`. Another dtype is converted in the same pass.
+
+    Raises:
+        RuntimeError: In grad mode, if an operand requires grad. Update parameters under `torch.no_grad()`.
+    """
+    _ops.assign(ref, value)
+    return ref
+
+
+def assign_sub(var: Tensor, value: Tensor | complex, *, alpha: float = 1) -> Tensor:
+    """Subtract `alpha * value` from `var`, as `var.sub_(value, alpha=alpha)` does, and return `var`.
+
+    Args:
+        var: The destination, with any strides. Integers wrap.
+        value: A number, or a tensor that broadcasts to `var`.
+        alpha: A float other than 1 is applied in fp32, and the result is rounded once to `var`'s dtype.
+
+    Raises:
+        RuntimeError: In grad mode, if an operand requires grad. Update parameters under `torch.no_grad()`.
+    """
+    _ops.assign_sub(var, value, alpha=alpha)
+    return var
+
+
+def cast(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """Return a copy of `x` in `dtype`, as `x.to(dtype, copy=True)` does. Differentiable.
+
+    A dense `x` keeps its memory format. Floats round to nearest even, and truncate into integers.
+    """
+    result: Tensor = _ops.cast(x, dtype)
+    return result
+
+
+def masked_fill(x: Tensor, mask: Tensor, value: Tensor | complex, *, invert: bool = False) -> Tensor:
+    """Return a copy of `x` with `value` where `mask` is true, as `x.masked_fill(mask, value)` does.
+
+    Differentiable in `x` and in a tensor `value`.
+
+    Args:
+        x: The elements to keep. It broadcasts against `mask`.
+        mask: A bool tensor.
+        value: A number or a 0-d tensor. One on the NPU is read there, without a host synchronisation.
+        invert: Fill where `mask` is false instead, without computing `~mask`.
+    """
+    result: Tensor = _ops.masked_fill(x, mask, value, invert=invert)
+    return result
+
+
+def masked_fill_(x: Tensor, mask: Tensor, value: Tensor | complex, *, invert: bool = False) -> Tensor:
+    """Do `masked_fill` in place, and return `x`. `mask` must broadcast to `x`. Differentiable."""
+    _ops.masked_fill_(x, mask, value, invert=invert)
+    return x
+
+
+def roll(
+    x: Tensor,
+    shifts: int | Sequence[int],
+    dims: int | Sequence[int] | None = (),
+    *,
+    fill: complex | None = None,
+) -> Tensor:
+    """Return `x` rolled along `dims`, as `torch.roll` does, in one launch. Differentiable.
+
+    Args:
+        x: A tensor of any dtype.
+        shifts: How far elements move towards higher indices, for each of `dims`.
+        dims: The dims to roll. With none, one shift rolls the flattened tensor.
+        fill: A number to take the place of every element that would wrap round. A repeated dim's shifts
+            are summed first, and a shift of at least the dim's size fills everything.
+
+    Example:
+        >>> roll(torch.tensor([1, 2, 3]), -1, 0, fill=-100)
+        tensor([   2,    3, -100])
+    """
+    result: Tensor = _ops.roll(x, shifts, () if dims is None else dims, fill=fill)
+    return result
+
+
+def foreach_assign(refs: _Tensors, values: Sequence[Tensor]) -> _Tensors:
+    """Do `assign` on each pair in turn, many to a launch, as `torch._foreach_copy_` does. Returns `refs`.
+
+    Members may differ in shape, strides and dtype. A bad member is refused before any is written.
+    """
+    _ops.foreach_assign(refs, values)
+    return refs
+
+
+def foreach_assign_sub(vars: _Tensors, values: Sequence[Tensor], *, alpha: float = 1) -> _Tensors:
+    """Do `assign_sub` on each pair in turn, many to a launch, as `torch._foreach_sub_` does. Returns `vars`.
+
+    Members may differ in shape, strides and dtype. A bad member is refused before any is written.
+    """
+    _ops.foreach_assign_sub(vars, values, alpha=alpha)
+    return vars

@@ -1,0 +1,1 @@
+"""Everything between PyTorch's dispatcher and `_ops`."""

@@ -1,0 +1,182 @@
+"""Every use of a private PyTorch API, so that a new torch release has one file to break.
+
+tests/torch_integration/test_internals.py pins what each is relied on to do.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy
+import torch
+from torch._functorch.autograd_function import custom_function_call_vmap_helper
+from torch._functorch.pyfunctorch import VmapInterpreter, retrieve_current_functorch_interpreter
+from torch._functorch.utils import enable_single_level_autograd_function
+from torch.autograd import forward_ad as forward_ad
+
+Kernel: TypeAlias = Callable[..., Any]
+KeySet: TypeAlias = torch._C.DispatchKeySet
+Overload: TypeAlias = "torch._ops.OpOverload[..., Any]"
+
+_C: Any = torch._C
+_Key = _C.DispatchKey
+
+# Bound once: these run on every call.
+key_bits: Callable[[KeySet], int] = _C.DispatchKeySet.raw_repr
+any_requires_grad: Callable[..., bool] = _C._any_requires_grad
+increment_versions: Callable[[Any], None] = _C._increment_version
+transforms_active: Callable[[], bool] = _C._are_functorch_transforms_active
+# `forward_ad._current_level` is negative outside forward mode. The eager kernels read it in line,
+# because a function call would cost more than the rest of their checks.
+
+
+def bits_of(*keys: str) -> int:
+    """Return `key_bits` of the set of these dispatch keys."""
+    first, *rest = (getattr(_Key, key) for key in keys)
+    keyset = KeySet(first)
+    for key in rest:
+        keyset = keyset.add(key)
+    return key_bits(keyset)
+
+
+def below_autograd(op: Overload, keyset: KeySet) -> Kernel:
+    """Return the rest of a call that has reached the Autograd key.
+
+    An autograd.Function switches both modes of differentiation off around its forward. They are put
+    back here, since an enclosing torch.func transform has yet to record the call.
+    """
+    backward_mode, forward_mode = torch.is_grad_enabled(), _C._is_fwd_grad_enabled()
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with (
+            torch.set_grad_enabled(backward_mode),
+            forward_ad._set_fwd_grad_enabled(forward_mode),
+            _C._AutoDispatchBelowAutograd(),
+        ):
+            return op.redispatch(keyset & _C._after_autograd_keyset, *args, **kwargs)
+
+    return call
+
+
+def below_versioning(op: Overload, keyset: KeySet, *args: Any, **kwargs: Any) -> None:
+    """Finish a call that has reached the ADInplaceOrView key."""
+    with _C._AutoDispatchBelowADInplaceOrView():
+        op.redispatch(keyset & _C._after_ADInplaceOrView_keyset, *args, **kwargs)
+
+
+def call_backend(op: Overload, keyset: KeySet, *args: Any, **kwargs: Any) -> Any:
+    """Finish a call that has reached the BackendSelect key."""
+    keyset = keyset.remove(_Key.BackendSelect)
+    if op is torch.ops.aten.sub_.Tensor and not isinstance(args[1], torch.Tensor):
+        # ATen passes a number as a tensor that does not count in type promotion. It reaches Python as the
+        # number, and only `_op_dk` can wrap it again. That crashes unless the key has a kernel of its own.
+        key = keyset.highestPriorityTypeId()
+        if _C._dispatch_has_kernel_for_dispatch_key(op.name(), key):
+            return op._op_dk(key, *args, **kwargs)
+        args = (args[0], torch.as_tensor(numpy.asarray(args[1])))
+    return op.redispatch(keyset, *args, **kwargs)
+
+
+def record(function: type[torch.autograd.Function], *args: Any) -> Any:
+    """Apply `function` from a kernel at the Autograd key.
+
+    torch.func has already picked out one level by then, and `Function.apply` would hand the call back to it.
+    """
+    apply = super(torch.autograd.Function, function).apply  # type: ignore[attr-defined]
+    if not transforms_active():
+        return apply(*args)
+    with enable_single_level_autograd_function():
+        return apply(*args)
+
+
+def forward_mode_on() -> Any:
+    """Return a context for a jvp rule, without which an enclosing jvp takes its result for a constant."""
+    return forward_ad._set_fwd_grad_enabled(True)
+
+
+def has_tangent(tensor: torch.Tensor) -> bool:
+    # A compiled jvp enters its dual level without telling `forward_ad`.
+    if forward_ad._current_level < 0 and not transforms_active():
+        return False
+    return forward_ad.unpack_dual(tensor, level=0).tangent is not None
+
+
+def why_not_rewritable(tensor: torch.Tensor) -> str | None:
+    """Say why autograd cannot record an in-place op on `tensor`. It would only say so after the write."""
+    base = tensor._base
+    if base is not None and _C._autograd._get_creation_meta(tensor) != _C._autograd.CreationMeta.DEFAULT:
+        return (
+            "a view that cannot be modified in place: one of several outputs of a function, "
+            "or made in no_grad mode, inference mode or a custom Function"
+        )
+    if tensor.requires_grad and base is not None and base.is_leaf:
+        return "a view of a leaf Variable that requires grad"
+    if tensor.requires_grad and tensor.is_leaf:
+        return "a leaf Variable that requires grad"
+    return None
+
+
+def innermost_transform_is_vmap() -> bool:
+    return isinstance(retrieve_current_functorch_interpreter(), VmapInterpreter)
+
+
+def apply_vmap_rule(rule: Kernel, op: Overload, *args: Any, **kwargs: Any) -> Any:
+    """Do what `torch.library.register_vmap` does, from a kernel ahead of all transforms."""
+    interpreter = retrieve_current_functorch_interpreter()
+    return custom_function_call_vmap_helper(interpreter, rule, op, *args, **kwargs)
+
+
+def _replace_entry(op: Any, entry: Kernel) -> None:
+    # A packet answers for its own name and docstring from its entry.
+    entry.__name__, entry.__doc__ = op._op.__name__, op._op.__doc__
+    op._op = entry
+
+
+def choose_overload_by_value(packet: Any, position: int) -> None:
+    """Make `packet` pick its overload from the type of `value`, its argument at `position`.
+
+    PyTorch tries each overload in turn and formats an error for each miss. That takes 10 us for a
+    number, and for a tensor it reads the elements, which on an NPU is a host synchronisation.
+    """
+    try_each, with_tensor, with_number = packet._op, packet.default._op, packet.Scalar._op
+    tensor, numbers = torch.Tensor, frozenset({int, float, bool, complex})
+
+    def entry(*args: Any, **kwargs: Any) -> Any:
+        value = args[position] if len(args) > position else kwargs.get("value")
+        if type(value) in numbers:
+            return with_number(*args, **kwargs)
+        if isinstance(value, tensor):
+            return with_tensor(*args, **kwargs)
+        if isinstance(value, numpy.generic):
+            kwargs.pop("value", None)
+            if len(args) > position:
+                return with_number(*args[:position], value.item(), *args[position + 1 :], **kwargs)
+            return with_number(*args, value=value.item(), **kwargs)
+        return try_each(*args, **kwargs)
+
+    _replace_entry(packet, entry)
+
+
+def accept_single_shift(packet: Any) -> None:
+    """Let roll take one integer as `shifts`, which `torch.ops` allows for `int[1]` but not `SymInt[1]`."""
+    with_list = packet.default._op
+    integers = (int, torch.SymInt, numpy.integer)
+
+    def entry(x: Any, shifts: Any, dims: Any = (), *, fill: Any = None) -> Any:
+        if isinstance(shifts, integers):
+            shifts = (shifts,)
+        if isinstance(dims, integers):
+            dims = (dims,)
+        return with_list(x, shifts, dims) if fill is None else with_list(x, shifts, dims, fill=fill)
+
+    _replace_entry(packet, entry)
+    _replace_entry(packet.default, entry)
+
+
+def unregister(library: torch.library.Library) -> None:
+    """Remove a library's kernels now, not when it is collected."""
+    library._destroy()  # type: ignore[no-untyped-call]
+
+
+def replicates_plain_tensors(dtensor_class: Any) -> bool:
+    """Tell whether DTensor's `implicit_replication()` is in force."""
+    return bool(dtensor_class._op_dispatcher._allow_implicit_replication)
