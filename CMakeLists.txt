@@ -28,6 +28,7 @@ if(AK_SANITIZE)
 endif()
 include_directories(csrc csrc/cpu ascend_kernels)
 
+include(cmake/cann.cmake)
 include(cmake/host.cmake)
 
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
@@ -35,4 +36,11 @@ find_package(pybind11 CONFIG REQUIRED)
 file(GLOB binding_sources CONFIGURE_DEPENDS csrc/*.cpp csrc/sim/binding.cpp)
 pybind11_add_module(_C NO_EXTRAS ${binding_sources})
 target_link_libraries(_C PRIVATE ak_host)
-install(TARGETS _C LIBRARY DESTINATION .)
+
+# Needs neither CANN nor torch_npu to build. It loads the kernel library from its own directory.
+pybind11_add_module(_npu NO_EXTRAS csrc/npu/module.cpp)
+target_link_libraries(_npu PRIVATE ${CMAKE_DL_LIBS})
+target_link_options(_npu PRIVATE LINKER:--enable-new-dtags)
+set_target_properties(_npu PROPERTIES INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
+
+install(TARGETS _C _npu LIBRARY DESTINATION .)

@@ -1,0 +1,50 @@
+// ascend_kernels._npu: the target that sends launches through torch_npu's task queue.
+#include <pybind11/pybind11.h>
+
+#include <string>
+
+#include "launch.h"
+#include "npu/kernel_library.h"
+#include "npu/shared_library.h"
+#include "npu/task_queue.h"
+
+namespace ak::npu {
+namespace {
+
+// What profilers and torch_npu's error messages call each kernel.
+const std::string kTaskNames[] = {
+#define AK_TASK_NAME(name, ...) "ascend_kernels_" #name,
+    AK_KERNELS(AK_TASK_NAME)
+#undef AK_TASK_NAME
+};
+
+class NpuTarget final : public Target {
+public:
+    explicit NpuTarget(const std::string& kernel_library) : kernels_(kernel_library.c_str()) {}
+
+    int Arch() const { return kernels_.Find<decltype(ak_npu_arch)>("ak_npu_arch")(); }
+
+    // The caller has made the operands' device current.
+    void Run(const Launch& launch) override {
+        // Asking for the stream inside the task can hang. Holding a tensor there can deadlock on the GIL.
+        queue_.Enqueue(
+            kTaskNames[static_cast<size_t>(launch.kernel)],
+            [launch, start = launch_, stream = queue_.CurrentStream()] { return start(&launch, stream); });
+    }
+
+private:
+    SharedLibrary kernels_;
+    decltype(ak_npu_launch)* launch_ = kernels_.Find<decltype(ak_npu_launch)>("ak_npu_launch");
+    TaskQueue queue_;
+};
+
+}  // namespace
+}  // namespace ak::npu
+
+PYBIND11_MODULE(_npu, module) {
+    using ak::npu::NpuTarget;
+    pybind11::module_::import("ascend_kernels._C");  // Registers Target.
+    pybind11::class_<NpuTarget, ak::Target>(module, "NpuTarget")
+        .def(pybind11::init<const std::string&>())
+        .def_property_readonly("arch", &NpuTarget::Arch);
+}

@@ -1,0 +1,45 @@
+// The three functions that we need from torch_npu. They are looked up at run time, so the build needs
+// neither torch nor torch_npu, and one binary serves every release from 2.7.1 on.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include "npu/shared_library.h"
+
+namespace ak::npu {
+
+// Room for a c10_npu::NPUStream. The destructor makes it come back through memory, as that class does.
+struct StreamObject {
+    ~StreamObject() {}
+    uint64_t opaque[8];
+};
+
+class TaskQueue {
+public:
+    // The ACL handle of the current device's current stream. Python's ways to get it drain the queue.
+    void* CurrentStream() const {
+        const StreamObject stream = current_stream_(/*device=*/-1);
+        return stream_handle_(&stream, /*drain=*/false);
+    }
+
+    // Runs `task` after everything that torch_npu has queued, usually on the queue's own thread.
+    void Enqueue(const std::string& name, const std::function<int()>& task) const {
+        run_op_api_v2_(name, task, /*synchronise=*/false);
+    }
+
+private:
+    using GetCurrentStream = StreamObject(int8_t);
+    using GetStreamHandle = void*(const StreamObject*, bool);
+    using RunOpApiV2 = void(const std::string&, const std::function<int()>&, bool);
+
+    SharedLibrary library_{"libtorch_npu.so"};
+    GetCurrentStream* current_stream_ = library_.Find<GetCurrentStream>("_ZN7c10_npu19getCurrentNPUStreamEa");
+    GetStreamHandle* stream_handle_ = library_.Find<GetStreamHandle>("_ZNK7c10_npu9NPUStream6streamEb");
+    RunOpApiV2* run_op_api_v2_ = library_.Find<RunOpApiV2>(
+        "_ZN6at_npu6native9OpCommand10RunOpApiV2"
+        "ERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEERKSt8functionIFivEEb");
+};
+
+}  // namespace ak::npu

@@ -1,0 +1,6 @@
+from ascend_kernels._C import Target
+
+class NpuTarget(Target):
+    def __init__(self, kernel_library: str) -> None: ...
+    @property
+    def arch(self) -> int: ...
