@@ -1,0 +1,70 @@
+# Every target does its own set-up, in .venv.
+PYTHON ?= python3
+VENV ?= .venv
+TORCH ?= 2.13.0
+PYTEST_ARGS ?= -n 2
+
+BIN := $(abspath $(VENV))/bin
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# On an Ascend host, torch and torch_npu have to match CANN, so .venv borrows the installed pair.
+ASCEND_SITE := $(shell $(PYTHON) -c "import importlib.util as u, pathlib; \
+	s = u.find_spec('torch_npu'); print(pathlib.Path(s.origin).parents[1] if s else '')")
+CXX_FILES = $(shell find ascend_kernels csrc tests -name '*.h' -o -name '*.cpp' -o -name '*.asc')
+
+.PHONY: demo test bench lint sanitize build clean
+
+demo: build
+	$(BIN)/python examples/train_language_model.py
+
+test: build $(VENV)/has-test $(VENV)/has-torch-npu
+	PATH="$(BIN):$$PATH" $(BIN)/python -m pytest $(PYTEST_ARGS)
+
+bench: build $(VENV)/has-bench
+	$(BIN)/python benchmarks/run.py $(BENCH_ARGS)
+
+lint: $(VENV)/has-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+
+# Builds a second copy of the package. libstdc++ is preloaded so that ASan can intercept exceptions.
+sanitize: $(VENV)/has-test
+	mkdir -p build/sanitize
+	cp -Rp CMakeLists.txt setup.py pyproject.toml README.md cmake csrc ascend_kernels python build/sanitize
+	cd build/sanitize && rm -f python/ascend_kernels/*.so && \
+		ASCEND_KERNELS_BUILD=cpu CMAKE_ARGS=-DAK_SANITIZE=ON $(BIN)/python setup.py -q build_ext --inplace
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 PYTHONPATH=$(abspath build/sanitize/python) \
+		$(BIN)/python -m pytest --capture=sys $(PYTEST_ARGS) tests/ops
+
+build: $(VENV)/has-project
+	$(BIN)/python setup.py -q build_ext --inplace
+
+clean:
+	rm -rf build dist python/*.egg-info python/ascend_kernels/*.so
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/has-project: pyproject.toml | $(BIN)/python
+ifeq ($(ASCEND_SITE),)
+	$(PIP_INSTALL) torch==$(TORCH)
+else
+	echo "$(ASCEND_SITE)" > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/ascend.pth"
+endif
+	$(PIP_INSTALL) 'setuptools>=77' 'pybind11>=3' 'cmake>=3.24' ninja
+	@echo "Compiling ascend-kernels; the first build takes a few minutes."
+	$(PIP_INSTALL) --no-build-isolation --editable .
+	touch $@
+
+$(VENV)/has-test $(VENV)/has-bench $(VENV)/has-lint: $(VENV)/has-%: $(VENV)/has-project
+	$(PIP_INSTALL) --no-build-isolation --editable '.[$*]'
+	touch $@
+
+# Off the import path, because `import torch` fails where torch_npu is installed and CANN is not.
+$(VENV)/has-torch-npu: | $(BIN)/python
+ifeq ($(ASCEND_SITE),)
+	$(PIP_INSTALL) --no-deps --upgrade --target $(VENV)/torch-npu torch_npu==$(TORCH)
+endif
+	touch $@
