@@ -50,6 +50,7 @@ struct Transfer {
     uint32_t burst_bytes;
     int64_t global_gap;        // Bytes from the end of one burst to the start of the next.
     int64_t local_gap_blocks;  // Likewise, after the burst is rounded up to a block.
+    bool padded = true;        // False for DataCopy, whose rules differ.
 };
 
 enum class Op : uint8_t {

@@ -41,7 +41,7 @@ namespace host {
 inline Transfer WholeBlocks(GlobalRef global, LocalRef local, uint32_t width, uint32_t count, Site site) {
     const uint32_t bytes = count * width;
     if (bytes % kBlockBytes != 0) current_core->Trap("DataCopy rounds its count down to 32 bytes", site);
-    return {global, local, width, 1, bytes / kBlockBytes * kBlockBytes, 0, 0};
+    return {global, local, width, 1, bytes / kBlockBytes * kBlockBytes, 0, 0, false};
 }
 
 }  // namespace host
