@@ -1,0 +1,223 @@
+#include "sim/checked_core.h"
+
+#include "cpu/vector_math.h"
+#include "sim/taint.h"
+
+namespace ak::sim {
+
+CheckedCore::CheckedCore(const Chip& chip, uint32_t index, uint32_t count, GlobalMemory& global,
+                         UnifiedBuffer& local)
+    : arch_(chip.arch),
+      global_(global),
+      local_(local),
+      ordering_(chip.arch),
+      timeline_(chip, count),
+      flags_(ordering_, timeline_),
+      queues_(chip.arch, local, ordering_, flags_, timeline_),
+      ieee_at_start_(index % 2 == 1),
+      ieee_(ieee_at_start_) {
+    block_index = index;
+    block_count = count;
+    local_.Reset(chip.buffer_bytes);
+}
+
+CoreReport CheckedCore::Finish() {
+    if (deferred_) throw *deferred_;
+    if (open_pipe_) Fail(rule::kLeak, *open_pipe_, "this TPipe is never destroyed");
+    flags_.RequireNoneLeft();
+    if (ieee_ != ieee_at_start_) {
+        Fail(rule::kControlBit, *ieee_known_,
+             "CTRL[48] is not restored, so the next kernel would inherit it");
+    }
+    return timeline_.Finish();
+}
+
+void CheckedCore::OpenPipe(Site site) {
+    if (open_pipe_) Fail(rule::kResourceLimit, site, "the TPipe from ", *open_pipe_, " is still alive");
+    open_pipe_ = site;
+}
+
+void CheckedCore::ClosePipe() noexcept {
+    try {
+        if (const auto held = queues_.Close()) Fail(rule::kLeak, *held, "this tensor is never freed");
+    } catch (const Violation& violation) {
+        if (!deferred_) deferred_ = violation;
+    }
+    ordering_.Barrier(Pipe::kAll);
+    timeline_.Barrier(Pipe::kAll);
+    local_.ReleaseAll();
+    open_pipe_.reset();
+}
+
+LocalRef CheckedCore::InitScratch(Position position, uint32_t bytes, Site site) {
+    if (position == Position::kGlobal) Fail(rule::kMisuse, site, "a TBuf cannot be in global memory");
+    const LocalRef tensor = {local_.Allocate(bytes, position, ordering_.ScopeForBuffer(), site)};
+    local_.Poison(Footprint::Bytes(tensor, bytes));
+    return tensor;
+}
+
+int32_t CheckedCore::InitQueue(Position source, Position destination, int32_t depth, uint32_t buffers,
+                               uint32_t bytes, Site site) {
+    return queues_.Init(source, destination, depth, buffers, bytes, site);
+}
+
+Tick CheckedCore::Touch(const Footprint& footprint, Use use, Pipe pipe, Site site) {
+    local_.RequireValid(footprint, use == kRead ? "the source" : "the destination", site);
+    local_.RequireOrdered(footprint, use, pipe, ordering_, site);
+    const Tick tick = ordering_.Issue(pipe, site);
+    local_.Record(footprint, use, pipe, tick);
+    return tick;
+}
+
+std::optional<Footprint> CheckedCore::CheckCopy(const Transfer& transfer, Pipe pipe, Site site) {
+    RequireLegal(transfer, pipe, arch_, site);
+    const Position position = local_.Owner(transfer.local, site).position;
+    if (arch_ == kA2 && transfer.padded && position == Position::kVecCalc) {
+        Fail(rule::kMisuse, site, "A2 documents DataCopyPad for VECIN and VECOUT, not for VECCALC");
+    }
+    if (transfer.bursts == 0 || transfer.burst_bytes == 0) return std::nullopt;
+    return Footprint::Rows(transfer.local, BlocksFor(transfer.burst_bytes), transfer.bursts,
+                           LocalPitch(transfer) / kBlockBytes);
+}
+
+void CheckedCore::Load(const Transfer& transfer, Site site) {
+    const auto footprint = CheckCopy(transfer, Pipe::kLoad, site);
+    if (!footprint) return;
+    const Access access = {block_index, Touch(*footprint, kWrite, Pipe::kLoad, site), site};
+    // The filler after each burst, and whatever lies between an operand's elements, stay poisoned.
+    local_.Poison(*footprint);
+    const int64_t offset =
+        global_.Load(transfer, local_.Data(transfer.local), local_.Taint(transfer.local), access, ordering_);
+    timeline_.Copy(Pipe::kLoad, transfer, offset);
+}
+
+void CheckedCore::Store(const Transfer& transfer, Site site) {
+    const auto footprint = CheckCopy(transfer, Pipe::kStore, site);
+    if (!footprint) return;
+    const Access access = {block_index, Touch(*footprint, kRead, Pipe::kStore, site), site};
+    for (int64_t burst = 0; burst < transfer.bursts; ++burst) {
+        const uint8_t* taint = local_.Taint(transfer.local) + burst * LocalPitch(transfer);
+        if (!AnyTainted(taint, transfer.burst_bytes)) continue;
+        const uint8_t* first = std::find_if(taint, taint + transfer.burst_bytes, [](uint8_t t) { return t; });
+        Fail(rule::kNeverWritten, site, "byte ", first - taint, " of burst ", burst,
+             " depends on buffer bytes that were never written");
+    }
+    const int64_t offset = global_.Store(transfer, local_.Data(transfer.local), access, ordering_);
+    timeline_.Copy(Pipe::kStore, transfer, offset);
+}
+
+// The blocks from the lowest element that a Gather reads to the highest.
+Footprint CheckedCore::GatherSource(const Instruction& in, Site site) {
+    if (AnyTainted(local_.Taint(in.src1), in.count * sizeof(uint32_t))) {
+        Fail(rule::kNeverWritten, site, "a Gather offset depends on buffer bytes that were never written");
+    }
+    const uint8_t* offsets = local_.Data(in.src1);
+    uint32_t lowest = UINT32_MAX, highest = 0, all_bits = 0;
+    for (int64_t i = 0; i < in.count; ++i) {
+        uint32_t offset;
+        std::memcpy(&offset, offsets + i * sizeof(offset), sizeof(offset));
+        lowest = std::min(lowest, offset);
+        highest = std::max(highest, offset);
+        all_bits |= offset;
+    }
+    const int64_t width = Width(in.src_type);
+    if (all_bits % width != 0) Fail(rule::kMisaligned, site, "a Gather offset is inside an element");
+    const auto base = static_cast<int64_t>(in.scalar);
+    if (arch_ != kA2 && width <= 2)
+        RequireRange("a Gather offset", base + highest, 0, (width << 16) - 1, site);
+    LocalRef first = in.src0;
+    const int64_t skipped = (base + lowest) / kBlockBytes * kBlockBytes;
+    first.offset += skipped;
+    const Footprint source = Footprint::Bytes(first, base + highest + width - skipped);
+    local_.RequireValid(source, "what the offsets select", site);
+    return source;
+}
+
+// On A2, Huawei's CreateVecIndex writes its first block with SetValue, and waits for nothing before that.
+void CheckedCore::StartIndexOnScalarPipe(const Instruction& in, Site site) {
+    Touch(Footprint::Bytes(in.dst, 1), kWrite, Pipe::kScalar, site);
+    for (uint32_t i = 0; i < kBlockBytes / Width(in.dst_type); ++i) timeline_.ScalarAccess();
+    const int32_t event = flags_.Take(Pipe::kScalar, Pipe::kVector, false, site);
+    flags_.Set(Pipe::kScalar, Pipe::kVector, event, site);
+    flags_.Wait(Pipe::kScalar, Pipe::kVector, event, site);
+}
+
+void CheckedCore::Vector(const Instruction& in, Site site) {
+    RequireLegal(in, arch_, site);
+    if (in.count == 0) return;
+    if (DependsOnSaturationMode(in) && !(ieee_known_ && ieee_)) {
+        Fail(rule::kControlBit, site,
+             "NaN and Inf survive only with CTRL[48] = 1, which the kernel did not set");
+    }
+    auto [dst, src0, src1] = OperandsOf(in);
+    const bool reads0 = src0.length != 0, reads1 = src1.length != 0;
+    local_.RequireValid(dst, "the destination", site);
+    if (reads0) local_.RequireValid(src0, "the first source", site);
+    if (reads1) local_.RequireValid(src1, "the second source", site);
+    if (in.op == Op::kGather) src0 = GatherSource(in, site);
+    if (in.op == Op::kCreateVecIndex && arch_ == kA2) StartIndexOnScalarPipe(in, site);
+
+    const bool same_strides =
+        in.dst_strides.block == in.src_strides.block && in.dst_strides.repeat == in.src_strides.repeat;
+    for (const Footprint* source : {&src0, &src1}) {
+        if (source->length == 0) continue;
+        const bool in_place = RunsInPlace(in) && same_strides && source->first() == dst.first();
+        if (!in_place && Intersect(dst, *source)) {
+            Fail(rule::kOverlap, site, "the destination overlaps a source, and ",
+                 RunsInPlace(in) ? "is not exactly that source" : "this instruction cannot run in place");
+        }
+        local_.RequireOrdered(*source, kRead, Pipe::kVector, ordering_, site);
+    }
+    const Tick tick = Touch(dst, kWrite, Pipe::kVector, site);
+    if (reads0) local_.Record(src0, kRead, Pipe::kVector, tick);
+    if (reads1) local_.Record(src1, kRead, Pipe::kVector, tick);
+
+    const Source a = reads0 ? Source{local_.Data(in.src0), local_.Taint(in.src0)} : Source{};
+    const Source b = reads1 ? Source{local_.Data(in.src1), local_.Taint(in.src1)} : Source{};
+    PropagateTaint(in, local_.Taint(in.dst), a, b);
+    Execute(in, local_.Data(in.dst), a.data, b.data);
+    timeline_.Vector(in, reads1 ? local_.Address(in.src1) - local_.Address(in.src0) : 0);
+}
+
+void CheckedCore::TouchScalar(LocalRef tensor, uint32_t bytes, Use use, Site site) {
+    if (tensor.offset % bytes != 0) Fail(rule::kMisaligned, site, "a scalar is not aligned to its size");
+    tensor.offset -= tensor.offset % kBlockBytes;
+    Touch(Footprint::Bytes(tensor, bytes), use, Pipe::kScalar, site);
+    timeline_.ScalarAccess();
+}
+
+void CheckedCore::GetValue(LocalRef tensor, void* value, uint32_t bytes, Site site) {
+    TouchScalar(tensor, bytes, kRead, site);
+    if (AnyTainted(local_.Taint(tensor), bytes)) {
+        Fail(rule::kNeverWritten, site, "the value depends on buffer bytes that were never written");
+    }
+    std::memcpy(value, local_.Data(tensor), bytes);
+}
+
+void CheckedCore::SetValue(LocalRef tensor, const void* value, uint32_t bytes, Site site) {
+    TouchScalar(tensor, bytes, kWrite, site);
+    std::memcpy(local_.Data(tensor), value, bytes);
+    std::memset(local_.Taint(tensor), 0, bytes);
+}
+
+void CheckedCore::Barrier(Pipe pipe, Site site) {
+    if (pipe == Pipe::kScalar) Fail(rule::kMisuse, site, "there is no barrier for PIPE_S");
+    // It compiles to nothing on the 950, whose vector pipe keeps its own order.
+    if (pipe == Pipe::kVector && arch_ != kA2) return;
+    ordering_.Barrier(pipe);
+    timeline_.Barrier(pipe);
+}
+
+void CheckedCore::SetControlBit(int, int64_t value, Site site) {
+    // The chip does not mask the value, so a larger one would change the neighbouring bits.
+    RequireRange("the control bit's value", value, 0, 1, site);
+    ieee_ = value == 1;
+    ieee_known_ = site;
+}
+
+int64_t CheckedCore::GetControlBit(int, Site site) {
+    ieee_known_ = site;
+    return ieee_;
+}
+
+}  // namespace ak::sim

@@ -1,0 +1,72 @@
+// A core that checks each call against a chip's rules, then executes it and gives it to the cost model.
+#pragma once
+
+#include <optional>
+
+#include "sim/global_memory.h"
+#include "sim/instruction_rules.h"
+#include "sim/queues.h"
+
+namespace ak::sim {
+
+class CheckedCore final : public Core {
+public:
+    CheckedCore(const Chip& chip, uint32_t index, uint32_t count, GlobalMemory& global, UnifiedBuffer& local);
+    // Checks what the kernel left behind.
+    CoreReport Finish();
+
+    void OpenPipe(Site site) override;
+    void ClosePipe() noexcept override;
+    LocalRef InitScratch(Position position, uint32_t bytes, Site site) override;
+    int32_t InitQueue(Position source, Position destination, int32_t depth, uint32_t buffers, uint32_t bytes,
+                      Site site) override;
+    LocalRef Alloc(int32_t queue, Site site) override { return queues_.Alloc(queue, site); }
+    void EnQue(int32_t queue, LocalRef tensor, Site site) override { queues_.EnQue(queue, tensor, site); }
+    LocalRef DeQue(int32_t queue, Site site) override { return queues_.DeQue(queue, site); }
+    void Free(int32_t queue, LocalRef tensor, Site site) override { queues_.Free(queue, tensor, site); }
+
+    void Load(const Transfer& transfer, Site site) override;
+    void Store(const Transfer& transfer, Site site) override;
+    void Vector(const Instruction& instruction, Site site) override;
+    void GetValue(LocalRef tensor, void* value, uint32_t bytes, Site site) override;
+    void SetValue(LocalRef tensor, const void* value, uint32_t bytes, Site site) override;
+
+    void Barrier(Pipe pipe, Site site) override;
+    void SetFlag(Pipe from, Pipe to, int32_t id, Site site) override { flags_.Set(from, to, id, site); }
+    void WaitFlag(Pipe from, Pipe to, int32_t id, Site site) override { flags_.Wait(from, to, id, site); }
+    int32_t TakeEvent(Pipe from, Pipe to, bool reserve, Site site) override {
+        return flags_.Take(from, to, reserve, site);
+    }
+    void ReleaseEvent(Pipe from, Pipe to, int32_t id, Site site) override {
+        flags_.Release(from, to, id, site);
+    }
+    void SetControlBit(int bit, int64_t value, Site site) override;
+    int64_t GetControlBit(int bit, Site site) override;
+    void Trap(const char* what, Site site) override { Fail(rule::kSilentTrap, site, what); }
+
+private:
+    // Checks and records an instruction that has one operand in the buffer.
+    Tick Touch(const Footprint& footprint, Use use, Pipe pipe, Site site);
+    // Returns the copy's blocks in the buffer; none if it moves nothing.
+    std::optional<Footprint> CheckCopy(const Transfer& transfer, Pipe pipe, Site site);
+    void TouchScalar(LocalRef tensor, uint32_t bytes, Use use, Site site);
+    Footprint GatherSource(const Instruction& instruction, Site site);
+    void StartIndexOnScalarPipe(const Instruction& instruction, Site site);
+
+    int arch_;
+    GlobalMemory& global_;
+    UnifiedBuffer& local_;
+    Ordering ordering_;
+    Timeline timeline_;
+    Flags flags_;
+    Queues queues_;
+    std::optional<Site> open_pipe_;
+    std::optional<Violation> deferred_;  // Found in ~TPipe, which cannot throw.
+
+    // CTRL[48]. Huawei's documents disagree on its default, so cores start with either value.
+    bool ieee_at_start_;
+    bool ieee_;
+    std::optional<Site> ieee_known_;  // Where the kernel last set or read it.
+};
+
+}  // namespace ak::sim

@@ -1,0 +1,95 @@
+#include "sim/taint.h"
+
+#include "cpu/vector_math.h"
+#include "sim/instruction_rules.h"
+
+namespace ak::sim {
+namespace {
+
+uint64_t Lane(const uint8_t* memory, int64_t index, uint32_t width) {
+    uint64_t bits = 0;
+    if (memory != nullptr) std::memcpy(&bits, memory + index * width, width);
+    return bits;
+}
+
+uint64_t LaneTaint(const Instruction& in, Source a, Source b, int64_t index) {
+    const uint32_t width = Width(in.src_type);
+    const uint64_t in_a = Lane(a.taint, index, width), in_b = Lane(b.taint, index, width);
+    const uint64_t either = in_a | in_b;
+    switch (in.op) {
+        case Op::kNot:
+            return either;
+        // A written 0 decides an And, and a written 1 an Or, whatever the other bit is.
+        case Op::kAnd:
+            return (in_a & in_b) | (in_a & Lane(b.data, index, width)) | (in_b & Lane(a.data, index, width));
+        case Op::kOr:
+            return (in_a & in_b) | (in_a & ~Lane(b.data, index, width)) |
+                   (in_b & ~Lane(a.data, index, width));
+        // Carries in wrapping arithmetic travel only upwards.
+        case Op::kAdd:
+        case Op::kSub:
+        case Op::kMul:
+        case Op::kAdds:
+        case Op::kMuls:
+            if (!IsFloat(in.src_type)) return either | (0 - either);
+            [[fallthrough]];
+        default:
+            return either != 0 ? ~uint64_t{0} : 0;
+    }
+}
+
+void PropagateByLane(const Instruction& in, uint8_t* dst, Source a, Source b) {
+    const uint32_t from = Width(in.src_type), to = Width(in.dst_type);
+    const auto tainted = [&](int64_t first, int64_t count) {
+        return AnyTainted(a.taint + first * from, count * from) ||
+               (b.taint != nullptr && AnyTainted(b.taint + first * from, count * from));
+    };
+    if (!tainted(0, in.count)) return static_cast<void>(std::memset(dst, 0, in.count * to));
+    // Taint is mostly a little padding at the end of each row, so skip the clean stretches.
+    constexpr int64_t kStretch = 32;
+    for (int64_t first = 0; first < in.count; first += kStretch) {
+        const int64_t count = std::min(kStretch, in.count - first);
+        if (!tainted(first, count)) {
+            std::memset(dst + first * to, 0, count * to);
+            continue;
+        }
+        for (int64_t i = first; i < first + count; ++i) {
+            const uint64_t bits = LaneTaint(in, a, b, i);
+            std::memcpy(dst + i * to, &bits, to);
+        }
+    }
+}
+
+}  // namespace
+
+void PropagateTaint(const Instruction& in, uint8_t* dst, Source a, Source b) {
+    switch (in.op) {
+        case Op::kDuplicate:
+        case Op::kCreateVecIndex:
+            std::memset(dst, 0, in.count * Width(in.dst_type));
+            return;
+        case Op::kDuplicateMasked: {
+            Instruction clear = in;
+            clear.scalar = 0;
+            return Execute(clear, dst, nullptr, nullptr);
+        }
+        // These only move bits, so they move the taint in the same way.
+        case Op::kShiftLeft:
+        case Op::kShiftRight:
+        case Op::kGather:
+        case Op::kGatherMask:
+        case Op::kBrcb:
+        case Op::kCopy:
+            return Execute(in, dst, a.taint, b.data);
+        case Op::kCompares:
+            std::memset(dst, 0, in.count / 8);
+            for (int64_t i = 0; i < in.count; ++i) {
+                if (Lane(a.taint, i, Width(in.src_type)) != 0) dst[i / 8] |= 1 << i % 8;
+            }
+            return;
+        default:
+            return PropagateByLane(in, dst, a, b);
+    }
+}
+
+}  // namespace ak::sim
