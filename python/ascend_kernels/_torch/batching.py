@@ -14,7 +14,6 @@ from torch.types import Number
 
 from ascend_kernels import _api
 from ascend_kernels._torch import internals
-from ascend_kernels._torch.internals import Overload
 
 BatchDim = int | None
 
@@ -147,7 +146,7 @@ def masked_fill_(
     return None, None
 
 
-def masked_fill_under_transform(op: Overload, x: Tensor, mask: Tensor, value: Any, **kwargs: Any) -> None:
+def masked_fill_under_transform(x: Tensor, mask: Tensor, value: Any, **kwargs: Any) -> None:
     """Run masked_fill_ under any torch.func transform.
 
     `grad` and `jvp` must refuse a write to a tensor that the function captured, or its derivative is
@@ -155,6 +154,6 @@ def masked_fill_under_transform(op: Overload, x: Tensor, mask: Tensor, value: An
     """
     if internals.innermost_transform_is_vmap():
         rule = functools.partial(masked_fill_, "masked_fill_")
-        internals.apply_vmap_rule(rule, op, x, mask, value, **kwargs)
+        internals.apply_mutating_vmap_rule(rule, x, mask, value, **kwargs)
     else:
         x.copy_(_api.masked_fill(x, mask, value, **kwargs))

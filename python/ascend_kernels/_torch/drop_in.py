@@ -13,6 +13,8 @@ import torch
 from torch import Tensor
 
 from ascend_kernels._ops import assign_sub, masked_fill, roll
+from ascend_kernels._runtime import backend
+from ascend_kernels._runtime.simulate import KernelFault
 from ascend_kernels._torch import internals
 from ascend_kernels._torch.eager import BACKEND_KEYS
 from ascend_kernels._torch.internals import Kernel, KeySet, Overload
@@ -46,14 +48,16 @@ _OFF = _Setting(frozenset(), "cpu")
 
 
 def _hook(op: Overload, ours: Kernel, device: str) -> Kernel:
-    backend = BACKEND_KEYS[device]
+    key = BACKEND_KEYS[device]
     # The second set has a 0-d CPU operand, which is also how ATen passes a number.
-    served = {internals.bits_of("BackendSelect", backend), internals.bits_of("BackendSelect", backend, "CPU")}
+    served = {internals.bits_of("BackendSelect", key), internals.bits_of("BackendSelect", key, "CPU")}
 
     def kernel(keyset: KeySet, *args: Any, **kwargs: Any) -> Any:
         if internals.key_bits(keyset) in served:
             try:
                 return ours(*args, **kwargs)
+            except KernelFault:
+                raise
             except (RuntimeError, TypeError, ValueError, IndexError):
                 pass  # Refused with nothing written: the built-in gives its own result or its own error.
         return internals.call_backend(op, keyset, *args, **kwargs)
@@ -127,7 +131,10 @@ def enable(
         raise ValueError(
             f"enable: ops has {sorted(unknown, key=str)}, but the choices are {[*_REPLACEMENTS]}"
         )
-    return _change_to(_Setting(names, _device_type(device)))
+    kind = _device_type(device)
+    # Raises if this build cannot serve the device. Otherwise every call would quietly go to the built-in.
+    backend.select("enable", [torch.empty(0, device=kind)])
+    return _change_to(_Setting(names, kind))
 
 
 def disable() -> contextlib.AbstractContextManager[object]:

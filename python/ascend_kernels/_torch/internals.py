@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 
 import numpy
 import torch
-from torch._functorch.autograd_function import custom_function_call_vmap_helper
 from torch._functorch.pyfunctorch import VmapInterpreter, retrieve_current_functorch_interpreter
 from torch._functorch.utils import enable_single_level_autograd_function
+from torch._functorch.vmap import unwrap_batched
 from torch.autograd import forward_ad as forward_ad
 
 Kernel: TypeAlias = Callable[..., Any]
@@ -119,10 +119,12 @@ def innermost_transform_is_vmap() -> bool:
     return isinstance(retrieve_current_functorch_interpreter(), VmapInterpreter)
 
 
-def apply_vmap_rule(rule: Kernel, op: Overload, *args: Any, **kwargs: Any) -> Any:
-    """Do what `torch.library.register_vmap` does, from a kernel ahead of all transforms."""
-    interpreter = retrieve_current_functorch_interpreter()
-    return custom_function_call_vmap_helper(interpreter, rule, op, *args, **kwargs)
+def apply_mutating_vmap_rule(rule: Kernel, *args: Any, **kwargs: Any) -> None:
+    """Call a rule written for `torch.library.register_vmap`, from a kernel ahead of all transforms."""
+    interpreter: Any = retrieve_current_functorch_interpreter()
+    unwrapped, in_dims = unwrap_batched(args, interpreter.level())
+    with interpreter.lower():
+        rule(None, in_dims, *unwrapped, **kwargs)
 
 
 def _replace_entry(op: Any, entry: Kernel) -> None:

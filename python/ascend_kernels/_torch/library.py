@@ -7,6 +7,7 @@ import torch
 
 from ascend_kernels._ops import assign, assign_sub, cast, foreach, masked_fill, roll
 from ascend_kernels._torch import autograd, batching, eager, internals
+from ascend_kernels._torch.import_hook import after_import
 from ascend_kernels._torch.internals import Kernel
 
 
@@ -114,8 +115,16 @@ def _register_overload(operator: Operator, overload: str, signature: str) -> Non
     else:
         _library.impl(name, eager.functional_kernel(op, operator.run, rule), "Autograd", with_keyset=True)
     if operator.name == "masked_fill_":
-        transformed = functools.partial(batching.masked_fill_under_transform, op)
-        _library.impl(name, transformed, "FuncTorchDynamicLayerFrontMode")
+        _library.impl(name, batching.masked_fill_under_transform, "FuncTorchDynamicLayerFrontMode")
+
+
+def _register_sharding_rules() -> None:
+    from ascend_kernels._torch import sharding
+
+    for operator in OPERATORS:
+        packet = getattr(torch.ops.ascend_kernels, operator.name)
+        for overload in packet.overloads():
+            sharding.register(operator.name, getattr(packet, overload), _library)
 
 
 def register() -> None:
@@ -127,3 +136,5 @@ def register() -> None:
             packet = getattr(torch.ops.ascend_kernels, operator.name)
             internals.choose_overload_by_value(packet, position=before_value.count(","))
     internals.accept_single_shift(torch.ops.ascend_kernels.roll)
+    # DTensor is slow to import, and no DTensor can exist until someone has imported it.
+    after_import("torch.distributed.tensor", _register_sharding_rules)
