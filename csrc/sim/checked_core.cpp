@@ -38,11 +38,9 @@ void CheckedCore::OpenPipe(Site site) {
 }
 
 void CheckedCore::ClosePipe() noexcept {
-    try {
+    Defer([&] {
         if (const auto held = queues_.Close()) Fail(rule::kLeak, *held, "this tensor is never freed");
-    } catch (const Violation& violation) {
-        if (!deferred_) deferred_ = violation;
-    }
+    });
     ordering_.Barrier(Pipe::kAll);
     timeline_.Barrier(Pipe::kAll);
     local_.ReleaseAll();
@@ -154,14 +152,15 @@ void CheckedCore::Vector(const Instruction& in, Site site) {
     local_.RequireValid(dst, "the destination", site);
     if (reads0) local_.RequireValid(src0, "the first source", site);
     if (reads1) local_.RequireValid(src1, "the second source", site);
+    if (in.op == Op::kCopy && local_[in.dst.buffer].position == local_[in.src0.buffer].position) {
+        Fail(rule::kMisuse, site, "Copy is documented only between different positions");
+    }
     if (in.op == Op::kGather) src0 = GatherSource(in, site);
     if (in.op == Op::kCreateVecIndex && arch_ == kA2) StartIndexOnScalarPipe(in, site);
 
-    const bool same_strides =
-        in.dst_strides.block == in.src_strides.block && in.dst_strides.repeat == in.src_strides.repeat;
     for (const Footprint* source : {&src0, &src1}) {
         if (source->length == 0) continue;
-        const bool in_place = RunsInPlace(in) && same_strides && source->first() == dst.first();
+        const bool in_place = RunsInPlace(in) && source->first() == dst.first();
         if (!in_place && Intersect(dst, *source)) {
             Fail(rule::kOverlap, site, "the destination overlaps a source, and ",
                  RunsInPlace(in) ? "is not exactly that source" : "this instruction cannot run in place");
@@ -210,7 +209,7 @@ void CheckedCore::Barrier(Pipe pipe, Site site) {
 
 void CheckedCore::SetControlBit(int, int64_t value, Site site) {
     // The chip does not mask the value, so a larger one would change the neighbouring bits.
-    RequireRange("the control bit's value", value, 0, 1, site);
+    Defer([&] { RequireRange("the control bit's value", value, 0, 1, site); });
     ieee_ = value == 1;
     ieee_known_ = site;
 }

@@ -14,6 +14,8 @@ public:
     CheckedCore(const Chip& chip, uint32_t index, uint32_t count, GlobalMemory& global, UnifiedBuffer& local);
     // Checks what the kernel left behind.
     CoreReport Finish();
+    // A fault that could not be thrown when it was found. It comes before any that was.
+    const std::optional<Violation>& deferred() const { return deferred_; }
 
     void OpenPipe(Site site) override;
     void ClosePipe() noexcept override;
@@ -23,7 +25,9 @@ public:
     LocalRef Alloc(int32_t queue, Site site) override { return queues_.Alloc(queue, site); }
     void EnQue(int32_t queue, LocalRef tensor, Site site) override { queues_.EnQue(queue, tensor, site); }
     LocalRef DeQue(int32_t queue, Site site) override { return queues_.DeQue(queue, site); }
-    void Free(int32_t queue, LocalRef tensor, Site site) override { queues_.Free(queue, tensor, site); }
+    void Free(int32_t queue, LocalRef tensor, Site site) override {
+        Defer([&] { queues_.Free(queue, tensor, site); });
+    }
 
     void Load(const Transfer& transfer, Site site) override;
     void Store(const Transfer& transfer, Site site) override;
@@ -33,18 +37,31 @@ public:
 
     void Barrier(Pipe pipe, Site site) override;
     void SetFlag(Pipe from, Pipe to, int32_t id, Site site) override { flags_.Set(from, to, id, site); }
-    void WaitFlag(Pipe from, Pipe to, int32_t id, Site site) override { flags_.Wait(from, to, id, site); }
+    void WaitFlag(Pipe from, Pipe to, int32_t id, Site site) override {
+        Defer([&] { flags_.Wait(from, to, id, site); });
+    }
     int32_t TakeEvent(Pipe from, Pipe to, bool reserve, Site site) override {
         return flags_.Take(from, to, reserve, site);
     }
     void ReleaseEvent(Pipe from, Pipe to, int32_t id, Site site) override {
-        flags_.Release(from, to, id, site);
+        Defer([&] { flags_.Release(from, to, id, site); });
     }
     void SetControlBit(int bit, int64_t value, Site site) override;
     int64_t GetControlBit(int bit, Site site) override;
     void Trap(const char* what, Site site) override { Fail(rule::kSilentTrap, site, what); }
 
 private:
+    // For the calls that kernels make from destructors, where a throw would end the process.
+    template <typename Call>
+    void Defer(const Call& call) noexcept {
+        try {
+            call();
+        } catch (const Violation& violation) {
+            // What goes wrong while another fault unwinds the kernel is only an echo of that one.
+            if (!deferred_ && std::uncaught_exceptions() == 0) deferred_ = violation;
+        }
+    }
+
     // Checks and records an instruction that has one operand in the buffer.
     Tick Touch(const Footprint& footprint, Use use, Pipe pipe, Site site);
     // Returns the copy's blocks in the buffer; none if it moves nothing.
@@ -61,7 +78,7 @@ private:
     Flags flags_;
     Queues queues_;
     std::optional<Site> open_pipe_;
-    std::optional<Violation> deferred_;  // Found in ~TPipe, which cannot throw.
+    std::optional<Violation> deferred_;
 
     // CTRL[48]. Huawei's documents disagree on its default, so cores start with either value.
     bool ieee_at_start_;

@@ -228,7 +228,7 @@ bool DependsOnSaturationMode(const Instruction& in) {
 }
 
 bool RunsInPlace(const Instruction& in) {
-    return (in.op <= Op::kCast || in.op == Op::kCopy) && Width(in.src_type) == Width(in.dst_type);
+    return in.op <= Op::kCast && Width(in.src_type) == Width(in.dst_type);
 }
 
 Operands OperandsOf(const Instruction& in) {

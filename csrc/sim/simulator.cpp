@@ -47,7 +47,8 @@ Report Simulator::Run(const std::string& name, uint32_t cores, const std::vector
         try {
             kernel(core);
             report.cores.push_back(core.Finish());
-        } catch (const Violation& violation) {
+        } catch (const Violation& thrown) {
+            const Violation violation = core.deferred().value_or(thrown);
             throw KernelFault(name + ", core " + std::to_string(index) + ", " + Describe(violation.site) +
                               ": " + violation.rule + ": " + violation.what);
         }
