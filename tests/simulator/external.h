@@ -1,0 +1,33 @@
+// Kernels that are built outside the extension module, and run on its simulator by kernel_library.py.
+#pragma once
+
+#include "kernel_operator.h"
+
+using namespace AscendC;
+
+// Runs the block that follows as a member of a new `Fixture(arguments)`.
+#define KERNEL(Fixture, name)                                                                            \
+    namespace {                                                                                          \
+    struct name##_kernel : Fixture {                                                                     \
+        using Fixture::Fixture;                                                                          \
+        void Run();                                                                                      \
+    };                                                                                                   \
+    }                                                                                                    \
+    extern "C" [[gnu::visibility("default")]] void name(ak::cpu::Core* core, const int64_t* arguments) { \
+        ak::cpu::current_core = core;                                                                    \
+        name##_kernel(arguments).Run();                                                                  \
+    }                                                                                                    \
+    void name##_kernel::Run()
+
+template <typename T>
+GlobalTensor<T> Global(int64_t address) {
+    GlobalTensor<T> tensor;
+    tensor.SetGlobalBuffer(reinterpret_cast<T*>(address));
+    return tensor;
+}
+
+template <HardEvent event>
+void Sync() {
+    SetFlag<event>(5);
+    WaitFlag<event>(5);
+}
