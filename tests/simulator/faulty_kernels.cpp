@@ -62,7 +62,7 @@ struct Bench : Bare {
 
     // Scratch in another position.
     Bytes Elsewhere() {
-        TBuf<TPosition::VECCALC> other;
+        TBuf<TPosition::VECOUT> other;
         pipe.InitBuffer(other, kBytes);
         return other.Get<uint8_t>();
     }
