@@ -17,7 +17,7 @@ class Prepared(NamedTuple):
 
     plan: Plan
     packed: _C.Plan
-    entry: Callable[[_C.Target, _C.Plan, Sequence[int], bytes], None]
+    entry: Callable[[_C.Target, _C.Plan, list[int], bytes], None]
 
 
 def prepare(plan: Plan) -> Prepared:
@@ -50,7 +50,7 @@ thread_state = _ThreadState()
 
 @functools.cache
 def _host(threads: int) -> Backend:
-    return Backend(chips.host(threads), _C.HostTarget())
+    return Backend(chips.host(threads), _C.HostTarget(threads))
 
 
 def select(op: str, tensors: Sequence[torch.Tensor]) -> Backend:

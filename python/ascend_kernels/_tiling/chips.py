@@ -14,8 +14,14 @@ class Chip(NamedTuple):
     buffer_bytes: int  # unified buffer that a kernel may allocate
     line_bytes: int = 512  # global-memory alignment that copies want
     copy_bytes: int = 16 << 10  # a copy of this size reaches full bandwidth
+    tile_bytes: int = 64 << 10  # a larger one gains nothing
     core_bytes: int = 16 << 10  # traffic that pays for starting one more core
     gather_row_bytes: int = 1024  # shorter rows roll faster in the buffer than as two copies
+
+    @property
+    def native(self) -> bool:
+        """Whether it has 8- and 64-bit lanes, bfloat16 arithmetic and direct widening casts."""
+        return self.arch == ASCEND_950
 
 
 # Vector cores by SoC name, from the runtime's platform files.
@@ -64,4 +70,4 @@ def find(name: str) -> Chip:
 @functools.cache
 def host(threads: int) -> Chip:
     """The cpu back end: the 950's instructions, and a buffer that stays in a core's cache."""
-    return Chip("cpu", ASCEND_950, threads, 96 << 10, core_bytes=128 << 10, gather_row_bytes=96)
+    return Chip("cpu", ASCEND_950, threads, 256 << 10, tile_bytes=16 << 10, core_bytes=128 << 10, gather_row_bytes=96)

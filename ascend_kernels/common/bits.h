@@ -1,0 +1,76 @@
+// Steps that narrow, widen or test values by their bits. The chips' own integer casts saturate, where
+// PyTorch's keep the low bits.
+#pragma once
+
+#include "common/steps.h"
+#include "common/words.h"
+
+namespace ak {
+
+__aicore__ inline void ShiftLeft(const Bytes& dst, const Bytes& src, uint32_t width, uint32_t by, uint32_t count) {
+    if (width == 2) {
+        vec::ShiftLeft<uint16_t>(dst, src, static_cast<uint16_t>(by), count);
+    } else {
+        vec::ShiftLeft<uint32_t>(dst, src, by, count);
+    }
+}
+
+__aicore__ inline void ClearHighHalf(const Bytes& dst, const Bytes& src, uint32_t width, uint32_t count) {
+    ShiftLeft(dst, src, width, 4 * width, count);
+    if (width == 2) {
+        vec::ShiftRight<uint16_t>(dst, dst, 8, count);
+    } else {
+        vec::ShiftRight<uint32_t>(dst, dst, 16, count);
+    }
+}
+
+// The lowest `width` bytes of values that are `parts` times as wide.
+__aicore__ inline void LowPart(const Bytes& dst, const Bytes& src, uint32_t width, uint32_t parts, uint32_t count) {
+    if (width == 4) {
+        vec::Part<uint32_t>(dst, src, 0, parts, count);
+    } else if (width == 2) {
+        vec::Part<uint16_t>(dst, src, 0, parts, count);
+    } else if constexpr (kHasAllLaneTypes) {
+        vec::Part<uint8_t>(dst, src, 0, parts, count);
+    }
+}
+
+// Folds give 16 bits that are zero only if the whole value is.
+__aicore__ inline void Fold32(const Bytes& dst, const Bytes& src, const Bytes& temp, uint32_t count) {
+    vec::Part<uint16_t>(dst, src, 0, 2, count);
+    vec::Part<uint16_t>(temp, src, 1, 2, count);
+    vec::Or(dst, dst, temp, 2 * count);
+}
+
+__aicore__ inline void Fold64(const Bytes& dst, const Bytes& src, const Bytes& temp, uint32_t count) {
+    const Bytes first = temp, second = temp[RoundUp(2 * count, kRepeatBytes)];
+    vec::Part<uint16_t>(first, src, 0, 4, count);
+    vec::Part<uint16_t>(second, src, 1, 4, count);
+    vec::Or(dst, first, second, 2 * count);
+    vec::Part<uint16_t>(first, src, 2, 4, count);
+    vec::Part<uint16_t>(second, src, 3, 4, count);
+    vec::Or(first, first, second, 2 * count);
+    vec::Or(dst, dst, first, 2 * count);
+}
+
+// To 32 bits, without the sign, so that -0.0 is zero.
+__aicore__ inline void FoldDouble(const Bytes& dst, const Bytes& src, const Bytes& temp, uint32_t count) {
+    const Words w(temp, count);
+    w.Split(dst, temp, src);
+    w.Left(temp, temp, 1);
+    w.Or(dst, dst, temp);
+}
+
+// Flips the sign of every float, or of the real or imaginary ones. Adding to the top bit flips it.
+__aicore__ inline void FlipSigns(const Bytes& dst, const Bytes& src, StepOp which, uint32_t width,
+                                 const Bytes& temp, uint32_t count) {
+    uint32_t signs[4] = {};
+    const uint32_t stride = which == StepOp::kNegate ? width : 2 * width;
+    for (uint32_t end = which == StepOp::kNegateImaginary ? 2 * width : width; end <= 16; end += stride) {
+        signs[(end - 1) / 4] |= end % 4 == 0 ? 0x80000000u : 0x8000u;
+    }
+    vec::Fill(temp, signs, count * width);
+    vec::Add<int16_t>(dst, src, temp, count * width / 2);
+}
+
+}  // namespace ak

@@ -1,0 +1,145 @@
+// Vector instructions on untyped buffers. Nearly every one feeds the next, and A2 lets instructions of
+// the vector pipe overlap, so each ends with a barrier. On the 950 that compiles to nothing.
+#pragma once
+
+#include "kernel_operator.h"
+
+namespace ak {
+
+using Bytes = AscendC::LocalTensor<uint8_t>;
+
+constexpr uint32_t kBlockBytes = 32;
+constexpr uint32_t kRepeatBytes = 256;
+constexpr uint32_t kMaxRepeats = 255;
+
+// The 950 has 8- and 64-bit integer lanes, bfloat16 arithmetic and direct widening casts.
+#if defined(__NPU_ARCH__) && __NPU_ARCH__ == 3510
+constexpr bool kHasAllLaneTypes = true;
+#else
+constexpr bool kHasAllLaneTypes = false;
+#endif
+
+template <typename T>
+__aicore__ inline T Least(T a, T b) {
+    return a < b ? a : b;
+}
+
+template <typename T>
+__aicore__ inline T CeilDiv(T value, T divisor) {
+    return (value + divisor - 1) / divisor;
+}
+
+__aicore__ inline uint32_t RoundUp(uint32_t value, uint32_t multiple) {
+    return CeilDiv(value, multiple) * multiple;
+}
+
+namespace vec {
+
+template <typename T>
+__aicore__ inline AscendC::LocalTensor<T> As(const Bytes& bytes) {
+    return bytes.template ReinterpretCast<T>();
+}
+
+#define AK_BINARY(name)                                                                          \
+    template <typename T>                                                                        \
+    __aicore__ inline void name(const Bytes& dst, const Bytes& a, const Bytes& b, uint32_t count) { \
+        AscendC::name(As<T>(dst), As<T>(a), As<T>(b), static_cast<int32_t>(count));              \
+        AscendC::PipeBarrier<PIPE_V>();                                                          \
+    }
+AK_BINARY(Add)
+AK_BINARY(Sub)
+AK_BINARY(Mul)
+#undef AK_BINARY
+
+#define AK_WITH_SCALAR(name)                                                                 \
+    template <typename T>                                                                    \
+    __aicore__ inline void name(const Bytes& dst, const Bytes& a, T scalar, uint32_t count) { \
+        AscendC::name(As<T>(dst), As<T>(a), scalar, static_cast<int32_t>(count));            \
+        AscendC::PipeBarrier<PIPE_V>();                                                      \
+    }
+AK_WITH_SCALAR(Adds)
+AK_WITH_SCALAR(Muls)
+AK_WITH_SCALAR(Mins)
+AK_WITH_SCALAR(Maxs)
+AK_WITH_SCALAR(ShiftLeft)
+AK_WITH_SCALAR(ShiftRight)
+#undef AK_WITH_SCALAR
+
+// A2's logic instructions cover only 16-bit lanes, so these count bytes.
+#define AK_LOGIC(name)                                                                           \
+    __aicore__ inline void name(const Bytes& dst, const Bytes& a, const Bytes& b, uint32_t bytes) { \
+        AscendC::name(As<uint16_t>(dst), As<uint16_t>(a), As<uint16_t>(b), static_cast<int32_t>((bytes + 1) / 2)); \
+        AscendC::PipeBarrier<PIPE_V>();                                                          \
+    }
+AK_LOGIC(And)
+AK_LOGIC(Or)
+#undef AK_LOGIC
+
+__aicore__ inline void Not(const Bytes& dst, const Bytes& a, uint32_t bytes) {
+    AscendC::Not(As<uint16_t>(dst), As<uint16_t>(a), static_cast<int32_t>((bytes + 1) / 2));
+    AscendC::PipeBarrier<PIPE_V>();
+}
+
+template <typename T>
+__aicore__ inline void Abs(const Bytes& dst, const Bytes& a, uint32_t count) {
+    AscendC::Abs(As<T>(dst), As<T>(a), static_cast<int32_t>(count));
+    AscendC::PipeBarrier<PIPE_V>();
+}
+
+template <typename From, typename To>
+__aicore__ inline void Cast(const Bytes& dst, const Bytes& a, AscendC::RoundMode mode, uint32_t count) {
+    AscendC::Cast(As<To>(dst), As<From>(a), mode, count);
+    AscendC::PipeBarrier<PIPE_V>();
+}
+
+template <typename T>
+__aicore__ inline void Gather(const Bytes& dst, const Bytes& src, const Bytes& offsets, uint32_t base,
+                              uint32_t count) {
+    AscendC::Gather(As<T>(dst), As<T>(src), As<uint32_t>(offsets), base, count);
+    AscendC::PipeBarrier<PIPE_V>();
+}
+
+// Keeps part `index` of each group of `parts` lanes (2 or 4). It works in whole repeats, which is why
+// every buffer is rounded up to one.
+template <typename T>
+__aicore__ inline void Part(const Bytes& dst, const Bytes& src, uint32_t index, uint32_t parts, uint32_t groups) {
+    const uint8_t pattern = static_cast<uint8_t>(parts - 1 + index);
+    const uint16_t repeats = static_cast<uint16_t>(CeilDiv<uint32_t>(groups * parts * sizeof(T), kRepeatBytes));
+    uint64_t kept = 0;
+    AscendC::GatherMask(As<T>(dst), As<T>(src), pattern, false, 0, {1, repeats, 8, 0}, kept);
+    AscendC::PipeBarrier<PIPE_V>();
+}
+
+// first, first + 1, ... in 32-bit lanes. CreateVecIndex costs A2 an instruction for each repeat, so it
+// makes the first repeat only and the rest comes by doubling.
+__aicore__ inline void Iota(const Bytes& dst, uint32_t first, uint32_t count) {
+    constexpr uint32_t kSeed = kRepeatBytes / 4;
+    AscendC::CreateVecIndex(As<int32_t>(dst), static_cast<int32_t>(first), Least(count, kSeed));
+    AscendC::PipeBarrier<PIPE_V>();
+    for (uint32_t done = kSeed; done < count; done *= 2) {
+        Adds<int32_t>(dst[done * 4], dst, static_cast<int32_t>(done), Least(done, count - done));
+    }
+}
+
+// Sets the 32-bit lanes chosen by the four bits of `lanes` in every 16 bytes, for whole repeats.
+__aicore__ inline void SetLanes(const Bytes& dst, uint32_t lanes, uint32_t value, uint32_t bytes) {
+    uint64_t mask[2] = {0x1111111111111111ull * lanes, 0};
+    const uint32_t repeats = CeilDiv(bytes, kRepeatBytes);
+    for (uint32_t done = 0; done < repeats; done += kMaxRepeats) {
+        AscendC::Duplicate(As<uint32_t>(dst[done * kRepeatBytes]), value, mask,
+                           static_cast<uint8_t>(Least(kMaxRepeats, repeats - done)), 1, 8);
+    }
+    AscendC::PipeBarrier<PIPE_V>();
+}
+
+// Repeats a 16-byte pattern. A2's Duplicate takes at most four bytes.
+__aicore__ inline void Fill(const Bytes& dst, const uint32_t (&pattern)[4], uint32_t bytes) {
+    AscendC::Duplicate(As<uint32_t>(dst), pattern[0], static_cast<int32_t>(CeilDiv(bytes, 4u)));
+    AscendC::PipeBarrier<PIPE_V>();
+    for (uint32_t lane = 1; lane < 4; ++lane) {
+        if (pattern[lane] != pattern[0]) SetLanes(dst, 1u << lane, pattern[lane], bytes);
+    }
+}
+
+}  // namespace vec
+}  // namespace ak

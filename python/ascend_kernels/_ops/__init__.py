@@ -1,0 +1,1 @@
+"""Each op's argument checks, cached plan and launch. Autograd and registration are in _torch."""

@@ -1,0 +1,94 @@
+"""Checks on where tensors lie: inside their storage, and apart from the destination."""
+
+import types
+
+import numpy
+from torch import Tensor
+
+from ascend_kernels._tiling.job import View
+
+# Deciding overlap is NP-complete. Views that slicing makes are settled in a few steps.
+_MAX_SEARCH_STEPS = 100_000
+
+
+def span(view: View) -> int:
+    """Bytes from the first element to just past the last."""
+    if 0 in view.shape:
+        return 0
+    last = sum([(size - 1) * stride for size, stride in zip(view.shape, view.strides, strict=True)])
+    return (last + 1) * view.width
+
+
+def address(op: str, name: str, tensor: Tensor, width: int, needed: int) -> int:
+    """The tensor's address, once its storage is known to hold `needed` bytes from there."""
+    held = tensor.untyped_storage().nbytes()
+    if tensor.storage_offset() * width + needed > held:
+        raise RuntimeError(
+            f"{op}: {name} reaches past the end of its storage, which has {held} bytes; was it resized or freed?"
+        )
+    return tensor.data_ptr()
+
+
+def _may_share(*views: tuple[int, int, list[tuple[int, int]]]) -> bool:
+    """Whether two (address, width, sizes and strides) have a byte in common. No memory is read."""
+    first, second = (
+        numpy.asarray(
+            types.SimpleNamespace(
+                __array_interface__={
+                    "version": 3,
+                    "data": (start, True),
+                    "typestr": f"|V{width}",
+                    "shape": tuple(size for size, _ in dims),
+                    "strides": tuple(stride * width for _, stride in dims),
+                }
+            )
+        )
+        for start, width, dims in views
+    )
+    try:
+        return bool(numpy.shares_memory(first, second, _MAX_SEARCH_STEPS))  # type: ignore[arg-type]
+    except numpy.exceptions.TooHardError:
+        return True
+
+
+def _moving_dims(view: View) -> list[tuple[int, int]]:
+    return [(size, stride) for size, stride in zip(view.shape, view.strides, strict=True) if size > 1 and stride]
+
+
+def require_distinct_elements(op: str, name: str, view: View, allow_expanded: bool = False) -> None:
+    dims = sorted(_moving_dims(view), key=lambda dim: dim[1])
+    overlaps = not allow_expanded and len(dims) + view.shape.count(1) < len(view.shape)
+    reach = 0
+    for index, (size, stride) in enumerate(dims):
+        # Only strides that interleave need the search: the first slice against those after it.
+        if stride <= reach and not overlaps:
+            base, width, inner = 1 << 12, view.width, dims[:index]
+            overlaps = _may_share((base, width, inner), (base + stride * width, width, [*inner, (size - 1, stride)]))
+        reach += (size - 1) * stride
+    if overlaps and 0 not in view.shape:
+        raise RuntimeError(
+            f"{op}: more than one element of {name} refers to a single memory location "
+            f"(shape {list(view.shape)}, strides {list(view.strides)}); clone() it first"
+        )
+
+
+def shares_memory(first: View, first_address: int, second: View, second_address: int) -> bool:
+    return _may_share(
+        (first_address, first.width, _moving_dims(first)), (second_address, second.width, _moving_dims(second))
+    )
+
+
+def require_apart(op: str, name: str, source: View, start: int, written_name: str, written: View, at: int) -> None:
+    """For tensors whose spans meet. Each element may be its own source, but no other's."""
+    same_places = (
+        start == at
+        and source.width == written.width
+        and _moving_dims(source) == _moving_dims(written)
+        and source.shape == written.shape[len(written.shape) - len(source.shape) :]
+        and written.shape.count(1) - source.shape.count(1) == len(written.shape) - len(source.shape)
+    )
+    if not same_places and shares_memory(source, start, written, at):
+        raise RuntimeError(
+            f"{op}: some elements of {name} and of {written_name} refer to a single memory location; "
+            f"clone() {name} first"
+        )

@@ -1,0 +1,129 @@
+"""Python numbers as the bytes that a kernel takes: a 16-byte constant, then an 8-byte alpha."""
+
+import functools
+import math
+import struct
+from typing import NamedTuple
+
+import torch
+
+from ascend_kernels._ops.operands import Number, dtype_name, require_dtype
+from ascend_kernels._tiling.dtypes import CASTABLE, COMPLEX_PART, FLOATS, SIGNED, WIDTH
+
+NO_CONSTANT = bytes(16)
+NO_ALPHA = bytes(8)
+NO_SCALARS = NO_CONSTANT + NO_ALPHA
+
+
+class _Format(NamedTuple):
+    fraction_bits: int
+    bias: int
+    largest: float
+    overflow_code: int
+
+
+_FORMATS = {
+    "float32": _Format(23, 127, 3.4028234663852886e38, 0x7F800000),
+    "float16": _Format(10, 15, 65504.0, 0x7C00),
+    "bfloat16": _Format(7, 127, 3.3895313892515355e38, 0x7F80),
+    "float8_e5m2": _Format(2, 15, 57344.0, 0x7C),
+    "float8_e4m3fn": _Format(3, 7, 448.0, 0x7E),
+}
+
+
+def _float_code(value: float, dtype: str) -> int:
+    """Round to nearest even."""
+    fraction_bits, bias, _, overflow_code = _FORMATS[dtype]
+    sign_bit = 1 << (8 * WIDTH[dtype] - 1)
+    if math.isnan(value):
+        code = overflow_code | 1 << (fraction_bits - 1) if WIDTH[dtype] > 1 else 0x7F
+    elif math.isinf(value) or value == 0:
+        code = overflow_code if value else 0
+    else:
+        exponent = max(math.frexp(value)[1] - 1, 1 - bias)
+        digits = round(math.ldexp(abs(value), fraction_bits - exponent))
+        code = min(((exponent + bias - 1) << fraction_bits) + digits, overflow_code)
+    return code | sign_bit * (math.copysign(1, value) < 0)
+
+
+def _float_bytes(value: float, dtype: str) -> bytes:
+    if dtype == "float64":
+        return struct.pack("<d", value)
+    if isinstance(value, int) and abs(value) >> 53:
+        # Keep a trace of the bits that a double drops, so that fp32 is rounded to only once.
+        value = (value >> 11 | bool(value & 0x7FF)) << 11
+    single = _float_code(float(value), "float32").to_bytes(4, "little")
+    # PyTorch reaches the narrower types through fp32.
+    return _float_code(struct.unpack("<f", single)[0], dtype).to_bytes(WIDTH[dtype], "little")
+
+
+def _element_bytes(value: Number, dtype: str, conjugate: bool, negate: bool) -> bytes:
+    if dtype in COMPLEX_PART:
+        part = COMPLEX_PART[dtype]
+        return _element_bytes(value.real, part, False, negate) + _element_bytes(
+            value.imag, part, False, negate != conjugate
+        )
+    if dtype == "bool":
+        return bytes([value != 0])
+    if dtype in FLOATS:
+        bits = _float_bytes(value.real, dtype)
+        return bits[:-1] + bytes([bits[-1] ^ 0x80 * negate])
+    return (int(value.real) % 256 ** WIDTH[dtype]).to_bytes(WIDTH[dtype], "little")
+
+
+def _overflows(value: Number, dtype: str) -> bool:
+    """PyTorch's test for a scalar argument."""
+    if dtype in COMPLEX_PART:
+        return _overflows(value.real, COMPLEX_PART[dtype]) or _overflows(value.imag, COMPLEX_PART[dtype])
+    if dtype == "bool":
+        return False
+    if value.imag != 0:
+        return True
+    real = value.real
+    if dtype in FLOATS:
+        if math.isinf(real):
+            return dtype == "float8_e4m3fn"
+        return dtype in _FORMATS and abs(real) > _FORMATS[dtype].largest
+    count = 256 ** WIDTH[dtype]
+    if dtype in SIGNED:
+        return not -count // 2 <= real <= count // 2 - 1
+    # A negative integer wraps into an unsigned type.
+    return not (1 - count if isinstance(real, int) else 0) <= real <= count - 1
+
+
+def require_in_range(op: str, name: str, value: Number, dtype: str, negated: bool = False) -> None:
+    if _overflows(-value if negated else value, dtype):
+        raise RuntimeError(f"{op}: {name} {value!r} cannot be converted to type {dtype} without overflow")
+
+
+def _constant(
+    op: str, name: str, value: Number, torch_dtype: torch.dtype, conjugate: bool, negate: bool, checked: bool
+) -> bytes:
+    dtype = dtype_name(torch_dtype)
+    require_dtype(op, f"the tensor that takes the number {name}", dtype, CASTABLE)
+    if checked:
+        require_in_range(op, name, value, dtype)
+    return _element_bytes(value, dtype, conjugate, negate) * (16 // WIDTH[dtype])
+
+
+_remembered = functools.lru_cache(256, typed=True)(_constant)
+
+
+def constant(
+    op: str,
+    name: str,
+    value: Number,
+    dtype: torch.dtype,
+    conjugate: bool = False,
+    negate: bool = False,
+    checked: bool = True,
+) -> bytes:
+    """The bits that a tensor with these lazy flags stores for `value`."""
+    # A cache cannot tell -0.0 from 0.0.
+    ambiguous = type(value) is complex or (value == 0 and math.copysign(1, value.real) < 0)
+    return (_constant if ambiguous else _remembered)(op, name, value, dtype, conjugate, negate, checked)
+
+
+def alpha(value: Number, dtype: str) -> bytes:
+    """Floats are scaled in fp32, and integers in 64 bits."""
+    return _element_bytes(value, "float32" if dtype in FLOATS else "int64", False, False).ljust(8, b"\0")

@@ -1,0 +1,25 @@
+"""Tiling for assign: its key is the element's width, plus 10 when one element fills the destination."""
+
+import math
+
+from ascend_kernels._tiling import cast, routes
+from ascend_kernels._tiling.job import Job, Operand, View, broadcast_strides, normalise
+
+_FILL = 10
+
+KEYS = {
+    **{width: f"copy of {width}-byte elements" for width in (1, 2, 4, 8, 16)},
+    **{_FILL + width: f"fill with one {width}-byte element" for width in (1, 2, 4, 8, 16)},
+}
+
+
+def job(ref: View, value: View | None, native: bool) -> Job:
+    """None stands for a number, which the caller has put in the form that `ref` stores."""
+    if value is not None and value.dtype != ref.dtype:
+        return cast.job(value, ref, native)
+    dims = normalise(ref.shape, (ref.strides, broadcast_strides(value, ref.shape)), 0)
+    if value is None:
+        return Job("assign", _FILL + ref.width, dims, (Operand(ref.width), Operand(ref.width, (), True)), 0)
+    route = routes.flip_signs(ref.dtype, ref.conjugate != value.conjugate, ref.negate != value.negate)
+    key = ref.width + _FILL * (math.prod(value.shape) == 1)
+    return Job("assign", key, dims, (Operand(ref.width), Operand(ref.width, route)), 0)

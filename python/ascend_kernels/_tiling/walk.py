@@ -1,0 +1,126 @@
+"""The shape of a tile, the order in which tiles are visited, and how cores share them."""
+
+import math
+from typing import NamedTuple
+
+from ascend_kernels._tiling.chips import Chip
+from ascend_kernels._tiling.job import Dim, Job
+from ascend_kernels._tiling.plan import MAX_AXES, ceil_div, round_up
+
+# Building an offset table pays only if it rolls at least this many rows.
+_ROWS_WORTH_A_TABLE = 8
+
+
+class Walk(NamedTuple):
+    """Indexed like the job's dimensions."""
+
+    tile: list[int]
+    axes: list[int]  # the dimensions with more than one element in a tile
+    whole: list[bool]  # every tile spans it from end to end
+    rolled_in_tile: list[int]
+    order: list[int]  # loops, slowest first
+    step: int
+    granule: int
+    rows: int
+
+
+def _alignment(job: Job, dim: Dim, extent: int, chip: Chip) -> int:
+    """Indices between two that start a memory line in every operand, if that wastes little of a tile."""
+    common = chip.line_bytes
+    for stride, operand in zip(dim.strides, job.operands, strict=True):
+        common = math.gcd(common, stride * operand.width)
+    step = chip.line_bytes // common
+    while step > 1 and (step > extent or 4 * (extent % step) > extent):
+        step //= 2
+    return step
+
+
+def _grow(job: Job, tile: list[int], order: list[int] | range, limit: int, max_axes: int, chip: Chip) -> None:
+    """Take whole dimensions in `order` while the tile has room, then part of one more."""
+    for index in order:
+        if tile[index] == 1 and len(tile) - tile.count(1) >= max_axes:
+            return
+        dim = job.dims[index]
+        room = limit * tile[index] // math.prod(tile)
+        if room < dim.size:
+            if room > tile[index]:
+                tile[index] = max(tile[index], room - room % _alignment(job, dim, room, chip))
+            return
+        tile[index] = dim.size
+
+
+def _transposed_order(job: Job) -> list[int]:
+    """The memory order of the first input that runs across the destination's, if there is one."""
+    for operand in range(len(job.operands)):
+        strides = [dim.strides[operand] for dim in job.dims]
+        order = sorted((index for index, stride in enumerate(strides) if stride), key=strides.__getitem__)
+        if order and strides[0] != 0 and order[0] != 0:
+            return order
+    return []
+
+
+def _shape(job: Job, capacity: int, chip: Chip) -> list[int]:
+    tile = [1] * len(job.dims)
+    across = _transposed_order(job) if len(tile) > 1 else []
+    # A near square gives both sides long bursts.
+    _grow(job, tile, across, 1 << (capacity.bit_length() // 2), MAX_AXES // 2, chip)
+    _grow(job, tile, range(len(tile)), capacity, MAX_AXES, chip)
+    _grow(job, tile, across, capacity, MAX_AXES, chip)
+    return tile
+
+
+def _rolled_in_tile(job: Job, tile: list[int], chip: Chip) -> list[int]:
+    """Cutting short rows at the wrap would leave tiny bursts, so they are rolled in the buffer."""
+    inside = [index for index, dim in enumerate(job.dims) if dim.shift and tile[index] == dim.size]
+    if not inside or job.flat_shift:
+        return []
+    sizes = [dim.size for dim in job.dims]
+    row_bytes = math.prod(sizes[: inside[0] + 1]) * job.operands[0].width
+    worthwhile = row_bytes < chip.gather_row_bytes and math.prod(sizes[inside[0] + 1 :]) >= _ROWS_WORTH_A_TABLE
+    return inside if worthwhile else []
+
+
+def _repeating_dims(job: Job, split: list[int]) -> list[int]:
+    """Where the first broadcast input repeats. Walking those fastest lets a core keep its tile."""
+    for operand in range(len(job.operands)):
+        still = [index for index in split if job.dims[index].strides[operand] == 0]
+        if still and any(dim.strides[operand] for dim in job.dims):
+            return still
+    return []
+
+
+def choose(job: Job, capacity: int, chip: Chip) -> Walk:
+    """A walk whose tiles hold at most `capacity` elements."""
+    dims = job.dims
+    tile = _shape(job, capacity, chip)
+    everything = range(len(dims))
+    axes = [index for index in everything if tile[index] > 1]
+    rolled = _rolled_in_tile(job, tile, chip)
+    cut = [bool(job.flat_shift or dims[index].shift) and index not in rolled for index in everything]
+    whole = [tile[index] == dims[index].size and not cut[index] for index in everything]
+
+    split = [index for index in everything if tile[index] < dims[index].size]
+    repeating = _repeating_dims(job, split) if len(dims) > 1 else []
+    if not split:
+        step = len(dims) - 1
+        granule = tile[step]
+    else:
+        candidates = repeating or [index for index in split if tile[index] > 1] or split[:1]
+        step = max(candidates, key=lambda index: dims[index].size // tile[index])
+        # A tile cut short on an inner axis costs the vector pipe as much as a full one.
+        is_outermost = not axes or step >= axes[-1]
+        granule = _alignment(job, dims[step], tile[step], chip) if is_outermost else tile[step]
+        tile[step] -= tile[step] % granule
+
+    inner = [index for index in axes if cut[index] and index != step]
+    outer = [index for index in reversed(everything) if index != step and index not in inner]
+    outer.sort(key=repeating.__contains__)
+    rows = 1
+    for index in outer:
+        dim = dims[index]
+        if 1 < tile[index] < dim.size:
+            # Cores share these tiles by count, so the last must not be much smaller.
+            even = ceil_div(dim.size, ceil_div(dim.size, tile[index]))
+            tile[index] = min(tile[index], round_up(even, _alignment(job, dim, tile[index], chip)))
+        rows *= ceil_div(dim.size, tile[index])
+    return Walk(tile, axes, whole, rolled, [*outer, step, *reversed(inner)], step, granule, rows)
