@@ -22,7 +22,8 @@ void Run(const KernelInfo& info, Target& target, const PackedPlan& plan, const p
     Tiling& tiling = launch.tiling;
     if (launch.kernel != info.kernel || addresses.size() != tiling.segments * info.operands ||
         scalars.size() != sizeof(tiling.constant) + sizeof(tiling.alpha)) {
-        throw py::value_error(std::string(info.name) + ": the plan, addresses and scalars do not belong together");
+        throw py::value_error(std::string(info.name) +
+                              ": the plan, addresses and scalars do not belong together");
     }
     std::memcpy(tiling.constant, scalars.data(), sizeof(tiling.constant));
     std::memcpy(tiling.alpha, scalars.data() + sizeof(tiling.constant), sizeof(tiling.alpha));
@@ -52,8 +53,9 @@ PYBIND11_MODULE(_C, module) {
     py::dict keys;
     for (const KernelInfo& info : Kernels()) {
         keys[info.name] = py::tuple(py::cast(info.keys));
-        module.def(info.name, [&info](Target& target, const PackedPlan& plan, const py::list& addresses,
-                                      std::string_view scalars) { Run(info, target, plan, addresses, scalars); });
+        module.def(info.name,
+                   [&info](Target& target, const PackedPlan& plan, const py::list& addresses,
+                           std::string_view scalars) { Run(info, target, plan, addresses, scalars); });
     }
     module.attr("TILING_KEYS") = keys;
     module.attr("INSTRUCTION_SET") = cpu::InstructionSet();

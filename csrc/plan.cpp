@@ -14,14 +14,15 @@ namespace py = pybind11;
 namespace ak {
 namespace {
 
-#define AK_FIELD(target, field)                                              \
-    do {                                                                     \
-        static const py::handle name = PyUnicode_InternFromString(#field);   \
-        Pack(target.field, py::getattr(source, name), #field);               \
+#define AK_FIELD(target, field)                                            \
+    do {                                                                   \
+        static const py::handle name = PyUnicode_InternFromString(#field); \
+        Pack(target.field, py::getattr(source, name), #field);             \
     } while (false)
 
 [[noreturn]] void Refuse(const char* field, py::handle value) {
-    throw py::value_error("tiling field '" + std::string(field) + "' cannot hold " + std::string(py::repr(value)));
+    throw py::value_error("tiling field '" + std::string(field) + "' cannot hold " +
+                          std::string(py::repr(value)));
 }
 
 template <typename T, typename = std::enable_if_t<std::is_integral_v<T>>>
@@ -126,7 +127,8 @@ const std::vector<KernelInfo>& Kernels() {
 
 PackedPlan::PackedPlan(py::handle source) {
     const auto name = source.attr("kernel").cast<std::string>();
-    const auto info = std::find_if(Kernels().begin(), Kernels().end(), [&](auto& k) { return k.name == name; });
+    const auto info =
+        std::find_if(Kernels().begin(), Kernels().end(), [&](auto& k) { return k.name == name; });
     if (info == Kernels().end()) throw py::value_error("there is no kernel '" + name + "'");
     launch.kernel = info->kernel;
     AK_FIELD(launch, cores);

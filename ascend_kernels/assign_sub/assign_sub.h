@@ -17,8 +17,8 @@ enum AssignSubKey : uint32_t {
 };
 
 // A widened var is fp32 if it was a float, and int16 if it was a byte.
-__aicore__ inline void Subtract(const Workspace& space, const Bytes& dst, const Bytes& var, const Bytes& value,
-                                uint32_t count) {
+__aicore__ inline void Subtract(const Workspace& space, const Bytes& dst, const Bytes& var,
+                                const Bytes& value, uint32_t count) {
     const bool widened = space.tiling.finish.count != 0;
     switch (space.tiling.key) {
         case kSubHalf:
@@ -29,16 +29,20 @@ __aicore__ inline void Subtract(const Workspace& space, const Bytes& dst, const 
                 if (!widened) return vec::Sub<bfloat16_t>(dst, var, value, count);
             }
             return vec::Sub<float>(dst, var, value, count);
-        case kSubFloat: return vec::Sub<float>(dst, var, value, count);
+        case kSubFloat:
+            return vec::Sub<float>(dst, var, value, count);
         case kSubInt8:
         case kSubUint8:
             if constexpr (kHasAllLaneTypes) {
                 if (!widened) return vec::Sub<int8_t>(dst, var, value, count);
             }
             return vec::Sub<int16_t>(dst, var, value, count);
-        case kSubInt16: return vec::Sub<int16_t>(dst, var, value, count);
-        case kSubInt32: return vec::Sub<int32_t>(dst, var, value, count);
-        case kSubInt64: return SubtractInt64(dst, var, value, space.temp, count);
+        case kSubInt16:
+            return vec::Sub<int16_t>(dst, var, value, count);
+        case kSubInt32:
+            return vec::Sub<int32_t>(dst, var, value, count);
+        case kSubInt64:
+            return SubtractInt64(dst, var, value, space.temp, count);
     }
 }
 

@@ -35,7 +35,8 @@ __aicore__ inline void BuildOffsets(const Tiling& tiling, const Access& access, 
     for (uint32_t first = 0; first < access.period; first += kTablePiece) {
         const uint32_t count = Least(kTablePiece, access.period - first);
         const Words w(temp, count);
-        const Bytes offset = table[4 * first], position = w.Plane(0), coordinate = w.Plane(1), work = w.Plane(2);
+        const Bytes offset = table[4 * first], position = w.Plane(0), coordinate = w.Plane(1),
+                    work = w.Plane(2);
         vec::Iota(position, first, count);
         vec::Fill(offset, zeros, 4 * count);
         for (uint32_t a = tiling.axis_count; a-- > 0;) {
@@ -66,8 +67,8 @@ __aicore__ inline void BuildOffsets(const Tiling& tiling, const Access& access, 
 }
 
 // The table covers a few indices of the outermost axis, and serves the rest from a moving base.
-__aicore__ inline void GatherTile(const Bytes& dst, const Bytes& src, const Bytes& table, const Access& access,
-                                  uint32_t width, uint32_t count) {
+__aicore__ inline void GatherTile(const Bytes& dst, const Bytes& src, const Bytes& table,
+                                  const Access& access, uint32_t width, uint32_t count) {
     const uint32_t lane_bytes = LaneBytes(width);
     const uint32_t total = count * width / lane_bytes;
     for (uint32_t done = 0, base = 0; done < total; done += access.period, base += access.period_bytes) {
@@ -96,7 +97,8 @@ __aicore__ inline void SplatRows(const Bytes& dst, const Bytes& src, const Bytes
     for (uint32_t row = 0; row < rows; ++row) {
         for (uint32_t done = 0; done < along; done += kMaxRepeats) {
             AscendC::Copy(vec::As<T>(dst[row * row_bytes + done * kRepeatBytes]),
-                          vec::As<T>(blocks[row * kBlockBytes]), static_cast<uint64_t>(kRepeatBytes / sizeof(T)),
+                          vec::As<T>(blocks[row * kBlockBytes]),
+                          static_cast<uint64_t>(kRepeatBytes / sizeof(T)),
                           static_cast<uint8_t>(Least(kMaxRepeats, along - done)), {1, 0, 8, 0});
         }
     }
@@ -104,8 +106,8 @@ __aicore__ inline void SplatRows(const Bytes& dst, const Bytes& src, const Bytes
         const uint64_t lanes = Least(kRepeatBytes, row_bytes - column) / sizeof(T);
         const uint16_t pitch = static_cast<uint16_t>(rows > 1 ? row_bytes / kBlockBytes : 0);
         for (uint32_t row = 0; row < rows; row += kMaxRepeats) {
-            AscendC::Copy(vec::As<T>(dst[row * row_bytes + column]), vec::As<T>(blocks[row * kBlockBytes]), lanes,
-                          static_cast<uint8_t>(Least(kMaxRepeats, rows - row)), {1, 0, pitch, 1});
+            AscendC::Copy(vec::As<T>(dst[row * row_bytes + column]), vec::As<T>(blocks[row * kBlockBytes]),
+                          lanes, static_cast<uint8_t>(Least(kMaxRepeats, rows - row)), {1, 0, pitch, 1});
         }
     }
     AscendC::PipeBarrier<PIPE_V>();

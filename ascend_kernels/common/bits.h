@@ -7,7 +7,8 @@
 
 namespace ak {
 
-__aicore__ inline void ShiftLeft(const Bytes& dst, const Bytes& src, uint32_t width, uint32_t by, uint32_t count) {
+__aicore__ inline void ShiftLeft(const Bytes& dst, const Bytes& src, uint32_t width, uint32_t by,
+                                 uint32_t count) {
     if (width == 2) {
         vec::ShiftLeft<uint16_t>(dst, src, static_cast<uint16_t>(by), count);
     } else {
@@ -25,7 +26,8 @@ __aicore__ inline void ClearHighHalf(const Bytes& dst, const Bytes& src, uint32_
 }
 
 // The lowest `width` bytes of values that are `parts` times as wide.
-__aicore__ inline void LowPart(const Bytes& dst, const Bytes& src, uint32_t width, uint32_t parts, uint32_t count) {
+__aicore__ inline void LowPart(const Bytes& dst, const Bytes& src, uint32_t width, uint32_t parts,
+                               uint32_t count) {
     if (width == 4) {
         vec::Part<uint32_t>(dst, src, 0, parts, count);
     } else if (width == 2) {

@@ -18,7 +18,8 @@ __aicore__ inline void IsNumber(const Words& w, const Bytes& mask, const Bytes& 
     w.Below(mask, mask, kDoubleInfinityHigh + 1);
 }
 
-__aicore__ inline void CopySign(const Words& w, const Bytes& dst, const Bytes& signed_word, const Bytes& work) {
+__aicore__ inline void CopySign(const Words& w, const Bytes& dst, const Bytes& signed_word,
+                                const Bytes& work) {
     w.Right(work, signed_word, 31);
     w.Left(work, work, 31);
     w.Or(dst, dst, work);
@@ -87,7 +88,8 @@ __aicore__ inline void DoubleToFloat(const Bytes& dst, const Bytes& src, const B
 
 __aicore__ inline void FloatToDouble(const Bytes& dst, const Bytes& src, const Bytes& temp, uint32_t count) {
     const Words w(temp, count);
-    const Bytes low = w.Plane(0), high = w.Plane(1), magnitude = w.Plane(2), mask = w.Plane(3), a = w.Plane(4);
+    const Bytes low = w.Plane(0), high = w.Plane(1), magnitude = w.Plane(2), mask = w.Plane(3),
+                a = w.Plane(4);
     w.Field(magnitude, src, 0, 31);
     // Converting a subnormal's bits as an integer normalises it, 2^149 times too large.
     w.Field(low, src, 0, 31);

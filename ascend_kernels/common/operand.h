@@ -35,7 +35,8 @@ private:
         }
         AscendC::DataCopyExtParams params;
         using Gap = decltype(params.srcStride);
-        params.blockCount = static_cast<uint16_t>(how.burst_axis == kNoAxis ? 1 : walker.Extent(how.burst_axis));
+        params.blockCount =
+            static_cast<uint16_t>(how.burst_axis == kNoAxis ? 1 : walker.Extent(how.burst_axis));
         params.blockLen = run * how.width;
         Gap global_gap = 0, local_gap = 0;
         if (params.blockCount > 1) {

@@ -42,8 +42,8 @@ private:
     AscendC::TBuf<AscendC::TPosition::VECIN> temp_buffer_;
 };
 
-__aicore__ inline void ScaleInteger(const Workspace& space, const Bytes& dst, const Bytes& src, uint32_t width,
-                                    uint32_t count) {
+__aicore__ inline void ScaleInteger(const Workspace& space, const Bytes& dst, const Bytes& src,
+                                    uint32_t width, uint32_t count) {
     const uint32_t low = space.tiling.alpha[0];
     if (width == 2) {
         vec::Muls<int16_t>(dst, src, static_cast<int16_t>(low), count);
@@ -63,30 +63,38 @@ __aicore__ inline float FloatFromBits(uint32_t bits) {
 }
 
 // `n` counts values. Steps on mask flags come in two widths: bytes on the 950, and halves on A2.
-__aicore__ inline void RunStep(const Workspace& space, const Access& access, const Step& step, const Bytes& dst,
-                               const Bytes& src, uint32_t n) {
+__aicore__ inline void RunStep(const Workspace& space, const Access& access, const Step& step,
+                               const Bytes& dst, const Bytes& src, uint32_t n) {
     const Bytes& temp = space.temp;
     const uint32_t width = step.width;
     const StepOp op = static_cast<StepOp>(step.op);
     switch (op) {
 #define AK_CAST(name, from, to, mode) \
-    case StepOp::k##name: return vec::Cast<from, to>(dst, src, AscendC::RoundMode::mode, n);
+    case StepOp::k##name:             \
+        return vec::Cast<from, to>(dst, src, AscendC::RoundMode::mode, n);
         AK_CAST_STEPS(AK_CAST)
 #undef AK_CAST
-#define AK_CAST(name, from, to, mode)                                                           \
-    case StepOp::k##name:                                                                       \
+#define AK_CAST(name, from, to, mode)                                                               \
+    case StepOp::k##name:                                                                           \
         if constexpr (kHasAllLaneTypes) vec::Cast<from, to>(dst, src, AscendC::RoundMode::mode, n); \
         return;
         AK_950_CAST_STEPS(AK_CAST)
 #undef AK_CAST
 
-        case StepOp::kCopy: return vec::Or(dst, src, src, n * width);
-        case StepOp::kInvert: return vec::Not(dst, src, n * width);
-        case StepOp::kClearHighHalf: return ClearHighHalf(dst, src, width, n);
-        case StepOp::kToHighHalf: return ShiftLeft(dst, src, width, 4 * width, n);
-        case StepOp::kDropSign: return ShiftLeft(dst, src, width, 1, n);
-        case StepOp::kLowHalf: return LowPart(dst, src, width, 2, n);
-        case StepOp::kLowQuarter: return LowPart(dst, src, width, 4, n);
+        case StepOp::kCopy:
+            return vec::Or(dst, src, src, n * width);
+        case StepOp::kInvert:
+            return vec::Not(dst, src, n * width);
+        case StepOp::kClearHighHalf:
+            return ClearHighHalf(dst, src, width, n);
+        case StepOp::kToHighHalf:
+            return ShiftLeft(dst, src, width, 4 * width, n);
+        case StepOp::kDropSign:
+            return ShiftLeft(dst, src, width, 1, n);
+        case StepOp::kLowHalf:
+            return LowPart(dst, src, width, 2, n);
+        case StepOp::kLowQuarter:
+            return LowPart(dst, src, width, 4, n);
         case StepOp::kZeroExtend32:
             vec::Cast<int32_t, int64_t>(dst, src, AscendC::RoundMode::CAST_NONE, n);
             return vec::SetLanes(dst, 0b1010, 0, 8 * n);
@@ -94,10 +102,14 @@ __aicore__ inline void RunStep(const Workspace& space, const Access& access, con
             Words(temp, n).Interleave(dst, src, temp, 4, 8, 4);
             return vec::SetLanes(dst, 0b1100, 0, 16 * n);
 
-        case StepOp::kFold32: return Fold32(dst, src, temp, n);
-        case StepOp::kFold64: return Fold64(dst, src, temp, n);
-        case StepOp::kFoldDouble: return FoldDouble(dst, src, temp, n);
-        case StepOp::kAbsHalf: return vec::Abs<half>(dst, src, n);
+        case StepOp::kFold32:
+            return Fold32(dst, src, temp, n);
+        case StepOp::kFold64:
+            return Fold64(dst, src, temp, n);
+        case StepOp::kFoldDouble:
+            return FoldDouble(dst, src, temp, n);
+        case StepOp::kAbsHalf:
+            return vec::Abs<half>(dst, src, n);
         case StepOp::kAtMostOne:
             if constexpr (kHasAllLaneTypes) {
                 if (width == 1) return vec::Mins<uint8_t>(dst, src, 1, n);
@@ -111,27 +123,41 @@ __aicore__ inline void RunStep(const Workspace& space, const Access& access, con
 
         case StepOp::kNegate:
         case StepOp::kNegateReal:
-        case StepOp::kNegateImaginary: return FlipSigns(dst, src, op, width, temp, n);
-        case StepOp::kScaleInteger: return ScaleInteger(space, dst, src, width, n);
+        case StepOp::kNegateImaginary:
+            return FlipSigns(dst, src, op, width, temp, n);
+        case StepOp::kScaleInteger:
+            return ScaleInteger(space, dst, src, width, n);
         // Not Axpy: the 950 fuses it and A2 does not, so their results would differ.
-        case StepOp::kScaleFloat: return vec::Muls<float>(dst, src, FloatFromBits(space.tiling.alpha[0]), n);
+        case StepOp::kScaleFloat:
+            return vec::Muls<float>(dst, src, FloatFromBits(space.tiling.alpha[0]), n);
 
-        case StepOp::kE4m3ToFloat: return E4m3ToFloat(dst, src, temp, n);
+        case StepOp::kE4m3ToFloat:
+            return E4m3ToFloat(dst, src, temp, n);
         // e4m3fn saturates at 448. e5m2 overflows to infinity, whose code is that of 65536.
-        case StepOp::kFloatToE4m3: return FloatToFloat8(dst, src, {3, 7, 0x43E00000}, temp, n);
-        case StepOp::kFloatToE5m2: return FloatToFloat8(dst, src, {2, 15, 0x47800000}, temp, n);
-        case StepOp::kDoubleToFloat: return DoubleToFloat(dst, src, temp, n);
-        case StepOp::kFloatToDouble: return FloatToDouble(dst, src, temp, n);
+        case StepOp::kFloatToE4m3:
+            return FloatToFloat8(dst, src, {3, 7, 0x43E00000}, temp, n);
+        case StepOp::kFloatToE5m2:
+            return FloatToFloat8(dst, src, {2, 15, 0x47800000}, temp, n);
+        case StepOp::kDoubleToFloat:
+            return DoubleToFloat(dst, src, temp, n);
+        case StepOp::kFloatToDouble:
+            return FloatToDouble(dst, src, temp, n);
         case StepOp::kDoubleToI64:
-        case StepOp::kDoubleToU64: return DoubleToInt64(dst, src, op == StepOp::kDoubleToI64, temp, n);
+        case StepOp::kDoubleToU64:
+            return DoubleToInt64(dst, src, op == StepOp::kDoubleToI64, temp, n);
         case StepOp::kI64ToDouble:
-        case StepOp::kU64ToDouble: return Int64ToDouble(dst, src, op == StepOp::kI64ToDouble, temp, n);
-        case StepOp::kU64ToFloat: return Uint64ToFloat(dst, src, temp, n);
+        case StepOp::kU64ToDouble:
+            return Int64ToDouble(dst, src, op == StepOp::kI64ToDouble, temp, n);
+        case StepOp::kU64ToFloat:
+            return Uint64ToFloat(dst, src, temp, n);
 
-        case StepOp::kPlantFill: return vec::Fill(dst[access.fill_slot * width], space.tiling.constant, width);
-        case StepOp::kGather: return GatherTile(dst, src, space.scratch[access.table], access, width, n);
+        case StepOp::kPlantFill:
+            return vec::Fill(dst[access.fill_slot * width], space.tiling.constant, width);
+        case StepOp::kGather:
+            return GatherTile(dst, src, space.scratch[access.table], access, width, n);
         case StepOp::kSplat:
-            if (width == 2) return SplatRows<uint16_t>(dst, src, temp, CeilDiv(n, access.period), 2 * access.period);
+            if (width == 2)
+                return SplatRows<uint16_t>(dst, src, temp, CeilDiv(n, access.period), 2 * access.period);
             return SplatRows<uint32_t>(dst, src, temp, CeilDiv(n, access.period), 4 * access.period);
     }
 }
@@ -154,7 +180,7 @@ __aicore__ inline Bytes RunRoute(const Workspace& space, const Access& access, R
         const Step& step = space.tiling.steps[route.first + i];
         const StepOp op = static_cast<StepOp>(step.op);
         if (op == StepOp::kGather || op == StepOp::kSplat) count = tile_count;
-        const Bytes dst = op == StepOp::kPlantFill ? src
+        const Bytes dst = op == StepOp::kPlantFill  ? src
                           : step.dst == kIntoOutput ? output
                                                     : space.scratch[step.dst * kBlockBytes];
         RunStep(space, access, step, dst, src, count * step.lanes);

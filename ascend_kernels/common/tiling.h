@@ -17,7 +17,13 @@ constexpr uint32_t kMaxSteps = 32;
 constexpr uint32_t kTableWords = 240;
 
 // The table starts with the dimensions, slowest first. Strides are in bytes, one for each operand.
-enum DimWord : uint32_t { kDimSize, kDimTile, kDimShift, kDimStrides, kDimWords = kDimStrides + kMaxOperands };
+enum DimWord : uint32_t {
+    kDimSize,
+    kDimTile,
+    kDimShift,
+    kDimStrides,
+    kDimWords = kDimStrides + kMaxOperands
+};
 
 // Segments follow: tensors of one layout, which differ in the step dimension's size and in address.
 // Only kernels with two operands take more than one.

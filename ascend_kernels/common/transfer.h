@@ -56,7 +56,8 @@ __aicore__ inline void Relay(const Workspace& space, const Ends& ends, const Fil
     }
 }
 
-__aicore__ inline void Transform(const Workspace& space, const Ends& ends, const Filler& filler, Walker& walker) {
+__aicore__ inline void Transform(const Workspace& space, const Ends& ends, const Filler& filler,
+                                 Walker& walker) {
     Input source;
     Output destination;
     source.Init(space, ends.source, ends.source_address);

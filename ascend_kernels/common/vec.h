@@ -40,22 +40,22 @@ __aicore__ inline AscendC::LocalTensor<T> As(const Bytes& bytes) {
     return bytes.template ReinterpretCast<T>();
 }
 
-#define AK_BINARY(name)                                                                          \
-    template <typename T>                                                                        \
+#define AK_BINARY(name)                                                                             \
+    template <typename T>                                                                           \
     __aicore__ inline void name(const Bytes& dst, const Bytes& a, const Bytes& b, uint32_t count) { \
-        AscendC::name(As<T>(dst), As<T>(a), As<T>(b), static_cast<int32_t>(count));              \
-        AscendC::PipeBarrier<PIPE_V>();                                                          \
+        AscendC::name(As<T>(dst), As<T>(a), As<T>(b), static_cast<int32_t>(count));                 \
+        AscendC::PipeBarrier<PIPE_V>();                                                             \
     }
 AK_BINARY(Add)
 AK_BINARY(Sub)
 AK_BINARY(Mul)
 #undef AK_BINARY
 
-#define AK_WITH_SCALAR(name)                                                                 \
-    template <typename T>                                                                    \
+#define AK_WITH_SCALAR(name)                                                                  \
+    template <typename T>                                                                     \
     __aicore__ inline void name(const Bytes& dst, const Bytes& a, T scalar, uint32_t count) { \
-        AscendC::name(As<T>(dst), As<T>(a), scalar, static_cast<int32_t>(count));            \
-        AscendC::PipeBarrier<PIPE_V>();                                                      \
+        AscendC::name(As<T>(dst), As<T>(a), scalar, static_cast<int32_t>(count));             \
+        AscendC::PipeBarrier<PIPE_V>();                                                       \
     }
 AK_WITH_SCALAR(Adds)
 AK_WITH_SCALAR(Muls)
@@ -66,10 +66,11 @@ AK_WITH_SCALAR(ShiftRight)
 #undef AK_WITH_SCALAR
 
 // A2's logic instructions cover only 16-bit lanes, so these count bytes.
-#define AK_LOGIC(name)                                                                           \
+#define AK_LOGIC(name)                                                                              \
     __aicore__ inline void name(const Bytes& dst, const Bytes& a, const Bytes& b, uint32_t bytes) { \
-        AscendC::name(As<uint16_t>(dst), As<uint16_t>(a), As<uint16_t>(b), static_cast<int32_t>((bytes + 1) / 2)); \
-        AscendC::PipeBarrier<PIPE_V>();                                                          \
+        AscendC::name(As<uint16_t>(dst), As<uint16_t>(a), As<uint16_t>(b),                          \
+                      static_cast<int32_t>((bytes + 1) / 2));                                       \
+        AscendC::PipeBarrier<PIPE_V>();                                                             \
     }
 AK_LOGIC(And)
 AK_LOGIC(Or)
@@ -102,22 +103,31 @@ __aicore__ inline void Gather(const Bytes& dst, const Bytes& src, const Bytes& o
 // Keeps part `index` of each group of `parts` lanes (2 or 4). It works in whole repeats, which is why
 // every buffer is rounded up to one.
 template <typename T>
-__aicore__ inline void Part(const Bytes& dst, const Bytes& src, uint32_t index, uint32_t parts, uint32_t groups) {
+__aicore__ inline void Part(const Bytes& dst, const Bytes& src, uint32_t index, uint32_t parts,
+                            uint32_t groups) {
     const uint8_t pattern = static_cast<uint8_t>(parts - 1 + index);
-    const uint16_t repeats = static_cast<uint16_t>(CeilDiv<uint32_t>(groups * parts * sizeof(T), kRepeatBytes));
+    const uint16_t repeats =
+        static_cast<uint16_t>(CeilDiv<uint32_t>(groups * parts * sizeof(T), kRepeatBytes));
     uint64_t kept = 0;
     AscendC::GatherMask(As<T>(dst), As<T>(src), pattern, false, 0, {1, repeats, 8, 0}, kept);
     AscendC::PipeBarrier<PIPE_V>();
 }
 
-// first, first + 1, ... in 32-bit lanes. CreateVecIndex costs A2 an instruction for each repeat, so it
-// makes the first repeat only and the rest comes by doubling.
+// first, first + 1, ... in 32-bit lanes. A2's CreateVecIndex writes from the scalar pipe, which would have
+// to wait for the vector pipe. There, one block is set lane by lane and the rest comes by doubling.
 __aicore__ inline void Iota(const Bytes& dst, uint32_t first, uint32_t count) {
-    constexpr uint32_t kSeed = kRepeatBytes / 4;
-    AscendC::CreateVecIndex(As<int32_t>(dst), static_cast<int32_t>(first), Least(count, kSeed));
-    AscendC::PipeBarrier<PIPE_V>();
-    for (uint32_t done = kSeed; done < count; done *= 2) {
-        Adds<int32_t>(dst[done * 4], dst, static_cast<int32_t>(done), Least(done, count - done));
+    if constexpr (kHasAllLaneTypes) {
+        AscendC::CreateVecIndex(As<int32_t>(dst), static_cast<int32_t>(first), count);
+    } else {
+        constexpr uint32_t kSeed = kBlockBytes / 4;
+        for (uint32_t lane = 0; lane < kSeed; ++lane) {
+            uint64_t mask[2] = {1ull << lane, 0};
+            AscendC::Duplicate(As<uint32_t>(dst), first + lane, mask, 1, 1, 8);
+            AscendC::PipeBarrier<PIPE_V>();
+        }
+        for (uint32_t done = kSeed; done < count; done *= 2) {
+            Adds<int32_t>(dst[done * 4], dst, static_cast<int32_t>(done), Least(done, count - done));
+        }
     }
 }
 

@@ -62,7 +62,8 @@ public:
         if (!rolled) return PlainOffset(operand);
         int64_t offset = 0;
         for (uint32_t dim = 0; dim < tiling_.rank; ++dim) {
-            offset += Wrap(start_[dim] - Word(dim, kDimShift), Word(dim, kDimSize)) * Word(dim, kDimStrides + operand);
+            offset += Wrap(start_[dim] - Word(dim, kDimShift), Word(dim, kDimSize)) *
+                      Word(dim, kDimStrides + operand);
         }
         return offset;
     }
@@ -91,7 +92,8 @@ private:
 
     __aicore__ inline int64_t PlainOffset(uint32_t operand) const {
         int64_t offset = 0;
-        for (uint32_t dim = 0; dim < tiling_.rank; ++dim) offset += start_[dim] * Word(dim, kDimStrides + operand);
+        for (uint32_t dim = 0; dim < tiling_.rank; ++dim)
+            offset += start_[dim] * Word(dim, kDimStrides + operand);
         return offset;
     }
 

@@ -26,7 +26,9 @@ public:
     __aicore__ inline void Maxs(In d, In a, int32_t s) const { vec::Maxs<int32_t>(d, a, s, count_); }
     // Unsigned, because a signed left shift keeps the sign bit.
     __aicore__ inline void Left(In d, In a, uint32_t by) const { vec::ShiftLeft<uint32_t>(d, a, by, count_); }
-    __aicore__ inline void Right(In d, In a, uint32_t by) const { vec::ShiftRight<uint32_t>(d, a, by, count_); }
+    __aicore__ inline void Right(In d, In a, uint32_t by) const {
+        vec::ShiftRight<uint32_t>(d, a, by, count_);
+    }
     __aicore__ inline void Negative(In mask, In a) const { vec::ShiftRight<int32_t>(mask, a, 31, count_); }
     __aicore__ inline void ToFloat(In d, In a) const {
         vec::Cast<int32_t, float>(d, a, AscendC::RoundMode::CAST_RINT, count_);
@@ -78,7 +80,8 @@ public:
     // Gives each of `count` groups `lanes` lanes (2 or 4): even lanes from `step` bytes a group into
     // `src`, odd ones from `odd` bytes further on. A2 has no instruction for it but Gather.
     // `work` holds 2 * `lanes` planes.
-    __aicore__ inline void Interleave(In dst, In src, In work, uint32_t lanes, uint32_t step, uint32_t odd) const {
+    __aicore__ inline void Interleave(In dst, In src, In work, uint32_t lanes, uint32_t step,
+                                      uint32_t odd) const {
         const uint32_t total = lanes * count_;
         const uint32_t period = Least(total, 512u);
         const Words table(work, period);
@@ -89,7 +92,8 @@ public:
         table.Muls(offset, offset, static_cast<int32_t>(step));
         table.AddTimes(offset, parity, static_cast<int32_t>(odd));
         for (uint32_t done = 0; done < total; done += period) {
-            vec::Gather<uint32_t>(dst[4 * done], src, offset, done / lanes * step, Least(period, total - done));
+            vec::Gather<uint32_t>(dst[4 * done], src, offset, done / lanes * step,
+                                  Least(period, total - done));
         }
     }
 

@@ -24,11 +24,16 @@ void CopyRows(uint8_t* to, int64_t to_pitch, const Rows from) {
         return;
     }
     switch (from.bytes) {
-        case 1: return CopyShortRows<1>(to, to_pitch, from);
-        case 2: return CopyShortRows<2>(to, to_pitch, from);
-        case 4: return CopyShortRows<4>(to, to_pitch, from);
-        case 8: return CopyShortRows<8>(to, to_pitch, from);
-        case 16: return CopyShortRows<16>(to, to_pitch, from);
+        case 1:
+            return CopyShortRows<1>(to, to_pitch, from);
+        case 2:
+            return CopyShortRows<2>(to, to_pitch, from);
+        case 4:
+            return CopyShortRows<4>(to, to_pitch, from);
+        case 8:
+            return CopyShortRows<8>(to, to_pitch, from);
+        case 16:
+            return CopyShortRows<16>(to, to_pitch, from);
     }
     for (int64_t row = 0; row < from.count; ++row) {
         std::memcpy(to + row * to_pitch, from.first + row * from.pitch, from.bytes);
@@ -43,16 +48,21 @@ int64_t LocalPitch(const Transfer& t) {
     return ((t.burst_bytes + kBlockBytes - 1) / kBlockBytes + t.local_gap_blocks) * kBlockBytes;
 }
 
-bool Meet(const Rows& a, const Rows& b) { return a.first < b.first + b.Span() && b.first < a.first + a.Span(); }
+bool Meet(const Rows& a, const Rows& b) {
+    return a.first < b.first + b.Span() && b.first < a.first + a.Span();
+}
 
 int64_t FirstSourceBytes(const Instruction& in) {
     switch (in.op) {
         case Op::kGather:
-        case Op::kCopy: return kAnyLength;
+        case Op::kCopy:
+            return kAnyLength;
         case Op::kGatherMask:
             return ((in.count - 1) * in.src_strides.repeat + 7 * in.src_strides.block + 1) * kBlockBytes;
-        case Op::kBrcb: return in.count * 8 * Width(in.src_type);
-        default: return in.count * Width(in.src_type);
+        case Op::kBrcb:
+            return in.count * 8 * Width(in.src_type);
+        default:
+            return in.count * Width(in.src_type);
     }
 }
 

@@ -31,7 +31,8 @@ void RunKernel3510(const Launch& launch) {
 #endif
     switch (launch.kernel) {
 #define AK_CASE(name, ...) \
-    case Kernel::name: return Call(AK_ARCH_NAMESPACE::name, launch);
+    case Kernel::name:     \
+        return Call(AK_ARCH_NAMESPACE::name, launch);
         AK_KERNELS(AK_CASE)
 #undef AK_CASE
     }

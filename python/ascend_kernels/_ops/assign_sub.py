@@ -86,8 +86,8 @@ def _prepare(chip: Chip, var: Description, value: Description | None, scaled: bo
 
 
 @functools.cache
-def _require_number_type(number: type, var: torch.dtype) -> None:
-    _require_subtractable("assign_sub", "value", _DTYPE_OF_NUMBER[number], dtype_name(var))
+def _require_number_type(number: str, var: torch.dtype) -> None:
+    _require_subtractable("assign_sub", "value", number, dtype_name(var))
 
 
 def run(var: Tensor, value: Tensor | Number, *, alpha: Number = 1) -> None:
@@ -97,11 +97,13 @@ def run(var: Tensor, value: Tensor | Number, *, alpha: Number = 1) -> None:
         if not is_host_scalar(source, target):
             backend = select("assign_sub", (var, value))
             call, dtype = _prepare(backend.chip, target, source, alpha != 1)
-            return call.run(backend, (var, value), numbers.NO_CONSTANT + encode_alpha("assign_sub", alpha, dtype))
+            return call.run(
+                backend, (var, value), numbers.NO_CONSTANT + encode_alpha("assign_sub", alpha, dtype)
+            )
         value = host_number("assign_sub", value)
     backend = select("assign_sub", (var,))
     call, dtype = _prepare(backend.chip, target, None, alpha != 1)
-    _require_number_type(type(value), target[2])
+    _require_number_type(_DTYPE_OF_NUMBER[type(value)], target[2])
     constant = numbers.constant("assign_sub", "value", value, target[2], checked=False)
     return call.run(backend, (var, None), constant + encode_alpha("assign_sub", alpha, dtype))
 

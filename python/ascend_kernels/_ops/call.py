@@ -29,7 +29,9 @@ class Operands:
         """With `in_place`, the first is written."""
         self.op = op
         self.in_place = in_place
-        self.given = [(index, name, view, memory.span(view)) for index, name, view in named if view is not None]
+        self.given = [
+            (index, name, view, memory.span(view)) for index, name, view in named if view is not None
+        ]
 
     def check(self, tensors: Sequence[Tensor | None]) -> None:
         """Addresses are not in the cache's key, so every call checks them."""

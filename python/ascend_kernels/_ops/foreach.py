@@ -61,7 +61,9 @@ def _pack(jobs: Sequence[Job | None], members: Sequence[int], chip: Chip) -> _La
 class _ListCall:
     """Members on one device. `numbering` gives their places in the caller's lists."""
 
-    def __init__(self, op: str, chip: Chip, pairs: Sequence[tuple[View, View]], numbering: Sequence[int], scaled: bool) -> None:
+    def __init__(
+        self, op: str, chip: Chip, pairs: Sequence[tuple[View, View]], numbering: Sequence[int], scaled: bool
+    ) -> None:
         self.op, self.chip = op, chip
         names = [_names(op, index) for index in numbering]
         self.jobs = [
@@ -72,7 +74,9 @@ class _ListCall:
         self.launches = _pack(self.jobs, range(len(pairs)), chip)
         self.names = [own[side] for side in (1, 2) for own in names]
         self.views = [pair[side] for side in (0, 1) for pair in pairs]
-        self.spans = [memory.span(view) if job else 0 for view, job in zip(self.views, self.jobs * 2, strict=True)]
+        self.spans = [
+            memory.span(view) if job else 0 for view, job in zip(self.views, self.jobs * 2, strict=True)
+        ]
 
     def schedule(self, tensors: Sequence[Tensor]) -> _Launches:
         """Check the members' memory, and return launches that give the result of a plain loop."""
@@ -110,7 +114,9 @@ def _waves(starts: numpy.ndarray, ends: numpy.ndarray) -> Iterator[range]:
 
 
 @functools.lru_cache(CACHED_LISTS)
-def _by_device(op: str, described: _Descriptions) -> list[tuple[list[int], Callable[[Chip, bool], _ListCall]]]:
+def _by_device(
+    op: str, described: _Descriptions
+) -> list[tuple[list[int], Callable[[Chip, bool], _ListCall]]]:
     """For each device: its members, and their call as a function of the chip and of whether alpha scales."""
     pairs = _check(op, described)
     groups: dict[torch.device, list[int]] = {}
@@ -136,7 +142,9 @@ def _run(op: str, targets: Sequence[Tensor], values: Sequence[Tensor], alpha: Nu
             # cast takes its source first.
             sides = (len(members), 0) if prepared.plan.destination else (0, len(members))
             operands = [tensors[index + side] for index in chosen for side in sides]
-            ready.append((backend, prepared, operands, numbers.NO_CONSTANT + alphas[call.alpha_dtypes[chosen[0]]]))
+            ready.append(
+                (backend, prepared, operands, numbers.NO_CONSTANT + alphas[call.alpha_dtypes[chosen[0]]])
+            )
     for backend, prepared, operands, scalars in ready:
         backend.launch(prepared, operands, scalars)
 

@@ -44,7 +44,9 @@ def _check(
     if value is not None:
         fill = view_of(op, "value", value, x[3])
         if fill.shape:
-            raise RuntimeError(f"{op}: value must be a 0-dimensional tensor, but has shape {list(fill.shape)}")
+            raise RuntimeError(
+                f"{op}: value must be a 0-dimensional tensor, but has shape {list(fill.shape)}"
+            )
         require_castable(op, "value", fill.dtype, "x", data.dtype)
     if op == "masked_fill":
         return data, flags, fill, _broadcast(op, data.shape, flags.shape)
@@ -75,7 +77,10 @@ def _run(op: str, x: Tensor, mask: Tensor, value: Tensor | Number, invert: bool,
     if not isinstance(value, Tensor) or fill is None:
         number = host_number(op, value) if isinstance(value, Tensor) else value
         lazy = z is not None
-        scalars = numbers.constant(op, "value", number, data[2], lazy and data[4], lazy and data[5]) + numbers.NO_ALPHA
+        scalars = (
+            numbers.constant(op, "value", number, data[2], lazy and data[4], lazy and data[5])
+            + numbers.NO_ALPHA
+        )
     else:
         tensor = value
         # On an NPU this would mean waiting for the value, so there it is converted as cast would.

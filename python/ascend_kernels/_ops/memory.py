@@ -24,7 +24,7 @@ def address(op: str, name: str, tensor: Tensor, width: int, needed: int) -> int:
     held = tensor.untyped_storage().nbytes()
     if tensor.storage_offset() * width + needed > held:
         raise RuntimeError(
-            f"{op}: {name} reaches past the end of its storage, which has {held} bytes; was it resized or freed?"
+            f"{op}: {name} reaches past the {held} bytes of its storage; was it resized or freed?"
         )
     return tensor.data_ptr()
 
@@ -52,7 +52,9 @@ def _may_share(*views: tuple[int, int, list[tuple[int, int]]]) -> bool:
 
 
 def _moving_dims(view: View) -> list[tuple[int, int]]:
-    return [(size, stride) for size, stride in zip(view.shape, view.strides, strict=True) if size > 1 and stride]
+    return [
+        (size, stride) for size, stride in zip(view.shape, view.strides, strict=True) if size > 1 and stride
+    ]
 
 
 def require_distinct_elements(op: str, name: str, view: View, allow_expanded: bool = False) -> None:
@@ -63,7 +65,9 @@ def require_distinct_elements(op: str, name: str, view: View, allow_expanded: bo
         # Only strides that interleave need the search: the first slice against those after it.
         if stride <= reach and not overlaps:
             base, width, inner = 1 << 12, view.width, dims[:index]
-            overlaps = _may_share((base, width, inner), (base + stride * width, width, [*inner, (size - 1, stride)]))
+            overlaps = _may_share(
+                (base, width, inner), (base + stride * width, width, [*inner, (size - 1, stride)])
+            )
         reach += (size - 1) * stride
     if overlaps and 0 not in view.shape:
         raise RuntimeError(
@@ -74,11 +78,14 @@ def require_distinct_elements(op: str, name: str, view: View, allow_expanded: bo
 
 def shares_memory(first: View, first_address: int, second: View, second_address: int) -> bool:
     return _may_share(
-        (first_address, first.width, _moving_dims(first)), (second_address, second.width, _moving_dims(second))
+        (first_address, first.width, _moving_dims(first)),
+        (second_address, second.width, _moving_dims(second)),
     )
 
 
-def require_apart(op: str, name: str, source: View, start: int, written_name: str, written: View, at: int) -> None:
+def require_apart(
+    op: str, name: str, source: View, start: int, written_name: str, written: View, at: int
+) -> None:
     """For tensors whose spans meet. Each element may be its own source, but no other's."""
     same_places = (
         start == at

@@ -68,7 +68,7 @@ def _element_bytes(value: Number, dtype: str, conjugate: bool, negate: bool) -> 
     if dtype in FLOATS:
         bits = _float_bytes(value.real, dtype)
         return bits[:-1] + bytes([bits[-1] ^ 0x80 * negate])
-    return (int(value.real) % 256 ** WIDTH[dtype]).to_bytes(WIDTH[dtype], "little")
+    return (int(value.real) % (1 << 8 * WIDTH[dtype])).to_bytes(WIDTH[dtype], "little")
 
 
 def _overflows(value: Number, dtype: str) -> bool:

@@ -34,7 +34,8 @@ def view_of(op: str, name: str, description: Description, device: torch.device |
     dtype = dtype_name(torch_dtype)
     if device is not None and own_device != device:
         raise RuntimeError(
-            f"{op}: Expected all tensors to be on the same device, but {name} is on {own_device}, not {device}"
+            f"{op}: Expected all tensors to be on the same device, but {name} is on "
+            f"{own_device}, not {device}"
         )
     if dtype.startswith("q"):
         raise NotImplementedError(f"{op}: {name} is a quantized tensor ({dtype}), which is not supported")
@@ -74,7 +75,9 @@ def require_castable(op: str, name: str, dtype: str, target_name: str, target: s
         require_dtype(op, target_name, target, CASTABLE)
 
 
-def require_broadcast(op: str, name: str, shape: Sequence[int], target_name: str, target: Sequence[int]) -> None:
+def require_broadcast(
+    op: str, name: str, shape: Sequence[int], target_name: str, target: Sequence[int]
+) -> None:
     fits = len(shape) <= len(target) and all(
         size == wanted or size == 1 for size, wanted in zip(reversed(shape), reversed(target), strict=False)
     )

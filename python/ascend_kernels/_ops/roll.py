@@ -40,7 +40,12 @@ def _new_result(x: Tensor, dims: Sequence[int]) -> Tensor:
 
 @cached
 def _prepare(
-    chip: Chip, x: Description, strides: tuple[int, ...], shifts: tuple[int, ...], dims: tuple[int, ...], fills: bool
+    chip: Chip,
+    x: Description,
+    strides: tuple[int, ...],
+    shifts: tuple[int, ...],
+    dims: tuple[int, ...],
+    fills: bool,
 ) -> Call:
     source = _check(x, shifts, dims)
     job = None

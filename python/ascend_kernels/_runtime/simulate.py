@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import torch
-from ascend_kernels._C import KernelFault
 
 from ascend_kernels import _C
+from ascend_kernels._C import KernelFault
 from ascend_kernels._runtime import rates
 from ascend_kernels._runtime.backend import Backend, Prepared, thread_state
 from ascend_kernels._tiling import chips

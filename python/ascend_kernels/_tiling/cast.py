@@ -38,7 +38,9 @@ def read_as(source: View, target: str, native: bool) -> tuple[View, routes.Steps
     """The memory to read, and the route from it to plain values of dtype `target`."""
     if source.dtype in COMPLEX_PART and target not in COMPLEX_PART and target != "bool":
         strides = tuple(2 * stride for stride in source.strides)
-        source = View(source.shape, strides, COMPLEX_PART[source.dtype], source.width // 2, False, source.negate)
+        source = View(
+            source.shape, strides, COMPLEX_PART[source.dtype], source.width // 2, False, source.negate
+        )
     signs = routes.flip_signs(source.dtype, source.conjugate, source.negate)
     return source, signs + routes.convert(source.dtype, target, native)
 

@@ -68,7 +68,9 @@ def normalise(
     """Drop dimensions that write nothing new, order the rest as the destination lies, and merge them."""
     found = [
         (steps[destination], size, steps, shift)
-        for size, steps, shift in zip(shape, zip(*strides, strict=True), shifts or (0,) * len(shape), strict=True)
+        for size, steps, shift in zip(
+            shape, zip(*strides, strict=True), shifts or (0,) * len(shape), strict=True
+        )
         if size != 1 and steps[destination] != 0
     ]
     found.sort()

@@ -180,7 +180,11 @@ def convert(source: str, target: str, native: bool) -> Steps:
         return _in_pairs(convert(COMPLEX_PART[source], COMPLEX_PART[target], native))
     if target in COMPLEX_PART:
         width = WIDTH[target] // 2
-        pad = (Op("ZeroExtend64", 16, planes=8),) if width == 8 else _resize(f"uint{8 * width}", 2 * width, native)
+        pad = (
+            (Op("ZeroExtend64", 16, planes=8),)
+            if width == 8
+            else _resize(f"uint{8 * width}", 2 * width, native)
+        )
         return convert(source, COMPLEX_PART[target], native) + pad
     if target == "bool":
         return _to_bool(source, native)
@@ -208,7 +212,12 @@ def keep_mask(width: int, invert: bool, native: bool) -> Steps:
     """From mask bytes to `width` bytes of all ones where the element is kept, and zeros where not."""
     flip = (Op("Invert", 1 if native else min(width, 4), in_place=True),) if invert else ()
     if native:
-        steps = (_BYTE_AT_MOST_ONE, Op("Decrement", 1, in_place=True), *flip, *_resize("int8", min(width, 4), True))
+        steps = (
+            _BYTE_AT_MOST_ONE,
+            Op("Decrement", 1, in_place=True),
+            *flip,
+            *_resize("int8", min(width, 4), True),
+        )
     else:
         flags = BYTE_TO_HALF, _HALF_AT_MOST_ONE, Op("Decrement", 2, in_place=True)
         steps = (*flags, *_from_small_half(min(width, 4)), *flip)

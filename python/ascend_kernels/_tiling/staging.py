@@ -37,7 +37,9 @@ class Staging(NamedTuple):
     operands: list[Staged]
 
 
-def _contiguous_axes(strides: Sequence[int], extents: Sequence[int], whole: Sequence[bool]) -> tuple[int, int]:
+def _contiguous_axes(
+    strides: Sequence[int], extents: Sequence[int], whole: Sequence[bool]
+) -> tuple[int, int]:
     """How many leading axes form one run in memory, and its length."""
     length = 1
     for axis, stride in enumerate(strides):
@@ -86,7 +88,9 @@ def _in_own_order(
 def stage(job: Job, walk: Walk, chip: Chip) -> Staging:
     extents = [walk.tile[index] for index in walk.axes]
     whole = [walk.whole[index] for index in walk.axes]
-    strides = list(zip(*[job.dims[index].strides for index in walk.axes], strict=True)) or [()] * len(job.operands)
+    strides = list(zip(*[job.dims[index].strides for index in walk.axes], strict=True)) or [()] * len(
+        job.operands
+    )
     runs = [_contiguous_axes(own, extents, whole) for own in strides]
     width = job.operands[job.destination].width
     last = len(extents) - 1

@@ -76,7 +76,9 @@ def _rolled_in_tile(job: Job, tile: list[int], chip: Chip) -> list[int]:
         return []
     sizes = [dim.size for dim in job.dims]
     row_bytes = math.prod(sizes[: inside[0] + 1]) * job.operands[0].width
-    worthwhile = row_bytes < chip.gather_row_bytes and math.prod(sizes[inside[0] + 1 :]) >= _ROWS_WORTH_A_TABLE
+    worthwhile = (
+        row_bytes < chip.gather_row_bytes and math.prod(sizes[inside[0] + 1 :]) >= _ROWS_WORTH_A_TABLE
+    )
     return inside if worthwhile else []
 
 

@@ -81,7 +81,7 @@ def record(function: type[torch.autograd.Function], *args: Any) -> Any:
 
     torch.func has already picked out one level by then, and `Function.apply` would hand the call back to it.
     """
-    apply = super(torch.autograd.Function, function).apply  # type: ignore[attr-defined]
+    apply = super(torch.autograd.Function, function).apply  # type: ignore[misc]
     if not transforms_active():
         return apply(*args)
     with enable_single_level_autograd_function():
@@ -176,7 +176,7 @@ def accept_single_shift(packet: Any) -> None:
 
 def unregister(library: torch.library.Library) -> None:
     """Remove a library's kernels now, not when it is collected."""
-    library._destroy()  # type: ignore[no-untyped-call]
+    library._destroy()
 
 
 def replicates_plain_tensors(dtensor_class: Any) -> bool:

@@ -1,0 +1,41 @@
+import os
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+from targets import A2, ASCEND_950, CPU, NPU
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("EXAMPLES", 150)),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+# Two on any machine: enough to cross a core boundary, and test processes do not crowd each other out.
+torch.set_num_threads(2)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--device",
+        choices=["cpu", "npu"],
+        default="cpu",
+        type=str.lower,
+        help="cpu: the cpu back end and both simulated chips. npu: a real chip.",
+    )
+
+
+def pytest_configure(config):
+    if config.getoption("device") == "npu" and not (hasattr(torch, "npu") and torch.npu.is_available()):
+        raise pytest.UsageError("--device npu: no NPU is available; see `python -m ascend_kernels info`")
+
+
+def pytest_generate_tests(metafunc):
+    if "target" in metafunc.fixturenames:
+        on_chip = metafunc.config.getoption("device") == "npu"
+        metafunc.parametrize("target", [NPU] if on_chip else [CPU, A2, ASCEND_950], ids=str)

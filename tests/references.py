@@ -1,0 +1,89 @@
+"""PyTorch on the CPU, with the contract's choice wherever PyTorch leaves a result undefined."""
+
+import torch
+
+_BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64, 16: torch.complex128}
+
+
+def _as_bits(x):
+    return x.resolve_conj().resolve_neg().view(_BITS[x.element_size()])
+
+
+def _float_to_integer(x, dtype):
+    x = x.double().nan_to_num(0.0, 2.0**65, -(2.0**65)).trunc()
+    if dtype == torch.uint64:
+        high = (x - 2.0**63).clamp(0, 2.0**63 - 2048).long() + torch.iinfo(torch.int64).min
+        low = x.clamp(-(2.0**63), 2.0**63 - 1024).long()
+        return torch.where(x >= 2.0**64, -1, torch.where(x >= 2.0**63, high, low)).view(dtype)
+    if dtype in (torch.int64, torch.uint32):
+        held = x.clamp(-(2.0**63), 2.0**63 - 1024).long()
+        return torch.where(x >= 2.0**63, 2**63 - 1, held).to(dtype)
+    return x.clamp(-(2**31), 2**31 - 1).long().to(dtype)
+
+
+def cast(x, dtype):
+    if x.dtype == dtype:
+        return _as_bits(x).clone().view(dtype)
+    if x.dtype == torch.bool:
+        x = x.view(torch.uint8) != 0
+    if x.is_complex() and not dtype.is_complex and dtype != torch.bool:
+        x = x.real
+    if x.is_floating_point() and not (dtype.is_floating_point or dtype.is_complex or dtype == torch.bool):
+        return _float_to_integer(x, dtype)
+    return x.to(dtype)
+
+
+def assign(ref, value):
+    if not isinstance(value, torch.Tensor):
+        return ref.fill_(value)
+    value = cast(value, ref.dtype)
+    if ref.dtype == torch.bool:
+        ref.view(torch.uint8).copy_(value.view(torch.uint8))
+        return ref
+    return ref.copy_(value)
+
+
+def assign_sub(var, value, *, alpha=1):
+    if alpha == 1 or not var.is_floating_point():
+        return var.sub_(value, alpha=alpha)
+    if not isinstance(value, torch.Tensor):
+        value = torch.tensor(value, dtype=torch.float64)
+    # Type promotion: only a float with dimensions keeps more precision than var has.
+    if not value.is_floating_point() or (value.dim() == 0 and var.dim() > 0):
+        value = value.to(var.dtype)
+    return var.copy_(var.float() - value.float() * torch.tensor(alpha, dtype=torch.float32))
+
+
+def masked_fill(x, mask, value, *, invert=False):
+    """By way of an integer view, because PyTorch's own lacks fp8 and the wide unsigned types."""
+    mask = (mask.view(torch.uint8) != 0) != invert
+    fill = (
+        cast(value, x.dtype) if isinstance(value, torch.Tensor) else torch.full((2,), value, dtype=x.dtype)[0]
+    )
+    return torch.where(mask, _as_bits(fill), _as_bits(x)).view(x.dtype)
+
+
+def masked_fill_(x, mask, value, *, invert=False):
+    return assign(x, masked_fill(x, mask, value, invert=invert))
+
+
+def roll(x, shifts, dims=(), *, fill=None):
+    rolled = torch.roll(_as_bits(x), shifts, dims).view(x.dtype)
+    if fill is None:
+        return rolled
+    shifts, dims = ([each] if isinstance(each, int) else each for each in (shifts, dims))
+    wrapped = torch.zeros(x.shape if dims else x.numel(), dtype=torch.bool)
+    totals = [0] * wrapped.dim()
+    for shift, dim in zip(shifts, dims or [0], strict=True):
+        totals[dim] += shift
+    for dim, total in enumerate(totals):
+        wrapped.movedim(dim, 0)[slice(total) if total >= 0 else slice(total, None)] = True
+    return masked_fill(rolled, wrapped.view(x.shape), fill)
+
+
+def foreach_assign(refs, values):
+    return [assign(*pair) for pair in zip(refs, values, strict=True)]
+
+
+def foreach_assign_sub(vars, values, *, alpha=1):
+    return [assign_sub(*pair, alpha=alpha) for pair in zip(vars, values, strict=True)]
