@@ -1,0 +1,102 @@
+"""Report the back ends, devices and versions, and what is wrong with the set-up."""
+
+import argparse
+import importlib.metadata
+import importlib.util
+import os
+import platform
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+
+from ascend_kernels._runtime import npu
+
+_VARIABLES = ("ASCEND_HOME_PATH", "ASCEND_RT_VISIBLE_DEVICES", "ASCEND_LAUNCH_BLOCKING", "TASK_QUEUE_ENABLE")
+
+
+@dataclass
+class Survey:
+    facts: dict[str, str] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+    expects_npu: bool = False
+
+    def __str__(self) -> str:
+        lines = [f"{name:<18} {value}" for name, value in self.facts.items()]
+        return "\n".join([*lines, *(f"PROBLEM: {problem}" for problem in self.problems)])
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Exits with 1 if it finds a problem."
+
+
+def main(args: argparse.Namespace) -> int:
+    found = survey()
+    print(found)
+    if not found.problems:
+        print("No problem found.")
+    return 1 if found.problems else 0
+
+
+def survey() -> Survey:
+    found = Survey()
+    found.facts = {
+        "ascend-kernels": f"{_version('ascend-kernels')} in {Path(__file__).parents[1]}",
+        "back ends": "npu, cpu, simulate" if npu.has_kernels() else "cpu, simulate (built without CANN)",
+        "host": f"{platform.platform()}, {torch.get_num_threads()} threads",
+        "Python": platform.python_version(),
+        "torch": torch.__version__,
+        "torch_npu": _version("torch_npu"),
+        **{name: os.environ[name] for name in _VARIABLES if name in os.environ},
+    }
+    if importlib.util.find_spec("torch_npu"):
+        found.expects_npu = True
+        _survey_torch_npu(found)
+    elif npu.has_kernels() or "ASCEND_HOME_PATH" in os.environ or Path("/dev/davinci_manager").exists():
+        found.expects_npu = True
+        found.problems.append(
+            f"torch_npu is missing; install its release for torch {_release(torch.__version__)}"
+        )
+    return found
+
+
+def _survey_torch_npu(found: Survey) -> None:
+    if _release(found.facts["torch_npu"]) != _release(torch.__version__):
+        found.problems.append("torch and torch_npu are of different releases; install a matching pair")
+    try:
+        import torch_npu
+    except Exception as error:  # It raises several types, depending on what is missing.
+        found.problems.append(
+            f"torch_npu does not import ({first_line(error)}); "
+            "it needs torch's CPU build, and CANN's set_env.sh to be sourced"
+        )
+        return
+    found.facts["CANN"] = torch_npu.npu.utils.get_cann_version() or "unknown"
+    count = torch_npu.npu.device_count()
+    if count == 0:
+        found.problems.append("no NPU is visible; check `npu-smi info`, and a container's device mounts")
+    for index in range(count):
+        try:
+            found.facts[f"npu:{index}"] = torch_npu.npu.get_device_name(index)
+            chip = npu.backend_for(index).chip
+        except RuntimeError as error:
+            found.problems.append(f"npu:{index}: {first_line(error)}")
+        else:
+            found.facts[f"npu:{index}"] += (
+                f" (dav-{chip.arch}), {chip.cores} vector cores, {chip.buffer_bytes} B of buffer each"
+            )
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
+def _version(distribution: str) -> str:
+    try:
+        return importlib.metadata.version(distribution)
+    except importlib.metadata.PackageNotFoundError:
+        return "not installed"
+
+
+def _release(version: str) -> str:
+    return ".".join(version.split(".")[:2])

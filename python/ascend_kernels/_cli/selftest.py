@@ -1,0 +1,94 @@
+"""Check every kernel variant against PyTorch's CPU result, and print a report for a bug."""
+
+import argparse
+from collections.abc import Iterable
+
+import torch
+
+from ascend_kernels._cli import info
+from ascend_kernels._cli.selftest_cases import CASES, Case
+
+_SHOWN_FAILURES = 10
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", help="cpu, npu or npu:N (default: npu on an Ascend host, else cpu)")
+
+
+def main(args: argparse.Namespace) -> int:
+    found = info.survey()
+    print(found)
+    name = args.device or ("npu" if found.expects_npu else "cpu")
+    try:
+        device = torch.device(name.lower())
+        torch.empty(1, dtype=torch.uint8).to(device).cpu()
+    except Exception as error:  # The type depends on the device.
+        print(f"\nFAILED: cannot use device {name!r}: {info.first_line(error)}")
+        return 1
+    print(f"\nChecking the kernels on {device}")
+    failures = sum(_check_kernel(kernel, cases(), device) for kernel, cases in CASES.items())
+    print(f"\nFAILED on {device}: {failures} cases" if failures else f"\nPASSED on {device}")
+    return 1 if failures else 0
+
+
+def _check_kernel(kernel: str, cases: Iterable[Case], device: torch.device) -> int:
+    # Printed first, so that a hang or a crash leaves the kernel's name behind.
+    print(f"{kernel:<18} ", end="", flush=True)
+    outcomes = [(case.name, _check(case, device)) for case in cases]
+    failures = [f"    {name}: {fault}" for name, fault in outcomes if fault]
+    print(
+        f"{len(outcomes) - len(failures)} of {len(outcomes)} cases pass",
+        *failures[:_SHOWN_FAILURES],
+        sep="\n",
+    )
+    if len(failures) > _SHOWN_FAILURES:
+        print(f"    and {len(failures) - _SHOWN_FAILURES} more")
+    return len(failures)
+
+
+def _check(case: Case, device: torch.device) -> str | None:
+    """Return what is wrong, if anything. Whole storages are compared, so a stray write shows."""
+    expected_inputs = [_copy(tensor, torch.device("cpu")) for tensor in case.inputs]
+    expected = case.pytorch(*expected_inputs)
+    try:
+        inputs = [_copy(tensor, device) for tensor in case.inputs]
+        result = _copy(case.ours(*inputs), expected.device)
+        inputs = [_copy(tensor, expected.device) for tensor in inputs]
+    except Exception as error:  # A report is wanted whatever the runtime raises.
+        return f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
+    if (result.shape, result.dtype) != (expected.shape, expected.dtype):
+        return (
+            f"the result is {result.dtype} {list(result.shape)}, not {expected.dtype} {list(expected.shape)}"
+        )
+    if fault := _difference(result.reshape(-1), expected.reshape(-1)):
+        return f"the result {fault}"
+    for index, (actual, wanted) in enumerate(zip(inputs, expected_inputs, strict=True)):
+        if fault := _difference(_storage(actual), _storage(wanted)):
+            return f"the memory of argument {index} {fault}"
+    return None
+
+
+def _storage(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.as_strided((tensor.untyped_storage().nbytes() // tensor.itemsize,), (1,), 0)
+
+
+def _copy(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    # Plain bytes travel, so no built-in operator runs on the device, whatever the dtype or the strides.
+    moved = _storage(tensor).view(torch.uint8).to(device, copy=True).view(tensor.dtype)
+    return moved.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+
+
+def _difference(actual: torch.Tensor, expected: torch.Tensor) -> str | None:
+    actual_bytes, expected_bytes = (
+        t.contiguous().view(torch.uint8).view(len(t), -1) for t in (actual, expected)
+    )
+    wrong = (actual_bytes != expected_bytes).any(1)
+    if wrong.any() and expected.is_floating_point():
+        wrong &= ~(actual.float().isnan() & expected.float().isnan())
+    if not wrong.any():
+        return None
+    first = int(wrong.nonzero()[0])
+    return (
+        f"differs in {int(wrong.sum())} of {len(wrong)} elements; "
+        f"element {first} is {actual[first].item()}, not {expected[first].item()}"
+    )
