@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 
 from ascend_kernels._ops import cast, memory, numbers
@@ -90,7 +91,7 @@ def _run(op: str, x: Tensor, mask: Tensor, value: Tensor | Number, invert: bool,
             # As in x.masked_fill_(mask, x[0]): one core would read it while another writes it.
             return _run(op, x, mask, cast.run(value, value.dtype), invert, z)
     if z is None:
-        z = x.new_empty(shape)
+        z = torch.empty(shape, dtype=data[2], device=data[3])
     call.run(backend, (x, mask, tensor, z), scalars)
     return z
 

@@ -35,7 +35,8 @@ def _new_result(x: Tensor, dims: Sequence[int]) -> Tensor:
         last = torch.channels_last if x.dim() == 4 else torch.channels_last_3d
         if x.is_contiguous(memory_format=last):
             return torch.empty_like(x, memory_format=last)
-    return x.new_empty(x.shape)
+    # Not new_empty, which first copies a conjugated or negated x.
+    return torch.empty(x.shape, dtype=x.dtype, device=x.device)
 
 
 @cached
