@@ -75,7 +75,8 @@ def train(title, ops, text, steps, device):
     print(f"\n{title}")
     torch.manual_seed(0)
     model = LanguageModel(ops, vocabulary=int(text.max()) + 1).to(device)
-    masters = {name: parameter.detach() for name, parameter in model.named_parameters()}
+    initial = {name: parameter.detach() for name, parameter in model.named_parameters()}
+    masters = {name: ops.assign(torch.empty_like(p), p) for name, p in initial.items()}  # master-weight copy
     weights = {name: ops.cast(master, torch.bfloat16).requires_grad_() for name, master in masters.items()}
     # Most CPUs multiply bf16 matrices slowly, so there the weights are widened for use.
     compute = torch.float32 if device == "cpu" else torch.bfloat16
@@ -92,7 +93,7 @@ def train(title, ops, text, steps, device):
         with torch.no_grad():
             for master, weight, gradient in zip(masters.values(), weights.values(), gradients, strict=True):
                 ops.assign_sub(master, gradient, alpha=LEARNING_RATE)  # SGD step
-                ops.assign(weight, master)  # master-weight copy
+                ops.assign(weight, master)  # and back, narrowed to bf16 in the same pass
         losses.append(loss.item())
         if step in reported(steps):
             elapsed = time.perf_counter() - start

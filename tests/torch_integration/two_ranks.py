@@ -1,0 +1,233 @@
+"""The distributed checks. test_distributed.py runs this file on two processes, and reads its report."""
+
+import contextlib
+import itertools
+import json
+import runpy
+import sys
+import traceback
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+import torch
+import torch.distributed as dist
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
+from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
+from torch.distributed.tensor.debug import CommDebugMode
+from torch.distributed.tensor.experimental import implicit_replication
+from torch.distributed.tensor.placement_types import _StridedShard
+from torch.testing import assert_close
+
+import ascend_kernels as ak
+from torch_integration import twins
+from torch_integration.calls import assert_equal, random
+
+CHECKS = {}
+PLACEMENTS = [Replicate(), Shard(0), Shard(1)]
+# Odd sizes, so that the two shards differ.
+X, Y, MASK = random(5, 7), random(5, 7, seed=1), random(5, 7, seed=2) > 0
+
+
+def check(function):
+    CHECKS[function.__name__] = function
+    return function
+
+
+def spread(mesh, tensor, *placements):
+    """Every rank holds `tensor` already, so this needs no communication."""
+    whole = DTensor.from_local(tensor.clone(), mesh, [Replicate()] * mesh.ndim)
+    return whole.redistribute(mesh, placements).detach()
+
+
+def partial_sum(mesh):
+    return DTensor.from_local((X, Y)[mesh.get_rank()].clone(), mesh, [Partial()])
+
+
+@contextlib.contextmanager
+def collectives(count):
+    with CommDebugMode() as mode:
+        yield
+    assert mode.get_total_counts() == count
+
+
+ELEMENTWISE = [
+    lambda ops, x, y, mask: ops.assign(x, y),
+    lambda ops, x, y, mask: ops.assign(x, 2),
+    lambda ops, x, y, mask: ops.assign_sub(x, y, alpha=0.5),
+    lambda ops, x, y, mask: ops.assign_sub(x, 2),
+    lambda ops, x, y, mask: ops.cast(x, torch.bfloat16),
+    lambda ops, x, y, mask: ops.masked_fill(x, mask, 2, invert=True),
+    lambda ops, x, y, mask: ops.masked_fill(x, mask, torch.tensor(2.0)),
+    lambda ops, x, y, mask: ops.masked_fill_(x, mask, 2),
+    lambda ops, x, y, mask: ops.masked_fill_(x, mask, torch.tensor(2.0), invert=True),
+    lambda ops, x, y, mask: ops.foreach_assign([x], [y])[0],
+    lambda ops, x, y, mask: ops.foreach_assign_sub([x, x], [y, y], alpha=2)[0],
+]
+
+
+@check
+def elementwise_ops_keep_their_placement_without_communication(mesh):
+    for call, placement in itertools.product(ELEMENTWISE, PLACEMENTS):
+        operands = [spread(mesh, tensor, placement) for tensor in (X, Y, MASK)]
+        with collectives(0):
+            result = call(ak, *operands)
+        assert result.placements == (placement,)
+        assert_equal(result.full_tensor(), call(twins, X.clone(), Y, MASK))
+
+
+@check
+def operands_placed_differently_or_broadcast(mesh):
+    views = [lambda t: t, lambda t: t[0], lambda t: t[:, :1]]
+    for call, view, own, other in itertools.product(ELEMENTWISE, views, PLACEMENTS, [Replicate(), Shard(0)]):
+        x = spread(mesh, X, own)
+        result = call(ak, x, spread(mesh, view(Y), other), spread(mesh, view(MASK), other))
+        expected_x = X.clone()
+        assert_equal(result.full_tensor(), call(twins, expected_x, view(Y), view(MASK)))
+        assert_equal(x.full_tensor(), expected_x)
+        assert x.placements == (own,)
+
+
+@check
+def masked_fill_broadcasts_x(mesh):
+    for x, own, other in itertools.product([X[0], X[:1]], [Replicate(), Shard(0)], PLACEMENTS):
+        result = ak.masked_fill(spread(mesh, x, own), spread(mesh, MASK, other), 2)
+        assert_equal(result.full_tensor(), x.masked_fill(MASK, 2))
+
+
+@check
+def an_empty_shard(mesh):
+    for call in ELEMENTWISE:
+        result = call(ak, *(spread(mesh, tensor[:1], Shard(0)) for tensor in (X, Y, MASK)))
+        assert_equal(result.full_tensor(), call(twins, X[:1].clone(), Y[:1], MASK[:1]))
+
+
+@check
+def roll_is_local_on_unsharded_dims_and_right_on_sharded_ones(mesh):
+    rolls = [(2, 0), (-3, -1), ((1, 2), (0, 1)), (9, ())]
+    for (shifts, dims), placement, fill in itertools.product(rolls, PLACEMENTS, [None, 7]):
+        x = spread(mesh, X, placement)
+        local = (placement, dims) in [(Shard(0), -1), (Shard(1), 0)] or placement == Replicate()
+        with collectives(0 if local else 1):
+            result = ak.roll(x, shifts, dims, fill=fill)
+        assert result.placements == (placement,)
+        assert_equal(result.full_tensor(), twins.roll(X, shifts, dims, fill=fill))
+
+
+@check
+def partial_sums(mesh):
+    mask = spread(mesh, MASK, Replicate())
+    assert ak.roll(partial_sum(mesh), 1, 0).placements == (Partial(),)
+    for call in [
+        lambda ops, x, mask: ops.roll(x, 1, 0),
+        lambda ops, x, mask: ops.roll(x, 1, 0, fill=7),
+        lambda ops, x, mask: ops.cast(x, torch.int32),
+        lambda ops, x, mask: ops.cast(x, torch.float64),
+        lambda ops, x, mask: ops.masked_fill(x, mask, 7),
+        lambda ops, x, mask: ops.assign_sub(ops.cast(mask, torch.float32), x),
+        lambda ops, x, mask: ops.assign_sub(x, x * 4, alpha=0.5),
+    ]:
+        assert_close(call(ak, partial_sum(mesh), mask).full_tensor(), call(twins, X + Y, MASK))
+    with pytest.raises(NotImplementedError, match="assign_sub: a destination placed"):
+        ak.assign_sub(partial_sum(mesh), 1)
+
+
+@check
+def a_mesh_of_two_dims_and_strided_shards(mesh):
+    layouts = [
+        (init_device_mesh("cpu", (2, 1)), [Shard(1), Shard(0)]),
+        (init_device_mesh("cpu", (1, 2)), [_StridedShard(0, split_factor=2), Shard(0)]),
+    ]
+    roll = [lambda ops, x, y, mask: ops.roll(x, 1, 0), lambda ops, x, y, mask: ops.roll(x, 1, 1)]
+    for call, (grid, placements) in itertools.product(ELEMENTWISE + roll, layouts):
+        result = call(ak, *(distribute_tensor(t[:4].clone(), grid, placements) for t in (X, Y, MASK)))
+        assert result.placements == tuple(placements)
+        assert_equal(result.full_tensor(), call(twins, X[:4].clone(), Y[:4], MASK[:4]))
+
+
+def chain(ops, x, mask, value):
+    y = ops.masked_fill(ops.roll(x, (1, 2), (0, 1), fill=3), mask, value)
+    return ops.cast(ops.masked_fill_(y * y, ~mask, value), torch.float64) * y
+
+
+@check
+def gradients_eager_and_compiled(mesh):
+    inputs = X.clone().requires_grad_(), torch.tensor(1.5, requires_grad=True)
+    expected = torch.autograd.grad(chain(twins, inputs[0], MASK, inputs[1]).sum(), inputs)
+    compiled = torch.compile(chain, backend="aot_eager", fullgraph=True)
+    for function, placement in [*((chain, placement) for placement in PLACEMENTS), (compiled, Shard(0))]:
+        x = spread(mesh, X, placement).requires_grad_()
+        value = spread(mesh, torch.tensor(1.5), Replicate()).requires_grad_()
+        function(ak, x, spread(mesh, MASK, placement), value).full_tensor().sum().backward()
+        assert_close((x.grad.full_tensor(), value.grad.full_tensor()), expected)
+
+
+@check
+def a_write_bumps_the_version(mesh):
+    x = spread(mesh, X, Shard(0))
+    before = x._version
+    ak.assign(x, 1)
+    assert x._version == before + 1
+
+
+@check
+def bad_input_raises_on_every_rank(mesh):
+    x = spread(mesh, X, Shard(0))
+    with pytest.raises(RuntimeError, match="assign"):
+        ak.assign(x, spread(mesh, Y[:4], Shard(0)))  # the second rank's shards would agree
+    with pytest.raises(RuntimeError, match=r"masked_fill: got mixed torch\.Tensor and DTensor"):
+        ak.masked_fill(x, MASK, 1)
+    with pytest.raises(RuntimeError, match="foreach_assign: cannot write a DTensor"):
+        ak.foreach_assign([x, X.clone()], [x + 1, x])
+    assert_equal(x.full_tensor(), X)
+    with implicit_replication():
+        assert_equal(ak.masked_fill(x, MASK, 1).full_tensor(), X.masked_fill(MASK, 1))
+
+
+def trains_like_one_process(mesh, wrap):
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "train_distributed.py"))
+    model, stock = (example["build"](example[name], "cpu") for name in ("Model", "StockModel"))
+    forward = wrap(model)
+    for batch in example["make_batches"](steps=4, rows=6):
+        with ak.simulate("Ascend910B2") as run:
+            example["step"](model, forward, batch.chunk(2)[mesh.get_rank()])
+        example["step"](stock, stock, batch)
+        assert {launch.kernel for launch in run.launches} == {"roll", "masked_fill", "assign_sub"}
+    trained = [p.full_tensor() if isinstance(p, DTensor) else p for p in model.parameters()]
+    assert_close(trained, list(stock.parameters()))
+
+
+@check
+def ddp_trains_like_one_process(mesh):
+    trains_like_one_process(mesh, torch.nn.parallel.DistributedDataParallel)
+
+
+@check
+def fsdp2_trains_like_one_process(mesh):
+    trains_like_one_process(mesh, lambda model: fully_shard(model, mesh=mesh))
+
+
+@check
+def the_training_page_runs(mesh):
+    from torch_integration.test_docs import run_section
+
+    run_section("Distributed")
+
+
+def main(directory):
+    dist.init_process_group("gloo", timeout=timedelta(seconds=60))
+    mesh = init_device_mesh("cpu", (2,))
+    failures = {}
+    for name, function in CHECKS.items():
+        try:
+            function(mesh)
+            failures[name] = None
+        except (Exception, pytest.fail.Exception):
+            failures[name] = traceback.format_exc()
+    Path(directory, f"{dist.get_rank()}.json").write_text(json.dumps(failures))
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
