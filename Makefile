@@ -16,6 +16,9 @@ CXX_FILES = $(shell find ascend_kernels csrc tests -name '*.h' -o -name '*.cpp' 
 demo: build
 	$(BIN)/python examples/train_language_model.py
 
+# Spinning OpenMP threads make test processes that share cores ten times slower.
+test sanitize: export OMP_WAIT_POLICY ?= passive
+
 test: build $(VENV)/has-test $(VENV)/has-torch-npu
 	PATH="$(BIN):$$PATH" $(BIN)/python -m pytest $(PYTEST_ARGS)
 

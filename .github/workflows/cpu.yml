@@ -17,7 +17,10 @@ jobs:
         include:
           - { runner: ubuntu-24.04, python: "3.11", torch: "2.13.0", command: .ci/run }
           - { runner: ubuntu-24.04-arm, python: "3.12", torch: "2.13.0", command: make test }
-          - { runner: ubuntu-24.04, python: "3.10", torch: "2.7.1", command: make test }
+          - runner: ubuntu-24.04
+            python: "3.10"
+            torch: "2.7.1"
+            command: make test PYTEST_ARGS="-n 2 -m 'not slow and not torch_npu'"
           - { runner: ubuntu-24.04, python: "3.11", torch: "2.13.0", command: make sanitize }
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 45

@@ -1,6 +1,7 @@
 """Check every kernel variant against PyTorch's CPU result, and print a report for a bug."""
 
 import argparse
+import warnings
 from collections.abc import Iterable
 
 import torch
@@ -9,6 +10,7 @@ from ascend_kernels._cli import info
 from ascend_kernels._cli.selftest_cases import CASES, Case
 
 _SHOWN_FAILURES = 10
+_INTEGER_OF_WIDTH = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +28,10 @@ def main(args: argparse.Namespace) -> int:
         print(f"\nFAILED: cannot use device {name!r}: {info.first_line(error)}")
         return 1
     print(f"\nChecking the kernels on {device}")
-    failures = sum(_check_kernel(kernel, cases(), device) for kernel, cases in CASES.items())
+    torch.manual_seed(0)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "ComplexHalf|.*imaginary part")
+        failures = sum(_check_kernel(kernel, cases(), device) for kernel, cases in CASES.items())
     print(f"\nFAILED on {device}: {failures} cases" if failures else f"\nPASSED on {device}")
     return 1 if failures else 0
 
@@ -79,10 +84,10 @@ def _copy(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
 
 
 def _difference(actual: torch.Tensor, expected: torch.Tensor) -> str | None:
-    actual_bytes, expected_bytes = (
-        t.contiguous().view(torch.uint8).view(len(t), -1) for t in (actual, expected)
-    )
-    wrong = (actual_bytes != expected_bytes).any(1)
+    if expected.is_complex():
+        actual, expected = (t.contiguous().view(t.dtype.to_real()) for t in (actual, expected))
+    bits = _INTEGER_OF_WIDTH[expected.itemsize]
+    wrong = actual.view(bits) != expected.view(bits)
     if wrong.any() and expected.is_floating_point():
         wrong &= ~(actual.float().isnan() & expected.float().isnan())
     if not wrong.any():

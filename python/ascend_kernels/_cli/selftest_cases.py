@@ -24,44 +24,34 @@ _INTEGERS = (torch.int8, torch.uint8, torch.int16, torch.int32, torch.int64)
 _WIDE_UNSIGNED = (torch.uint16, torch.uint32, torch.uint64)
 _FP8 = (torch.float8_e4m3fn, torch.float8_e5m2)
 _COMPLEX = (torch.complex32, torch.complex64, torch.complex128)
-_CASTABLE = (*_FLOATS, *_INTEGERS, torch.bool, torch.float64, *_WIDE_UNSIGNED, *_FP8)
+_CASTABLE = (*_FLOATS, *_INTEGERS, torch.bool, torch.float64, *_WIDE_UNSIGNED, *_FP8, *_COMPLEX)
 _ONE_PER_WIDTH = (torch.uint8, torch.float16, torch.float32, torch.int64, torch.complex128)
 
 _SHAPE = (131, 257)  # Several cores, and rows that end inside a 32-byte block.
 _LARGE = (2053, 2051)  # In fp32, several tiles on every core.
-_SPECIAL = (
-    0.0,
-    -0.0,
-    math.inf,
-    -math.inf,
-    math.nan,
-    1e-40,
-    6e-8,
-    65520.0,
-    1 + 2**-8,
-    1 + 2**-11,
-    1 + 3 * 2**-11,
-)
-
-_seeds = itertools.count()
+_SPECIAL = (0.0, -0.0, math.inf, -math.inf, math.nan, 1e-40, 6e-8, 65520.0)
+_TIES = (1 + 2**-8, 1 + 2**-11, 1 + 3 * 2**-11)
+_MARGIN = 65  # Elements before and after the values.
 
 
-def _values(dtype: torch.dtype, shape: tuple[int, ...] = _SHAPE, *, limit: float | None = None) -> Tensor:
-    """Random values, at an odd offset in a larger storage. With `limit`, floats are finite and within it."""
-    generator = torch.Generator().manual_seed(next(_seeds))
-    count = math.prod(shape) + 128
+def _random(dtype: torch.dtype, count: int, limit: int | None) -> Tensor:
+    if dtype.is_complex:
+        return _random(dtype.to_real(), 2 * count, limit).view(dtype)
     if dtype == torch.bool:
-        flat = torch.rand(count, generator=generator) < 0.5
-    elif dtype.is_floating_point:
-        wide = torch.randn(count, generator=generator, dtype=torch.float64)
-        wide *= 2.0 ** torch.randint(-8, 9, (count,), generator=generator)
-        wide[67 : 67 + len(_SPECIAL)] = torch.tensor(_SPECIAL)
-        flat = (wide if limit is None else wide.nan_to_num().clamp(-limit, limit)).to(dtype)
-    else:
-        flat = torch.randint(256, (count * dtype.itemsize,), generator=generator, dtype=torch.uint8).view(
-            dtype
-        )
-    return flat[65:-63].view(shape)
+        return torch.rand(count) < 0.5
+    if dtype.is_floating_point:
+        wide = torch.randn(count).mul_(4).exp2_().double().mul_(torch.rand(count).sub_(0.5))
+        wide[count // 2 :][: len(_SPECIAL + _TIES)] = torch.tensor(_SPECIAL + _TIES)
+        return (wide if limit is None else wide.nan_to_num().clamp(-limit, limit)).to(dtype)
+    if limit is not None:
+        return torch.randint(-limit if dtype.is_signed else 0, limit, (count,)).to(dtype)
+    words = torch.empty(count * dtype.itemsize // 8 + 1, dtype=torch.int64).random_(-(2**63), None)
+    return words.view(torch.uint8)[: count * dtype.itemsize].clone().view(dtype)
+
+
+def _values(dtype: torch.dtype, shape: tuple[int, ...] = _SHAPE, *, limit: int | None = None) -> Tensor:
+    """Random values, at an odd offset in a larger storage. With `limit`, they are finite and within it."""
+    return _random(dtype, math.prod(shape) + 2 * _MARGIN, limit)[_MARGIN:-_MARGIN].view(shape)
 
 
 def _layouts(dtype: torch.dtype) -> Iterator[tuple[str, Tensor]]:
@@ -130,7 +120,7 @@ def _assign_sub() -> Iterator[Case]:
 def _cast() -> Iterator[Case]:
     def case(name: str, x: Tensor, dtype: torch.dtype) -> Case:
         # Hosts disagree on a float that does not fit a narrow integer. Through int64 it wraps on all.
-        route = torch.int64 if x.is_floating_point() and dtype in (*_INTEGERS, *_WIDE_UNSIGNED) else dtype
+        route = torch.int64 if dtype in integers and x.dtype not in integers else dtype
         return Case(
             f"{x.dtype} to {dtype}, {name}",
             (x,),
@@ -138,12 +128,11 @@ def _cast() -> Iterator[Case]:
             lambda x: x.to(route).to(dtype),
         )
 
+    integers = (*_INTEGERS, *_WIDE_UNSIGNED)
     for source, target in itertools.product(_CASTABLE, repeat=2):
-        if (source in _FP8 or target in _FP8) and source != target and not {source, target} & {*_FLOATS}:
-            continue
         # PyTorch's result for a NaN in an integer, or for an overflow in fp8, varies with host and release.
-        keeps_specials = target in (*_FLOATS, torch.float64, torch.bool)
-        limit = None if keeps_specials else 448 if target in _FP8 or source in _FP8 else 60000
+        truncates = target in integers and source not in integers
+        limit = 448 if target in _FP8 or (truncates and source in _FP8) else 60000 if truncates else None
         yield case("dense", _values(source, limit=limit), target)
     yield from (case(name, x, torch.bfloat16) for name, x in _sources(torch.float32))
     yield case("large", _values(torch.float32, _LARGE), torch.bfloat16)
@@ -158,7 +147,7 @@ def _masked_fill() -> Iterator[Case]:
     def case(name: str, x: Tensor, mask: Tensor) -> Case:
         return Case(f"{x.dtype}, {name}", (x, mask, _values(x.dtype, ())), ak.masked_fill, reference)
 
-    for dtype in (*_CASTABLE, *_COMPLEX):
+    for dtype in _CASTABLE:
         yield case("dense", _values(dtype), _values(torch.bool))
     for dtype in _ONE_PER_WIDTH:
         yield from (case(f"mask {name}", _values(dtype), mask) for name, mask in _sources(torch.bool))
@@ -178,7 +167,7 @@ _ROLLS = (
     ((100003,), (12578,), (0,)),
     ((1247, 9), (3, 1), (0, 1)),
     ((200, 3, 4), (1, 2), (0, 1)),
-    ((5, 9, 17, 41), (2, 3, 4), (0, 2, 3)),
+    ((9, 9, 17, 41), (2, 3, 4), (0, 2, 3)),
     ((1700, 64), (3,), (0,)),
     ((700, 128), (3, 32), (0, 1)),
     ((2, 954, 71), (1, 2, 5), (0, 1, 2)),

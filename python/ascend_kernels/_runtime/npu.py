@@ -31,7 +31,7 @@ class NpuBackend(Backend):
 
 
 def select(op: str, tensors: Sequence[torch.Tensor]) -> Backend:
-    """Return the back end for `tensors`, which share a device other than the CPU."""
+    """Return the back end for the first tensor's device, which is not the CPU."""
     device = tensors[0].device
     if device.type != "npu":
         raise NotImplementedError(f"{op}: tensors must be on cpu or npu, but these are on {device}")
@@ -40,6 +40,8 @@ def select(op: str, tensors: Sequence[torch.Tensor]) -> Backend:
     except RuntimeError as error:
         raise type(error)(f"{op}: {error}") from None
     for tensor in tensors:
+        if tensor.device != device:
+            continue  # The op refuses it, by name.
         storage_format = torch.ops.npu.get_npu_format.default(tensor)
         if storage_format not in _PLAIN_FORMATS:
             raise NotImplementedError(

@@ -1,0 +1,37 @@
+// What `<<<>>>` does on the stand-in: the launch waits on its stream, and then runs in the simulator.
+#include <atomic>
+#include <cstdlib>
+
+#include "device.h"
+#include "kernels.h"
+#include "sim/simulator.h"
+
+static std::atomic<int> launches = 0;
+
+// For tests: how many have run.
+extern "C" int stand_in_launches() { return launches; }
+
+namespace stand_in {
+
+void Submit(const ak::Launch& launch, int arch, void* handle) {
+    Call([&] {
+        Stream& stream = *static_cast<Stream*>(handle);
+        if (stream.device != CurrentDevice()) throw std::runtime_error("launch on another device's stream");
+        stream.Submit([launch, arch, device = stream.device] {
+            ak::sim::Chip chip;
+            chip.arch = arch;
+            chip.cores = std::atoi(std::getenv("STAND_IN_CORES"));
+            if (arch == ak::sim::kAscend950) chip.buffer_bytes = 253952;
+            // Only this device's memory, so an operand on the other one is a fault.
+            std::vector<ak::sim::Region> memory;
+            for (const auto& [base, allocation] : TheMachine().memory) {
+                if (allocation.device == device)
+                    memory.push_back({base, static_cast<int64_t>(allocation.bytes), true});
+            }
+            ak::sim::Simulator(chip).Run(launch, memory);
+            ++launches;
+        });
+    });
+}
+
+}  // namespace stand_in

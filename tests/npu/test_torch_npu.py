@@ -1,0 +1,102 @@
+"""The real torch_npu on the stand-in runtime. It reads its set-up once, so each test is a process."""
+
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from npu import stand_in
+from npu.stand_in.toolkit import ROOT
+
+TORCH_NPU = stand_in.find_torch_npu()
+A2 = {"soc": "Ascend910B2", "cores": 48, "arch": 2201}
+A3 = {"soc": "Ascend910_9372", "cores": 40, "arch": 2201}
+UNLISTED_950 = {"soc": "Ascend950PR_95zz", "cores": 7, "arch": 3510}
+PYTEST = "import pytest, sys; sys.exit(pytest.main(['-qxs', '-p', 'no:cacheprovider', *sys.argv[1:]]))"
+
+pytestmark = [
+    pytest.mark.torch_npu,
+    pytest.mark.skipif(TORCH_NPU is None, reason="needs the torch_npu wheel, which `make test` installs"),
+    pytest.mark.skipif(torch.version.cuda is not None, reason="torch_npu refuses a CUDA build of torch"),
+]
+
+
+@pytest.fixture(scope="module")
+def python(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("stand_in")
+    stand_in.build(directory, TORCH_NPU)
+
+    def run(*arguments, machine=A2, status=0, **variables):
+        process = subprocess.run(
+            [sys.executable, *arguments],
+            cwd=ROOT,
+            env=stand_in.environment(directory, TORCH_NPU, **machine) | variables,
+            capture_output=True,
+            text=True,
+            timeout=300,  # A deadlock fails here.
+        )
+        output = process.stdout + process.stderr
+        assert process.returncode == status, output
+        return output
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("queue", "machine", "imports"),
+    [
+        ("0", UNLISTED_950, "torch_npu, ascend_kernels"),
+        ("1", A2, "ascend_kernels, torch_npu"),
+        ("2", A3, "torch, torch_npu, ascend_kernels"),
+    ],
+    ids=["no queue", "queue 1", "queue 2"],
+)
+def test_scenarios(python, queue, machine, imports):
+    selection = ["-k", "not graph"] if queue == "2" else []  # torch_npu cannot capture in that mode.
+    python(
+        *["-c", f"import {imports}; {PYTEST}", "tests/npu/scenarios.py", *selection],
+        machine=machine,
+        TASK_QUEUE_ENABLE=queue,
+        TORCH_DEVICE_BACKEND_AUTOLOAD="0",
+    )
+
+
+def test_selftest_passes_without_any_built_in_operator(python):
+    output = python("-m", "ascend_kernels", "selftest", STAND_IN_NO_OPERATORS="1")
+    assert "PASSED on npu" in output
+    assert "Ascend910B2 (dav-2201), 48 vector cores" in output
+    assert "PROBLEM" not in output
+
+
+@pytest.mark.parametrize(
+    ("machine", "message"),
+    [
+        (
+            A2 | {"arch": None},
+            "CPU-only build of ascend-kernels; reinstall with ASCEND_KERNELS_SOC=Ascend910B2",
+        ),
+        (A2 | {"arch": 3510}, "built for dav-3510, but npu:0 is an Ascend910B2 (dav-2201)"),
+        (A2 | {"soc": "Ascend310P3"}, "not on Ascend310P3"),
+    ],
+    ids=["CPU-only build", "another chip's build", "unsupported chip"],
+)
+def test_an_unusable_build_is_reported_and_refuses_npu_tensors(python, machine, message):
+    program = (
+        "import torch, ascend_kernels, ascend_kernels._cli as cli\n"
+        "assert cli.main(['info']) == 1\n"
+        "ascend_kernels.roll(torch.ones(3).npu(), 1)"
+    )
+    lines = [
+        line for line in python("-c", program, machine=machine, status=1).splitlines() if message in line
+    ]
+    assert any(line.startswith("PROBLEM: npu:0") for line in lines)
+    assert any("Error: " in line and "roll: " in line for line in lines)
+
+
+def test_info_explains_a_torch_npu_without_cann(python):
+    output = python(
+        "-m", "ascend_kernels", "info", status=1, LD_LIBRARY_PATH="", TORCH_DEVICE_BACKEND_AUTOLOAD="0"
+    )
+    assert "PROBLEM: torch_npu does not import" in output
+    assert "set_env.sh" in output
