@@ -2,6 +2,10 @@
 // the vector pipe overlap, so each ends with a barrier. On the 950 that compiles to nothing.
 #pragma once
 
+// No tensor here has a shape. Room for one would be copied with every view, by the scalar unit.
+#ifndef K_MAX_SHAPE_DIM
+#define K_MAX_SHAPE_DIM 0
+#endif
 #include "kernel_operator.h"
 
 namespace ak {
