@@ -3,9 +3,9 @@
 import argparse
 from collections.abc import Sequence
 
-from ascend_kernels._cli import info, selftest
+from ascend_kernels._cli import explain, info, selftest
 
-COMMANDS = {"info": info, "selftest": selftest}
+COMMANDS = {"explain": explain, "info": info, "selftest": selftest}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -108,11 +108,11 @@ def simulate(chip: str | chips.Chip) -> contextlib.AbstractContextManager[Run]:
             ak.roll(x, 3, 0)
         print(run.launches[0])
     """
-    return _activate(Simulation(chip if isinstance(chip, chips.Chip) else chips.find(chip)))
+    return activate(Simulation(chip if isinstance(chip, chips.Chip) else chips.find(chip)))
 
 
 @contextlib.contextmanager
-def _activate(simulation: Simulation) -> Iterator[Run]:
+def activate(simulation: Simulation) -> Iterator[Run]:
     previous = thread_state.simulation
     thread_state.simulation = simulation
     try:

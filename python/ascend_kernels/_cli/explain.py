@@ -1,0 +1,271 @@
+"""Run an op on a simulated chip, and print its plan, its traffic and its modelled time."""
+
+import argparse
+import math
+import re
+import sys
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+import ascend_kernels as ak
+from ascend_kernels._cli import explain_report
+from ascend_kernels._cli.info import first_line
+from ascend_kernels._runtime.backend import Prepared
+from ascend_kernels._runtime.simulate import Simulation, activate
+from ascend_kernels._tiling import chips
+from ascend_kernels._tiling.dtypes import WIDTH
+from ascend_kernels._tiling.job import contiguous_strides
+
+# The op really runs. The simulator follows each run of contiguous bytes, so gaps cost far more.
+MAX_BYTES = 2 << 30
+MAX_ELEMENTS_WITH_GAPS = 1 << 25
+
+# Each op's tensors, and the options that only it takes.
+_OPS = {
+    "assign": (("ref", "value"), ("value",)),
+    "assign_sub": (("var", "value"), ("value", "alpha")),
+    "cast": (("x",), ("to",)),
+    "masked_fill": (("x", "mask", "value"), ("value", "invert")),
+    "masked_fill_": (("x", "mask", "value"), ("value", "invert")),
+    "roll": (("x",), ("shifts", "dims", "fill")),
+    "foreach_assign": ((), ()),
+    "foreach_assign_sub": ((), ("alpha",)),
+}
+
+_DTYPE_ALIASES = {
+    **{"fp16": "float16", "bf16": "bfloat16", "fp32": "float32", "fp64": "float64"},
+    **{"f16": "float16", "f32": "float32", "f64": "float64"},
+    **{"e4m3": "float8_e4m3fn", "e5m2": "float8_e5m2"},
+}
+
+_SEPARATOR = re.compile(r"\s*[,xX*\N{MULTIPLICATION SIGN}]\s*|\s+")
+
+_EXAMPLES = f"""examples:
+  explain roll 32x56x56x96 --shifts -3,-3 --dims 1,2 --dtype fp16
+  explain masked_fill 8x16x512x512 8x1x512x512 --value -inf --chip 950PR_9579
+  explain assign_sub 4096x4096 --dtype bf16,fp32 --alpha 1e-3
+  explain cast 1024x768 --strides 1,1024 --to int8
+
+The tensors, results included, may hold {MAX_BYTES >> 30} GiB in all. One with gaps between its
+elements may have {MAX_ELEMENTS_WITH_GAPS:,} of them."""
+
+
+class _Layout(NamedTuple):
+    name: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: torch.dtype
+
+    @property
+    def span(self) -> int:
+        """Elements from the first to the last."""
+        reach = sum((size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True))
+        return 0 if 0 in self.shape else reach + 1
+
+    def zeros(self, device: str) -> Tensor:
+        storage = torch.zeros(self.span * self.dtype.itemsize, dtype=torch.uint8, device=device)
+        return torch.empty(0, dtype=self.dtype, device=device).set_(
+            storage.untyped_storage(), 0, self.shape, self.strides
+        )
+
+
+class _Recorder(Simulation):
+    """Keeps each launch's own plan, so that nothing is planned twice."""
+
+    def __init__(self, chip: chips.Chip) -> None:
+        super().__init__(chip)
+        self.seen: list[explain_report.Seen] = []
+
+    def launch(self, prepared: Prepared, tensors: Sequence[Tensor | None], scalars: bytes) -> None:
+        super().launch(prepared, tensors, scalars)
+        self.seen.append(explain_report.Seen(prepared.plan, tensors, self.run.launches[-1]))
+
+
+def _integers(text: str) -> tuple[int, ...]:
+    inner = re.sub(r"^(torch\.)?Size", "", text.strip()).strip("()[] ").removesuffix(",")
+    try:
+        values = tuple(map(int, _SEPARATOR.split(inner))) if inner else ()
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of integers such as 8,64 or 8x64") from None
+    if any(abs(value) >> 63 for value in values):
+        raise argparse.ArgumentTypeError(f"{text!r} does not fit in 64 bits")
+    return values
+
+
+def _sizes(text: str) -> tuple[int, ...]:
+    sizes = _integers(text)
+    if any(size < 0 for size in sizes):
+        raise argparse.ArgumentTypeError(f"{text!r} has a negative entry")
+    return sizes
+
+
+def _dtype(text: str) -> torch.dtype:
+    name = text.strip().lower().removeprefix("torch.")
+    dtype = vars(torch).get(_DTYPE_ALIASES.get(name, name))
+    if not isinstance(dtype, torch.dtype) or explain_report.dtype_name(dtype) not in WIDTH:
+        raise argparse.ArgumentTypeError(f"unknown dtype {text!r}; the known ones are {', '.join(WIDTH)}")
+    return dtype
+
+
+def _dtypes(text: str) -> list[torch.dtype]:
+    return [_dtype(name) for name in text.split(",")]
+
+
+def _number(text: str) -> complex:
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    for kind in (int, float, complex):
+        try:
+            return kind(text)
+        except ValueError:
+            continue
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = _EXAMPLES
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    # argparse would take -3,-3 and -inf for options.
+    parser._negative_number_matcher = re.compile(r"-(\.?\d|inf|nan)", re.IGNORECASE)
+    add = parser.add_argument
+    add("op", choices=_OPS, type=lambda name: name.lower().replace("-", "_"))
+    add(
+        "shapes",
+        nargs="+",
+        type=_sizes,
+        metavar="SHAPE",
+        help="8x64, 8,64 or '()', for each tensor in the op's order, or for each member of a list; "
+        "a missing second one is the same as the first",
+    )
+    add("--chip", default="Ascend910B2", help="a SoC name (default: %(default)s)")
+    add("--dtype", type=_dtypes, default="float16", help="DTYPE or DTYPE,VALUE_DTYPE (default: %(default)s)")
+    add(
+        "--strides",
+        nargs="+",
+        action="extend",
+        type=_sizes,
+        default=[],
+        help="in elements, for the first tensors",
+    )
+    add("--to", type=_dtype, metavar="DTYPE", help="cast: the result's dtype")
+    add("--value", type=_number, help="assign, assign_sub, masked_fill: a number in place of the tensor")
+    add("--alpha", type=_number, help="assign_sub")
+    add("--invert", action="store_true", default=None, help="masked_fill")
+    add("--shifts", nargs="+", action="extend", type=_integers, help="roll")
+    add(
+        "--dims",
+        nargs="+",
+        action="extend",
+        type=_integers,
+        help="roll; without them, the flattened tensor is rolled",
+    )
+    add("--fill", type=_number, help="roll")
+
+
+def main(args: argparse.Namespace) -> int:
+    try:
+        recorder = _Recorder(chips.find(args.chip))
+        _check_options(args)
+        layouts = _layouts(args)
+        _require_small(layouts)
+        _require_small([*layouts, *_results(args, layouts)])
+        with activate(recorder):
+            _call(args, [layout.zeros("cpu") for layout in layouts])
+    except ak.KernelFault:
+        raise  # A bug in the package, not in the arguments.
+    except (ValueError, TypeError, IndexError, OverflowError, RuntimeError) as error:
+        print(f"explain: error: {first_line(error)}", file=sys.stderr)
+        return 2
+    print(explain_report.describe(args.op, recorder.chip, recorder.seen, _kept_by_roll(args)))
+    return 0
+
+
+def _check_options(args: argparse.Namespace) -> None:
+    own = _OPS[args.op][1]
+    for _, options in _OPS.values():
+        for option in options:
+            if option not in own and getattr(args, option) is not None:
+                raise ValueError(f"{args.op} takes no --{option}")
+    for option in ("to", "shifts"):
+        if option in own and getattr(args, option) is None:
+            raise ValueError(f"{args.op} needs --{option}")
+
+
+def _layouts(args: argparse.Namespace) -> list[_Layout]:
+    shapes = list(args.shapes)
+    names = [name for name in _OPS[args.op][0] if name != "value" or args.value is None]
+    if not names:
+        names, shapes = ["member"] * len(shapes) + ["value"] * len(shapes), shapes * 2
+    elif len(shapes) > len(names):
+        raise ValueError(f"{len(shapes)} shapes for {', '.join(names)}; write each without spaces, as 8x64")
+    elif len(shapes) == 1 and len(names) > 1:
+        shapes *= 2
+    names = names[: len(shapes)]
+    if len(args.dtype) > 1 + ("value" in names):
+        hint = "give the result's with --to" if args.op == "cast" else "a second is for a value tensor"
+        raise ValueError(f"too many dtypes; {hint}")
+    if len(args.strides) > len(shapes):
+        raise ValueError(f"{len(args.strides)} lists of strides for {', '.join(names)}; write each as 64,1")
+    all_strides = [*args.strides, *map(contiguous_strides, shapes[len(args.strides) :])]
+    layouts = []
+    for name, shape, strides in zip(names, shapes, all_strides, strict=True):
+        if len(strides) != len(shape):
+            raise ValueError(f"{name} has {len(shape)} dimensions and {len(strides)} strides")
+        dtype = {"mask": torch.bool, "value": args.dtype[-1]}.get(name, args.dtype[0])
+        layouts.append(_Layout(name, shape, strides, dtype))
+    return layouts
+
+
+def _results(args: argparse.Namespace, layouts: Sequence[_Layout]) -> list[_Layout]:
+    """What the op would allocate, found on tensors that have no memory."""
+    tensors = [layout.zeros("meta") for layout in layouts]
+    result = _call(args, tensors)
+    if not isinstance(result, Tensor) or result is tensors[0]:
+        return []
+    return [_Layout("result", tuple(result.shape), result.stride(), result.dtype)]
+
+
+def _require_small(layouts: Sequence[_Layout]) -> None:
+    total = sum(max(one.span, math.prod(one.shape)) * one.dtype.itemsize for one in layouts)
+    if total > MAX_BYTES:
+        raise ValueError(f"the tensors hold {total:,} B, and the limit is {MAX_BYTES:,}; the op has to run")
+    for one in layouts:
+        if MAX_ELEMENTS_WITH_GAPS < math.prod(one.shape) < one.span:
+            raise ValueError(
+                f"{one.name} has {math.prod(one.shape):,} elements with gaps between them, "
+                f"and the limit is {MAX_ELEMENTS_WITH_GAPS:,}; the op has to run"
+            )
+
+
+def _joined(lists: Sequence[tuple[int, ...]] | None) -> tuple[int, ...]:
+    return sum(lists or (), ())
+
+
+def _call(args: argparse.Namespace, tensors: Sequence[Tensor]) -> object:
+    op: Callable[..., object] = getattr(ak, args.op)
+    keywords = {
+        name: vars(args)[name] for name in ("alpha", "invert", "fill") if vars(args)[name] is not None
+    }
+    if args.op == "cast":
+        return op(*tensors, args.to)
+    if args.op == "roll":
+        return op(*tensors, _joined(args.shifts), _joined(args.dims), **keywords)
+    if args.op.startswith("foreach"):
+        return op(tensors[: len(args.shapes)], tensors[len(args.shapes) :], **keywords)
+    number = [args.value or 0] if len(tensors) < len(_OPS[args.op][0]) else []
+    return op(*tensors, *number, **keywords)
+
+
+def _kept_by_roll(args: argparse.Namespace) -> int | None:
+    """How many elements a roll with a fill has to read."""
+    if args.fill is None:
+        return None
+    shape, shifts = args.shapes[0], _joined(args.shifts)
+    sizes, dims = (shape, _joined(args.dims)) if shape and _joined(args.dims) else ((math.prod(shape),), (0,))
+    totals = [0] * len(sizes)
+    for dim, shift in zip(dims, shifts, strict=False):
+        totals[dim] += shift
+    return math.prod(max(0, size - abs(shift)) for size, shift in zip(sizes, totals, strict=True))
