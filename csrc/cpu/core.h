@@ -130,6 +130,7 @@ public:
     virtual void SetValue(LocalRef tensor, const void* value, uint32_t bytes, Site site) = 0;
 
     // A core that runs every call in order, in IEEE mode, has nothing to do for the rest.
+    virtual void Slice(LocalRef, Site) {}
     virtual void Barrier(Pipe, Site) {}
     virtual void SetFlag(Pipe /*from*/, Pipe /*to*/, int32_t /*id*/, Site) {}
     virtual void WaitFlag(Pipe /*from*/, Pipe /*to*/, int32_t /*id*/, Site) {}

@@ -199,6 +199,14 @@ void CheckedCore::SetValue(LocalRef tensor, const void* value, uint32_t bytes, S
     std::memset(local_.Taint(tensor), 0, bytes);
 }
 
+// Huawei's CPU debug build aborts on such a view, even if nothing uses it.
+void CheckedCore::Slice(LocalRef tensor, Site site) {
+    const int64_t bytes = local_.Owner(tensor, site).bytes;
+    if (tensor.offset >= bytes) {
+        Fail(rule::kBufferBounds, site, "the view starts at byte ", tensor.offset, " of a buffer of ", bytes);
+    }
+}
+
 void CheckedCore::Barrier(Pipe pipe, Site site) {
     if (pipe == Pipe::kScalar) Fail(rule::kMisuse, site, "there is no barrier for PIPE_S");
     // It compiles to nothing on the 950, whose vector pipe keeps its own order.

@@ -35,6 +35,7 @@ public:
     void GetValue(LocalRef tensor, void* value, uint32_t bytes, Site site) override;
     void SetValue(LocalRef tensor, const void* value, uint32_t bytes, Site site) override;
 
+    void Slice(LocalRef tensor, Site site) override;
     void Barrier(Pipe pipe, Site site) override;
     void SetFlag(Pipe from, Pipe to, int32_t id, Site site) override { flags_.Set(from, to, id, site); }
     void WaitFlag(Pipe from, Pipe to, int32_t id, Site site) override {

@@ -166,6 +166,10 @@ KERNEL(Bench, scalar_beyond_its_buffer) {
     fresh.SetValue(kBytes - 1 + bug, 0);  // buffer-bounds
 }
 
+KERNEL(Bench, unused_view_beyond_its_buffer) {
+    fresh[kBytes - 1 + bug];  // buffer-bounds
+}
+
 KERNEL(Bench, misaligned_vector_source) {
     Move(a, b[bug ? 16 : 32]);  // misaligned
 }

@@ -6,12 +6,24 @@
 namespace AscendC {
 inline namespace AK_ARCH_NAMESPACE {
 
+namespace host {
+
+// An operator cannot have a defaulted argument, so its operand records the calling line.
+struct Index {
+    Index(uint32_t value_in, Site site_in = Site::Here()) : value(value_in), site(site_in) {}
+    uint32_t value;
+    Site site;
+};
+
+}  // namespace host
+
 template <typename T>
 class LocalTensor {
 public:
-    LocalTensor operator[](const uint32_t offset) const {
+    LocalTensor operator[](const host::Index offset) const {
         LocalTensor moved = *this;
-        moved.ref.offset += static_cast<int64_t>(offset * sizeof(T));
+        moved.ref.offset += static_cast<int64_t>(offset.value * sizeof(T));
+        host::current_core->Slice(moved.ref, offset.site);
         return moved;
     }
 
@@ -22,12 +34,12 @@ public:
 
     T GetValue(const uint32_t index, AK_SITE) const {
         T value;
-        host::current_core->GetValue((*this)[index].ref, &value, sizeof(T), site);
+        host::current_core->GetValue((*this)[{index, site}].ref, &value, sizeof(T), site);
         return value;
     }
 
     void SetValue(const uint32_t index, const T value, AK_SITE) const {
-        host::current_core->SetValue((*this)[index].ref, &value, sizeof(T), site);
+        host::current_core->SetValue((*this)[{index, site}].ref, &value, sizeof(T), site);
     }
 
     host::LocalRef ref;
