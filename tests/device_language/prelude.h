@@ -5,7 +5,8 @@
 #define __aicore__ __attribute__((device))
 #define __global__ __attribute__((global))
 #define __vector__ __attribute__((annotate("vector")))
-#define __gm__ __attribute__((address_space(1)))
+// Not a number that the GPU target knows: newer clangs convert those to plain pointers implicitly.
+#define __gm__ __attribute__((address_space(100)))
 
 #include <stddef.h>
 #include <stdint.h>
