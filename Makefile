@@ -9,6 +9,7 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # On an Ascend host, torch and torch_npu have to match CANN, so .venv borrows the installed pair.
 ASCEND_SITE := $(shell $(PYTHON) -c "import importlib.util as u, pathlib; \
 	s = u.find_spec('torch_npu'); print(pathlib.Path(s.origin).parents[1] if s else '')")
+PACKAGE_FILES = CMakeLists.txt setup.py pyproject.toml $(wildcard *.md) cmake csrc ascend_kernels python
 CXX_FILES = $(shell find ascend_kernels csrc tests -name '*.h' -o -name '*.cpp' -o -name '*.asc')
 
 .PHONY: demo test bench lint sanitize build clean
@@ -33,8 +34,8 @@ lint: $(VENV)/has-lint
 
 # Builds a second copy of the package. libstdc++ is preloaded so that ASan can intercept exceptions.
 sanitize: $(VENV)/has-test
-	mkdir -p build/sanitize
-	cp -Rp CMakeLists.txt setup.py pyproject.toml README.md cmake csrc ascend_kernels python build/sanitize
+	mkdir -p build/sanitize && cd build/sanitize && rm -rf $(PACKAGE_FILES)
+	cp -Rp $(PACKAGE_FILES) build/sanitize
 	cd build/sanitize && rm -f python/ascend_kernels/*.so && \
 		ASCEND_KERNELS_BUILD=cpu CMAKE_ARGS=-DAK_SANITIZE=ON $(BIN)/python setup.py -q build_ext --inplace
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \

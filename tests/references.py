@@ -30,6 +30,8 @@ def cast(x, dtype):
         x = x.real
     if x.is_floating_point() and not (dtype.is_floating_point or dtype.is_complex or dtype == torch.bool):
         return _float_to_integer(x, dtype)
+    if x.dtype == torch.float64 and dtype == torch.float16:
+        x = x.float()  # As on x86-64. On aarch64, PyTorch rounds just once.
     return x.to(dtype)
 
 

@@ -121,6 +121,8 @@ def _cast() -> Iterator[Case]:
     def case(name: str, x: Tensor, dtype: torch.dtype) -> Case:
         # Hosts disagree on a float that does not fit a narrow integer. Through int64 it wraps on all.
         route = torch.int64 if dtype in integers and x.dtype not in integers else dtype
+        if dtype == torch.float16:
+            route = torch.float32  # As on x86-64. On aarch64, PyTorch rounds a float64 just once.
         return Case(
             f"{x.dtype} to {dtype}, {name}",
             (x,),
