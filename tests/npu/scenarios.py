@@ -121,6 +121,19 @@ def test_graph_replay_reads_the_devices_new_values(ours, pytorch):
         assert_equal(result, pytorch(*operands(start)))
 
 
+@pytest.mark.parametrize("order", [(0, 3, 1, 2), (3, 1, 2, 0)], ids=["channels last", "transposed"])
+def test_results_have_the_strides_that_they_have_on_the_cpu(order):
+    x = values(2, 3, 4, 5)
+    for op in (
+        lambda x: ak.cast(x, torch.float16),
+        lambda x: ak.roll(x, 1, 2),
+        lambda x: ak.masked_fill(x, torch.tensor([True]).to(x.device), 1),
+    ):
+        actual, expected = op(x.npu().permute(order)), op(x.permute(order))
+        assert actual.stride() == expected.stride()
+        assert_equal(actual, expected)
+
+
 def test_a_side_stream():
     x = values(999).npu()
     side = torch.npu.Stream()

@@ -34,7 +34,9 @@ def _new_result(x: Tensor, dims: Sequence[int]) -> Tensor:
     if dims and x.dim() in (4, 5) and not x.is_contiguous():
         last = torch.channels_last if x.dim() == 4 else torch.channels_last_3d
         if x.is_contiguous(memory_format=last):
-            return torch.empty_like(x, memory_format=last)
+            # torch_npu ignores or refuses a memory_format, but honours strides.
+            strides = torch.empty(x.shape, device="meta", memory_format=last).stride()
+            return torch.empty_strided(x.shape, strides, dtype=x.dtype, device=x.device)
     # Not new_empty, which first copies a conjugated or negated x.
     return torch.empty(x.shape, dtype=x.dtype, device=x.device)
 
