@@ -1,6 +1,9 @@
 // Replaces the device code when the stand-in compiles the kernel library: a launch goes to the simulator.
 #pragma once
 
+#include <algorithm>
+#include <array>
+
 #include "launch.h"
 
 namespace stand_in {
@@ -19,7 +22,12 @@ struct Launcher {
         (*this)(a, b, nullptr, nullptr, tiling);
     }
     void operator()(uint8_t* a, uint8_t* b, uint8_t* c, uint8_t* d, const ak::Tiling& tiling) const {
-        Submit({kernel, cores, {a, b, c, d}, tiling}, arch, stream);
+        ak::Launch launch{};
+        launch.kernel = kernel;
+        launch.cores = cores;
+        std::copy_n(std::array{a, b, c, d}.data(), ak::kMaxOperands, launch.operands);
+        launch.tiling = tiling;
+        Submit(launch, arch, stream);
     }
 };
 
