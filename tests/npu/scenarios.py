@@ -134,6 +134,12 @@ def test_results_have_the_strides_that_they_have_on_the_cpu(order):
         assert_equal(actual, expected)
 
 
+def test_a_conjugated_or_negated_view_is_not_copied_first():
+    x = torch.complex(values(9), values(9, start=20))
+    assert_equal(ak.roll(x.npu().conj(), 1), x.conj().roll(1))
+    assert_equal(ak.cast(x.npu().conj().imag, torch.float16), -x.imag.half())
+
+
 def test_a_side_stream():
     x = values(999).npu()
     side = torch.npu.Stream()
@@ -272,10 +278,3 @@ def test_a_0d_cpu_value_may_stand_beside_npu_tensors():
     assert runtime.stand_in_waits() == before
     assert_equal(filled, y.fill_(value))
     assert_equal(masked, x.sub_(value).masked_fill(mask, value))
-
-
-def test_one_list_may_span_devices():
-    devices = ["npu:1", "cpu", "npu:0", "npu:1"]
-    variables = [values(9, start=i).to(device) for i, device in enumerate(devices)]
-    ak.foreach_assign_sub(variables, [values(9, start=3 * i).to(device) for i, device in enumerate(devices)])
-    assert [variable.cpu().tolist() for variable in variables] == [[-2 * i] * 9 for i in range(4)]

@@ -16,6 +16,7 @@ KERNEL_LIBRARY = "libascend_kernels_npu.so"
 
 # NCHW, NHWC, ND and NCDHW. In every other format, strides do not say where an element is.
 _PLAIN_FORMATS = frozenset({0, 1, 2, 30})
+_NPU_KEY = torch._C.DispatchKeySet(torch._C.DispatchKey.PrivateUse1)
 
 
 class NpuBackend(Backend):
@@ -42,7 +43,8 @@ def select(op: str, tensors: Sequence[torch.Tensor]) -> Backend:
     for tensor in tensors:
         if tensor.device != device:
             continue  # The op refuses it, by name.
-        storage_format = torch.ops.npu.get_npu_format.default(tensor)
+        # An ordinary call would first copy a conjugated or negated view.
+        storage_format = torch.ops.npu.get_npu_format.default.redispatch(_NPU_KEY, tensor)
         if storage_format not in _PLAIN_FORMATS:
             raise NotImplementedError(
                 f"{op}: a tensor of shape {list(tensor.shape)} is in the private NPU format "
