@@ -39,6 +39,10 @@ def assign(ref, value):
     if not isinstance(value, torch.Tensor):
         return ref.fill_(value)
     value = cast(value, ref.dtype)
+    if ref.is_complex() and ref.is_neg():
+        # PyTorch's vector loop negates a complex zero to +0, and its scalar loop to -0.
+        torch._neg_view(ref).copy_(torch.view_as_complex(-torch.view_as_real(value)))
+        return ref
     if ref.dtype == torch.bool:
         ref.view(torch.uint8).copy_(value.view(torch.uint8))
         return ref

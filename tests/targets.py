@@ -7,6 +7,7 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import ascend_kernels as ak
+import references
 from ascend_kernels._tiling import chips
 
 
@@ -82,12 +83,12 @@ class Target:
         with self.active():
             return copy_views(op(*args, **kwargs), "cpu")
 
-    def check(self, op, twin, *args, any_nan=False, **kwargs):
-        """Compare the results, and every byte of every argument's storage."""
+    def check(self, name, *args, any_nan=False, **kwargs):
+        """Compare an op with its reference: the results, and every byte of every argument's storage."""
         ours, theirs = self.put(args), copy_views(args, "cpu")
         with self.active():
-            actual = op(*ours, **kwargs)
-        expected = twin(*theirs, **kwargs)
+            actual = getattr(ak, name)(*ours, **kwargs)
+        expected = getattr(references, name)(*theirs, **kwargs)
         for one, other in zip(tree_leaves(actual), tree_leaves(expected), strict=True):
             assert_same(one, other, any_nan)
         for one, other in zip(tree_leaves(ours), tree_leaves(theirs), strict=True):

@@ -1,0 +1,71 @@
+import itertools
+
+import pytest
+import torch
+
+import ascend_kernels as ak
+from tensors import FLOATS, INTEGERS, LAYOUTS, make, values
+
+both_ops = pytest.mark.parametrize("op", ["foreach_assign", "foreach_assign_sub"])
+
+SIZES = [(1,), (), (0,), (64,), (3, 5, 7), (70001,), (0, 4), (255, 33), (17,), (130, 1, 1, 9)]
+
+
+def members(shapes, dtypes, layouts=("contiguous",), seed=0):
+    described = zip(shapes, itertools.cycle(dtypes), itertools.cycle(layouts))
+    return [values(*each, seed=seed + index) for index, each in enumerate(described)]
+
+
+@both_ops
+@pytest.mark.parametrize(
+    "dtypes", [(torch.float32,) * 2, (torch.bfloat16, torch.float32), (torch.int64,) * 2]
+)
+def test_members_of_very_different_sizes(target, op, dtypes):
+    target.check(op, members(SIZES, dtypes[:1], ["offset"]), members(SIZES, dtypes[1:], seed=100))
+
+
+@both_ops
+def test_mixed_dtypes_and_layouts(target, op):
+    written = members(SIZES * 2, FLOATS, list(LAYOUTS))
+    target.check(op, written, members(SIZES * 2, FLOATS + INTEGERS, ["sliced", "contiguous"], seed=100))
+
+
+@both_ops
+def test_strided_and_broadcast_members_that_share_a_launch(target, op):
+    written = members([(40, 50)] * 7, [torch.float32], ["sliced"])
+    target.check(op, written, members([(40, 50)] * 7, [torch.float16], ["transposed"], seed=100))
+    target.check(op, written, members([(40, 1), (50,), ()] * 2 + [(40, 1)], [torch.float32], seed=100))
+    target.check(op, members(SIZES, [torch.float32]), members([()] * len(SIZES), [torch.float32], seed=100))
+
+
+def test_alpha(target):
+    dtypes = FLOATS + INTEGERS
+    target.check("foreach_assign_sub", members(SIZES, dtypes), members(SIZES, dtypes, seed=100), alpha=3)
+    target.check("foreach_assign_sub", members(SIZES, FLOATS), members(SIZES, FLOATS, seed=100), alpha=0.01)
+
+
+@both_ops
+def test_aliased_members_give_the_result_of_a_loop(target, op):
+    a, b, c, d = members([(30000,)] * 4, [torch.int32])
+    target.check(op, [a, a, a], [b, c, d])
+    target.check(op, [a, b, c], [b, c, a])
+    target.check(op, [b, c, d], [a, b, c])
+    target.check(op, [a, b, c], [d, d, d])
+    target.check(op, [a[:20000], a[10000:], b[::2], b[1::2]], [c[:20000], d[:20000], a[::2], c[::2]])
+
+
+@both_ops
+def test_views_of_one_flat_buffer(target, op):
+    flat, other = make((5000,), torch.int16), make((5000,), torch.int16, seed=1)
+    target.check(op, flat.split([1, 7, 33, 4000, 959]), other.split([1, 7, 33, 4000, 959]))
+
+
+@both_ops
+def test_a_long_list_takes_fewer_launches_than_torch_npu(target, op):
+    shapes = [(index % 50 + 1, 3) for index in range(300)]
+    written, read = members(shapes, [torch.float32]), members(shapes, [torch.float32], seed=500)
+    target.check(op, written, read)
+    if target.chip:
+        with target.active() as run:
+            getattr(ak, op)(written, read)
+        assert len(run.launches) <= 300 // 48
