@@ -1,5 +1,8 @@
 import os
 
+# Test processes share few cores, on which idle workers that spin would starve the rest.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
 import pytest
 import torch
 from hypothesis import HealthCheck, settings

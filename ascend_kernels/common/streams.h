@@ -61,7 +61,7 @@ public:
         fresh_ = walker.Moved(access.reload_dims);
         if (!fresh_) return false;
         // A tile that may be kept must suit the largest that follows.
-        kept_ = (access.reload_dims >> space.tiling.step_dim & 1) == 0;
+        kept_ = (~access.reload_dims & walker.FastDims()) != 0;
         count_ = kept_ ? space.tiling.tile_count : walker.Count();
         if (access.constant) {
             vec::Fill(slot_.Renew(), space.tiling.constant, count_ * access.width);

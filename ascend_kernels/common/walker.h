@@ -48,6 +48,11 @@ public:
 
     __aicore__ inline bool Moved(uint32_t dims) const { return entered_segment_ || (moved_ & dims) != 0; }
 
+    // Bit set: the dimensions that can move while every other stays.
+    __aicore__ inline uint32_t FastDims() const {
+        return (~0u >> (kMaxRank - tiling_.rank)) & (~0u << tiling_.step_dim);
+    }
+
     // Bytes from the operand's pointer to this segment's tensor.
     __aicore__ inline int64_t SegmentOffset(uint32_t operand) const {
         return operand < 2 ? tiling_.table[segment_ + kSegmentOffsets + operand] : 0;

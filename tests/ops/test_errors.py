@@ -200,5 +200,5 @@ def test_a_shift_past_int64_is_refused():
 def test_too_many_dims_are_refused_quickly():
     x = torch.zeros(2).as_strided([2] * 33, [0] * 33)
     mask = torch.zeros(64, dtype=torch.bool).as_strided([2] * 33, [1] * 33)
-    with pytest.raises(NotImplementedError, match="^masked_fill: 33 dimensions .* limit is 32"):
+    with pytest.raises(NotImplementedError, match=r"^masked_fill: 33 dimensions .* limit is 32"):
         ak.masked_fill(x, mask, 1)

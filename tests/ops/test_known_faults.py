@@ -1,4 +1,4 @@
-"""Small inputs for kinds of fault that other accelerator back ends have shipped. test_size.py has the rest."""
+"""Small inputs for kinds of fault that other back ends have shipped. test_size.py has the rest."""
 
 import math
 

@@ -59,6 +59,9 @@ def test_an_expanded_input(target, fill):
         x = make(shape, torch.float16).expand(40, 50)
         target.check("roll", x, (3, -4), (0, 1), fill=fill)
         target.check("roll", x, 77, fill=fill)
+    for shift in range(-8, 8):
+        target.check("roll", make((2, 1), torch.float16).expand(2, 4), shift, fill=fill)
+        target.check("roll", make((2, 1), torch.float16).expand(2, 4), shift, 1, fill=fill)
 
 
 def test_shifts_near_the_ends_of_int64(target):
