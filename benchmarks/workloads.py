@@ -79,7 +79,9 @@ def _roll(name: str, shape: Sequence[int], dtype: torch.dtype, *arguments: Any) 
 
 def _masked_fill(name: str, op: str, operands: Callable[[], Sequence[Tensor]], value: float) -> Workload:
     ours, twin = getattr(ak, op), getattr(Tensor, op)
-    return Workload(name, operands, lambda x, mask: ours(x, mask, value), lambda x, mask: twin(x, mask, value))
+    return Workload(
+        name, operands, lambda x, mask: ours(x, mask, value), lambda x, mask: twin(x, mask, value)
+    )
 
 
 def _assign(name: str, operands: Callable[[], Sequence[Tensor]]) -> Workload:
@@ -90,7 +92,10 @@ WORKLOADS = [
     _roll("swin_early", (32, 56, 56, 96), f16, (-3, -3), (1, 2)),
     _roll("swin_late", (32, 14, 14, 384), f32, (3, 3), (1, 2)),
     Workload(
-        "label_shift", lambda: [_random(64, 4096, dtype=i64)], lambda x: ak.roll(x, -1, 1, fill=-100), _shift_labels
+        "label_shift",
+        lambda: [_random(64, 4096, dtype=i64)],
+        lambda x: ak.roll(x, -1, 1, fill=-100),
+        _shift_labels,
     ),
     _roll("mamba_state", (64, 5120, 4), bf16, -1, -1),
     _roll("flat_roll", (8388611,), f32, 12345),
@@ -107,8 +112,12 @@ WORKLOADS = [
         lambda x, mask: ak.masked_fill(x, mask, 0.0, invert=True),
         lambda x, mask: x.masked_fill(~mask, 0.0),
     ),
-    _masked_fill("dropped_tokens", "masked_fill", lambda: [_random(65536, 8, dtype=i64), _mask(65536, 8)], -1),
-    _masked_fill("embedding_rows", "masked_fill_", lambda: [_random(4096, 4096, dtype=bf16), _mask(4096, 1)], 0.0),
+    _masked_fill(
+        "dropped_tokens", "masked_fill", lambda: [_random(65536, 8, dtype=i64), _mask(65536, 8)], -1
+    ),
+    _masked_fill(
+        "embedding_rows", "masked_fill_", lambda: [_random(4096, 4096, dtype=bf16), _mask(4096, 1)], 0.0
+    ),
     _assign("plain_copy", lambda: [_random(16777216), _random(16777216)]),
     _assign("master_weights", lambda: [_random(4096, 4096, dtype=bf16), _random(4096, 4096)]),
     _assign("transposed_cast", lambda: [_random(2048, 4096, dtype=bf16), _random(4096, 2048).T]),
@@ -117,7 +126,10 @@ WORKLOADS = [
         lambda: [_random(4096, 8, 8, 128, dtype=bf16)[:2048, :4], _random(2048, 4, 8, 128, dtype=bf16)],
     ),
     Workload(
-        "logits_cast", lambda: [_random(512, 32000, dtype=bf16)], lambda x: ak.cast(x, f32), lambda x: x.to(f32)
+        "logits_cast",
+        lambda: [_random(512, 32000, dtype=bf16)],
+        lambda x: ak.cast(x, f32),
+        lambda x: x.to(f32),
     ),
     Workload("plain_sub", lambda: [_random(8388608), _random(8388608)], ak.assign_sub, Tensor.sub_),
     Workload(

@@ -8,27 +8,29 @@
 #include "cpu/host_target.h"
 #include "cpu/vector_math.h"
 #include "plan.h"
+#include "tensors.h"
 
 namespace py = pybind11;
 
 namespace ak {
 namespace {
 
-// `addresses` holds each member's operands in turn. Later members travel as offsets from the first.
+// `tensors` holds each member's operands in turn. Later members travel as offsets from the first.
 // `scalars` is the constant and then alpha.
-void Run(const KernelInfo& info, Target& target, const PackedPlan& plan, const py::list& addresses,
+void Run(const KernelInfo& info, Target& target, const PackedPlan& plan, const py::sequence& tensors,
          std::string_view scalars) {
     Launch launch = plan.launch;
     Tiling& tiling = launch.tiling;
-    if (launch.kernel != info.kernel || addresses.size() != tiling.segments * info.operands ||
+    const size_t count = tiling.segments * info.operands;
+    if (launch.kernel != info.kernel || tensors.size() != count ||
         scalars.size() != sizeof(tiling.constant) + sizeof(tiling.alpha)) {
         throw py::value_error(std::string(info.name) +
-                              ": the plan, addresses and scalars do not belong together");
+                              ": the plan, tensors and scalars do not belong together");
     }
     std::memcpy(tiling.constant, scalars.data(), sizeof(tiling.constant));
     std::memcpy(tiling.alpha, scalars.data() + sizeof(tiling.constant), sizeof(tiling.alpha));
-    for (size_t i = 0; i < addresses.size(); ++i) {
-        const auto address = addresses[i].cast<uintptr_t>();
+    for (size_t i = 0; i < count; ++i) {
+        const uintptr_t address = AddressOf(py::object(tensors[i]));
         const size_t member = i / info.operands, operand = i % info.operands;
         if (member == 0) {
             launch.operands[operand] = reinterpret_cast<uint8_t*>(address);
@@ -54,10 +56,12 @@ PYBIND11_MODULE(_C, module) {
     for (const KernelInfo& info : Kernels()) {
         keys[info.name] = py::tuple(py::cast(info.keys));
         module.def(info.name,
-                   [&info](Target& target, const PackedPlan& plan, const py::list& addresses,
-                           std::string_view scalars) { Run(info, target, plan, addresses, scalars); });
+                   [&info](Target& target, const PackedPlan& plan, const py::sequence& tensors,
+                           std::string_view scalars) { Run(info, target, plan, tensors, scalars); });
     }
     module.attr("TILING_KEYS") = keys;
     module.attr("INSTRUCTION_SET") = cpu::InstructionSet();
+    module.def("use_huge_pages", cpu::UseHugePages);
+    BindTensors(module);
     BindSimulator(module);
 }

@@ -1,6 +1,8 @@
 #include "cpu/host_target.h"
 
 #include <pthread.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <exception>
 
@@ -45,6 +47,14 @@ void HostTarget::Run(const Launch& launch) {
         }
     }
     if (failure) std::rethrow_exception(failure);
+}
+
+void UseHugePages([[maybe_unused]] uintptr_t address, [[maybe_unused]] size_t bytes) {
+#ifdef MADV_HUGEPAGE
+    const uintptr_t page = sysconf(_SC_PAGESIZE);
+    const uintptr_t first = (address + page - 1) / page * page, end = (address + bytes) / page * page;
+    if (first < end) madvise(reinterpret_cast<void*>(first), end - first, MADV_HUGEPAGE);
+#endif
 }
 
 }  // namespace ak::cpu

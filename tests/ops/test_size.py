@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import ascend_kernels as ak
-from ascend_kernels._ops import call
+from ascend_kernels._ops import assign, call
 from tensors import make, strided, strides_for
 
 PAST_32_BITS = 2**32 + 4099
@@ -89,7 +89,7 @@ def test_the_plan_cache_is_bounded():
     x = torch.ones(3 * call.CACHED_PLANS)
     for length in range(len(x)):
         ak.assign(x[:length], 2)
-    assert call.cached_plans("assign") == call.CACHED_PLANS
+    assert assign._prepare.cache_info().currsize == call.CACHED_PLANS
 
 
 def _peak_growth_mib(setup, work):

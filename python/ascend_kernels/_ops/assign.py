@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from ascend_kernels._ops import cast, memory, numbers
-from ascend_kernels._ops.call import Call, Operands, cached
+from ascend_kernels._ops.call import Call, cached
 from ascend_kernels._ops.operands import (
     Description,
     Number,
@@ -14,6 +14,7 @@ from ascend_kernels._ops.operands import (
     require_broadcast,
     require_castable,
     view_of,
+    warning_for,
 )
 from ascend_kernels._runtime.backend import select
 from ascend_kernels._tiling import assign as tiling
@@ -38,8 +39,6 @@ def check(names: Names, ref: Description, value: Description | None) -> tuple[Vi
 def job_for(names: Names, chip: Chip, target: View, source: View | None) -> Job | None:
     # As with fill_, a number may go into an expanded tensor: every writer agrees.
     memory.require_distinct_elements(names[0], names[1], target, allow_expanded=source is None)
-    if source is not None:
-        cast.warn_if_imaginary_lost(names[0], source.dtype, target.dtype)
     return None if 0 in target.shape else tiling.job(target, source, chip.native)
 
 
@@ -49,8 +48,9 @@ def _prepare(chip: Chip, ref: Description, value: Description | None) -> tuple[C
     target, source = check(_NAMES, ref, value)
     job = job_for(_NAMES, chip, target, source)
     written = job.destination if job else 0
-    operands = Operands("assign", [(written, "ref", target), (1 - written, "value", source)], True)
-    return Call(operands, chip, job), bool(written)
+    warning = warning_for("assign", source.dtype, target.dtype) if source else ""
+    given = [(written, "ref", target), (1 - written, "value", source)]
+    return Call("assign", chip, job, given, in_place=True, warning=warning), bool(written)
 
 
 def run(ref: Tensor, value: Tensor | Number) -> None:

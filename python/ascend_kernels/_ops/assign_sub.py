@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ascend_kernels._ops import memory, numbers
 from ascend_kernels._ops.assign import Names
-from ascend_kernels._ops.call import Call, Operands, cached
+from ascend_kernels._ops.call import Call, cached
 from ascend_kernels._ops.operands import (
     Description,
     Number,
@@ -81,8 +81,9 @@ def encode_alpha(op: str, alpha: Number, dtype: str) -> bytes:
 @cached
 def _prepare(chip: Chip, var: Description, value: Description | None, scaled: bool) -> tuple[Call, str]:
     target, source = check(_NAMES, var, value)
-    operands = Operands("assign_sub", [(0, "var", target), (1, "value", source)], True)
-    return Call(operands, chip, job_for(_NAMES, chip, target, source, scaled)), alpha_dtype(target, source)
+    job = job_for(_NAMES, chip, target, source, scaled)
+    call = Call("assign_sub", chip, job, [(0, "var", target), (1, "value", source)], in_place=True)
+    return call, alpha_dtype(target, source)
 
 
 @functools.cache

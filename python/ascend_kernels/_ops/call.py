@@ -1,11 +1,12 @@
 """What is cached for one combination of shapes, strides, dtypes and chip, and how it is run."""
 
 import functools
+import math
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
-from torch import Tensor
-
+from ascend_kernels import _C
 from ascend_kernels._ops import memory
 from ascend_kernels._runtime.backend import Backend, prepare
 from ascend_kernels._tiling import planner
@@ -14,6 +15,8 @@ from ascend_kernels._tiling.job import Job, View
 
 # For each op. A plan takes about 6 KB.
 CACHED_PLANS = 1024
+# From this size, a new CPU tensor is likely to lie in pages that the process has yet to touch.
+_MAPPED_BYTES = 4 << 20
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -22,35 +25,45 @@ def cached(function: _Function) -> _Function:
     return cast(_Function, functools.lru_cache(CACHED_PLANS)(function))
 
 
-class Operands:
-    """The tensors that a caller passes, by the position that each has in the kernel's entry."""
-
-    def __init__(self, op: str, named: Sequence[tuple[int, str, View | None]], in_place: bool) -> None:
-        """With `in_place`, the first is written."""
-        self.op = op
-        self.in_place = in_place
-        self.given = [
-            (index, name, view, memory.span(view)) for index, name, view in named if view is not None
-        ]
-
-    def check(self, tensors: Sequence[Tensor | None]) -> None:
-        """Addresses are not in the cache's key, so every call checks them."""
-        op, start, end = self.op, 0, 0
-        for index, name, view, span in self.given:
-            address = memory.address(op, name, tensors[index], view.width, span)  # type: ignore[arg-type]
-            if address < end and start < address + span:
-                memory.require_apart(op, name, view, address, *self.given[0][1:3], start)
-            elif self.in_place and not end:
-                start, end = address, address + span
-
-
 class Call:
-    def __init__(self, operands: Operands, chip: Chip, job: Job | None) -> None:
-        """There is no job when the destination is empty."""
-        self.operands = operands
-        self.prepared = None if job is None else prepare(planner.plan(job, chip))
+    def __init__(
+        self,
+        op: str,
+        chip: Chip,
+        job: Job | None,
+        given: Sequence[tuple[int, str, View | None]],
+        in_place: bool = False,
+        warning: str = "",
+    ) -> None:
+        """There is no job when the destination is empty.
 
-    def run(self, backend: Backend, tensors: Sequence[Tensor | None], scalars: bytes) -> None:
-        if self.prepared is not None:
-            self.operands.check(tensors)
-            backend.launch(self.prepared, tensors, scalars)
+        `given` are the caller's tensors, by their positions in the kernel's entry. With `in_place`, the
+        first is written; otherwise the destination is new.
+        """
+        self.op, self.warning = op, warning
+        self.prepared = None if job is None else prepare(planner.plan(job, chip))
+        if job is None:
+            return
+        self.given = [(position, name, view) for position, name, view in given if view is not None]
+        self.written = self.given[0][0] if in_place else None
+        self.spans = tuple([memory.Span.of(at, view, at == self.written) for at, _, view in self.given])
+        result_bytes = math.prod([dim.size for dim in job.dims]) * job.operands[job.destination].width
+        self.maps_pages = not in_place and result_bytes >= _MAPPED_BYTES
+
+    def _examine(self, tensors: Sequence[Any]) -> None:
+        """Raise, unless spans meet where elements do not."""
+        placed = [memory.place(self.op, name, view, tensors[position]) for position, name, view in self.given]
+        for source in placed[1:] if self.written is not None else ():
+            memory.require_apart(self.op, source, placed[0])
+
+    def run(self, backend: Backend, tensors: Sequence[Any], scalars: bytes) -> None:
+        if self.warning:
+            warnings.warn(self.warning, stacklevel=2)
+        if self.prepared is None:
+            return
+        # Addresses are not in the cache's key, so every call checks them.
+        if not _C.lie_clear(self.spans, tensors):
+            self._examine(tensors)
+        if self.maps_pages and tensors[-1].is_cpu:
+            _C.use_huge_pages(tensors[-1].data_ptr(), tensors[-1].nbytes)
+        backend.launch(self.prepared, tensors, scalars)

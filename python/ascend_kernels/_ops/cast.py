@@ -1,25 +1,25 @@
 """cast(x, dtype)."""
 
-import warnings
-
 import torch
 from torch import Tensor
 
-from ascend_kernels._ops.call import Call, Operands, cached
+from ascend_kernels._ops.call import Call, cached
 from ascend_kernels._ops.numbers import NO_SCALARS
-from ascend_kernels._ops.operands import Description, describe, dtype_name, require_castable, view_of
+from ascend_kernels._ops.operands import (
+    Description,
+    describe,
+    dtype_name,
+    require_castable,
+    view_of,
+    warning_for,
+)
 from ascend_kernels._runtime.backend import select
 from ascend_kernels._tiling import cast as tiling
 from ascend_kernels._tiling.chips import Chip
-from ascend_kernels._tiling.dtypes import CASTABLE, COMPLEX_PART
+from ascend_kernels._tiling.dtypes import CASTABLE
 from ascend_kernels._tiling.job import View
 
 _ALLOCATABLE = frozenset(getattr(torch, name) for name in CASTABLE)
-
-
-def warn_if_imaginary_lost(op: str, source: str, target: str) -> None:
-    if source in COMPLEX_PART and target not in COMPLEX_PART and target != "bool":
-        warnings.warn(f"{op}: casting complex values to real discards the imaginary part", stacklevel=2)
 
 
 def _check(x: Description, dtype: torch.dtype) -> View:
@@ -32,9 +32,10 @@ def _check(x: Description, dtype: torch.dtype) -> View:
 def _prepare(chip: Chip, x: Description, dtype: torch.dtype, strides: tuple[int, ...]) -> Call:
     source = _check(x, dtype)
     result = View(source.shape, strides, dtype_name(dtype), dtype.itemsize)
-    warn_if_imaginary_lost("cast", source.dtype, result.dtype)
     job = None if 0 in source.shape else tiling.job(source, result, chip.native)
-    return Call(Operands("cast", [(0, "x", source)], False), chip, job)
+    return Call(
+        "cast", chip, job, [(0, "x", source)], warning=warning_for("cast", source.dtype, result.dtype)
+    )
 
 
 def run(x: Tensor, dtype: torch.dtype) -> Tensor:

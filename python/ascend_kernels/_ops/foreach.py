@@ -1,20 +1,21 @@
 """foreach_assign(refs, values) and foreach_assign_sub(vars, values, *, alpha=1)."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+import warnings
+from collections.abc import Iterator, Sequence
 
 import numpy
-import torch
 from torch import Tensor
 
+from ascend_kernels import _C
 from ascend_kernels._ops import assign as assign_op
 from ascend_kernels._ops import assign_sub as sub_op
 from ascend_kernels._ops import memory, numbers
-from ascend_kernels._ops.operands import Description, Number, describe
-from ascend_kernels._runtime.backend import Backend, Prepared, prepare, select
+from ascend_kernels._ops.operands import Description, Number, describe, view_of, warning_for
+from ascend_kernels._runtime.backend import Prepared, prepare, select
 from ascend_kernels._tiling import lists
 from ascend_kernels._tiling.chips import Chip
-from ascend_kernels._tiling.job import Job, View
+from ascend_kernels._tiling.job import View
 
 # A list's entry is large, and a training loop has few.
 CACHED_LISTS = 64
@@ -22,6 +23,7 @@ CACHED_LISTS = 64
 _ASSIGN, _SUB = "foreach_assign", "foreach_assign_sub"
 _WRITTEN = {_ASSIGN: "refs", _SUB: "vars"}
 
+# Throughout, tensors are numbered as one list: the written ones, and then their values.
 _Descriptions = tuple[Description, ...]
 _Launches = list[tuple[Prepared, list[int]]]
 
@@ -31,7 +33,6 @@ def _names(op: str, index: int) -> assign_op.Names:
 
 
 def _describe(op: str, targets: Sequence[Tensor], values: Sequence[Tensor]) -> _Descriptions:
-    """The written tensors, and then their values."""
     if len(targets) != len(values):
         raise RuntimeError(
             f"{op}: {_WRITTEN[op]} and values must have the same number of tensors, "
@@ -47,57 +48,12 @@ def _check(op: str, described: _Descriptions) -> list[tuple[View, View]]:
     count = len(described) // 2
     pairs = []
     for index in range(count):
-        target, source = check(_names(op, index), described[index], described[count + index])
+        names = _names(op, index)
+        view_of(op, names[1], described[index], described[0][3])
+        target, source = check(names, described[index], described[count + index])
         assert source is not None
         pairs.append((target, source))
     return pairs
-
-
-def _pack(jobs: Sequence[Job | None], members: Sequence[int], chip: Chip) -> _Launches:
-    plans = lists.launches([jobs[member] for member in members], chip)
-    return [(prepare(plan), [members[index] for index in chosen]) for plan, chosen in plans]
-
-
-class _ListCall:
-    """Members on one device. `numbering` gives their places in the caller's lists."""
-
-    def __init__(
-        self, op: str, chip: Chip, pairs: Sequence[tuple[View, View]], numbering: Sequence[int], scaled: bool
-    ) -> None:
-        self.op, self.chip = op, chip
-        names = [_names(op, index) for index in numbering]
-        self.jobs = [
-            assign_op.job_for(own, chip, *pair) if op == _ASSIGN else sub_op.job_for(own, chip, *pair, scaled)
-            for own, pair in zip(names, pairs, strict=True)
-        ]
-        self.alpha_dtypes = [sub_op.alpha_dtype(*pair) if op == _SUB else "float32" for pair in pairs]
-        self.launches = _pack(self.jobs, range(len(pairs)), chip)
-        self.names = [own[side] for side in (1, 2) for own in names]
-        self.views = [pair[side] for side in (0, 1) for pair in pairs]
-        self.spans = [
-            memory.span(view) if job else 0 for view, job in zip(self.views, self.jobs * 2, strict=True)
-        ]
-
-    def schedule(self, tensors: Sequence[Tensor]) -> _Launches:
-        """Check the members' memory, and return launches that give the result of a plain loop."""
-        op, count = self.op, len(self.jobs)
-        addresses = [
-            memory.address(op, name, tensor, view.width, span) if span else 0
-            for name, tensor, view, span in zip(self.names, tensors, self.views, self.spans, strict=True)
-        ]
-        starts = numpy.array(addresses, numpy.uint64)
-        ends = starts + numpy.array(self.spans, numpy.uint64)
-        order = starts.argsort()
-        if (starts[order[1:]] >= ends[order[:-1]]).all():
-            return self.launches
-
-        for index in numpy.flatnonzero((starts[:count] < ends[count:]) & (starts[count:] < ends[:count])):
-            value, target = ((self.names[i], self.views[i], addresses[i]) for i in (count + index, index))
-            memory.require_apart(op, *value, *target)
-        waves = list(_waves(starts.reshape(2, count), ends.reshape(2, count)))
-        if len(waves) == 1:
-            return self.launches
-        return [launch for wave in waves for launch in _pack(self.jobs, wave, self.chip)]
 
 
 def _waves(starts: numpy.ndarray, ends: numpy.ndarray) -> Iterator[range]:
@@ -113,40 +69,71 @@ def _waves(starts: numpy.ndarray, ends: numpy.ndarray) -> Iterator[range]:
     yield range(first, starts.shape[1])
 
 
-@functools.lru_cache(CACHED_LISTS)
-def _by_device(
-    op: str, described: _Descriptions
-) -> list[tuple[list[int], Callable[[Chip, bool], _ListCall]]]:
-    """For each device: its members, and their call as a function of the chip and of whether alpha scales."""
-    pairs = _check(op, described)
-    groups: dict[torch.device, list[int]] = {}
-    for index in range(len(pairs)):
-        groups.setdefault(described[index][3], []).append(index)
+class _ListCall:
+    def __init__(self, op: str, chip: Chip, described: _Descriptions, scaled: bool) -> None:
+        self.op, self.chip = op, chip
+        pairs = _check(op, described)
+        count = len(pairs)
+        self.jobs = [
+            assign_op.job_for(_names(op, index), chip, *pair)
+            if op == _ASSIGN
+            else sub_op.job_for(_names(op, index), chip, *pair, scaled)
+            for index, pair in enumerate(pairs)
+        ]
+        self.warning = max(warning_for(op, source.dtype, target.dtype) for target, source in pairs)
+        self.alpha_dtypes = [sub_op.alpha_dtype(*pair) if op == _SUB else "float32" for pair in pairs]
+        self.views = [pair[side] for side in (0, 1) for pair in pairs]
+        self.working = [index for index, job in enumerate(self.jobs) if job]
+        self.spans = tuple(
+            memory.Span.of(index, self.views[index], index < count)
+            for member in self.working
+            for index in (member, count + member)
+        )
+        self.launches = self._pack(self.working)
 
-    def planner(members: list[int]) -> Callable[[Chip, bool], _ListCall]:
-        own = [pairs[index] for index in members]
-        return functools.lru_cache(4)(lambda chip, scaled: _ListCall(op, chip, own, members, scaled))
+    def _pack(self, members: Sequence[int]) -> _Launches:
+        """Each launch, with its operands' numbers."""
+        count, launches = len(self.jobs), []
+        for plan, chosen in lists.launches([self.jobs[member] for member in members], self.chip):
+            # cast takes its source first.
+            sides = (count, 0) if plan.destination else (0, count)
+            launches.append((prepare(plan), [members[index] + side for index in chosen for side in sides]))
+        return launches
 
-    return [(members, planner(members)) for members in groups.values()]
+    def schedule(self, tensors: Sequence[Tensor]) -> _Launches:
+        """Check the members' memory, and return launches that give the result of a plain loop."""
+        if _C.lie_clear(self.spans, tensors):
+            return self.launches
+        op, count, extents = self.op, len(self.jobs), []
+        for member in self.working:
+            written, source = (
+                memory.place(op, name, self.views[index], tensors[index])
+                for name, index in zip(_names(op, member)[1:], (member, count + member), strict=True)
+            )
+            memory.require_apart(op, source, written)
+            extents.append(
+                [(each.address, each.address + memory.span(each.view)) for each in (written, source)]
+            )
+        waves = list(_waves(*numpy.array(extents, numpy.uint64).T))
+        if len(waves) == 1:
+            return self.launches
+        return [launch for wave in waves for launch in self._pack([self.working[index] for index in wave])]
+
+
+_prepare = functools.lru_cache(CACHED_LISTS)(_ListCall)
 
 
 def _run(op: str, targets: Sequence[Tensor], values: Sequence[Tensor], alpha: Number) -> None:
-    # Every member is checked before the first launch.
-    ready: list[tuple[Backend, Prepared, list[Tensor], bytes]] = []
-    for members, call_for in _by_device(op, _describe(op, targets, values)):
-        tensors = [side[index] for side in (targets, values) for index in members]
-        backend = select(op, tensors)
-        call = call_for(backend.chip, alpha != 1)
-        alphas = {dtype: sub_op.encode_alpha(op, alpha, dtype) for dtype in set(call.alpha_dtypes)}
-        for prepared, chosen in call.schedule(tensors):
-            # cast takes its source first.
-            sides = (len(members), 0) if prepared.plan.destination else (0, len(members))
-            operands = [tensors[index + side] for index in chosen for side in sides]
-            ready.append(
-                (backend, prepared, operands, numbers.NO_CONSTANT + alphas[call.alpha_dtypes[chosen[0]]])
-            )
-    for backend, prepared, operands, scalars in ready:
-        backend.launch(prepared, operands, scalars)
+    described = _describe(op, targets, values)
+    tensors = (*targets, *values)
+    backend = select(op, tensors)
+    call = _prepare(op, backend.chip, described, alpha != 1)
+    if call.warning:
+        warnings.warn(call.warning, stacklevel=2)
+    alphas = {dtype: sub_op.encode_alpha(op, alpha, dtype) for dtype in set(call.alpha_dtypes)}
+    for prepared, operands in call.schedule(tensors):
+        scalars = numbers.NO_CONSTANT + alphas[call.alpha_dtypes[operands[0] % len(targets)]]
+        backend.launch(prepared, [tensors[index] for index in operands], scalars)
 
 
 def assign(refs: Sequence[Tensor], values: Sequence[Tensor]) -> None:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ascend_kernels._ops import cast, memory, numbers
-from ascend_kernels._ops.call import Call, Operands, cached
+from ascend_kernels._ops.call import Call, cached
 from ascend_kernels._ops.operands import (
     Description,
     Number,
@@ -65,8 +65,7 @@ def _prepare(
     if in_place:
         memory.require_distinct_elements(op, "x", data)
     job = None if 0 in shape else tiling.job(data, flags, fill, result, invert, chip.native)
-    operands = Operands(op, [(0, "x", data), (1, "mask", flags), (2, "value", fill)], in_place)
-    return Call(operands, chip, job), shape
+    return Call(op, chip, job, [(0, "x", data), (1, "mask", flags), (2, "value", fill)], in_place), shape
 
 
 def _run(op: str, x: Tensor, mask: Tensor, value: Tensor | Number, invert: bool, z: Tensor | None) -> Tensor:

@@ -1,6 +1,7 @@
 """Checks on where tensors lie: inside their storage, and apart from the destination."""
 
 import types
+from typing import NamedTuple
 
 import numpy
 from torch import Tensor
@@ -19,14 +20,34 @@ def span(view: View) -> int:
     return (last + 1) * view.width
 
 
-def address(op: str, name: str, tensor: Tensor, width: int, needed: int) -> int:
-    """The tensor's address, once its storage is known to hold `needed` bytes from there."""
+class Span(NamedTuple):
+    """For `_C.lie_clear`, which settles the usual case: nothing is short, and nothing meets."""
+
+    position: int  # among the call's tensors
+    width: int
+    bytes: int
+    written: bool
+
+    @classmethod
+    def of(cls, position: int, view: View, written: bool) -> "Span":
+        # No storage is as large as the cap, so an absurd view is still found short.
+        return cls(position, view.width, min(span(view), 1 << 63), written)
+
+
+class Placed(NamedTuple):
+    name: str
+    view: View
+    address: int
+
+
+def place(op: str, name: str, view: View, tensor: Tensor) -> Placed:
+    """Raises unless the tensor's storage holds all of it."""
     held = tensor.untyped_storage().nbytes()
-    if tensor.storage_offset() * width + needed > held:
+    if tensor.storage_offset() * view.width + span(view) > held:
         raise RuntimeError(
             f"{op}: {name} reaches past the {held} bytes of its storage; was it resized or freed?"
         )
-    return tensor.data_ptr()
+    return Placed(name, view, tensor.data_ptr())
 
 
 def _may_share(*views: tuple[int, int, list[tuple[int, int]]]) -> bool:
@@ -76,26 +97,19 @@ def require_distinct_elements(op: str, name: str, view: View, allow_expanded: bo
         )
 
 
-def shares_memory(first: View, first_address: int, second: View, second_address: int) -> bool:
-    return _may_share(
-        (first_address, first.width, _moving_dims(first)),
-        (second_address, second.width, _moving_dims(second)),
-    )
-
-
-def require_apart(
-    op: str, name: str, source: View, start: int, written_name: str, written: View, at: int
-) -> None:
-    """For tensors whose spans meet. Each element may be its own source, but no other's."""
-    same_places = (
-        start == at
-        and source.width == written.width
-        and _moving_dims(source) == _moving_dims(written)
-        and source.shape == written.shape[len(written.shape) - len(source.shape) :]
-        and written.shape.count(1) - source.shape.count(1) == len(written.shape) - len(source.shape)
-    )
-    if not same_places and shares_memory(source, start, written, at):
+def require_apart(op: str, source: Placed, written: Placed) -> None:
+    """Each element may be its own source, but no other's."""
+    read, write = source.view, written.view
+    leading = len(write.shape) - len(read.shape)
+    same_places = (source.address, read.width, _moving_dims(read)) == (
+        written.address,
+        write.width,
+        _moving_dims(write),
+    ) and (1,) * leading + read.shape == write.shape
+    if not same_places and _may_share(
+        *[(each.address, each.view.width, _moving_dims(each.view)) for each in (source, written)]
+    ):
         raise RuntimeError(
-            f"{op}: some elements of {name} and of {written_name} refer to a single memory location; "
-            f"clone() {name} first"
+            f"{op}: some elements of {source.name} and of {written.name} refer to a single memory location; "
+            f"clone() {source.name} first"
         )

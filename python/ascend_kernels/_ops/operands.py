@@ -6,6 +6,7 @@ from typing import TypeAlias
 import torch
 from torch import Tensor
 
+from ascend_kernels import _C
 from ascend_kernels._ops import memory
 from ascend_kernels._tiling.dtypes import CASTABLE, COMPLEX_PART, FLOATS
 from ascend_kernels._tiling.job import View
@@ -14,14 +15,8 @@ Number: TypeAlias = bool | int | float | complex
 # A plain tuple, because every call builds one for each operand to look its plan up.
 Description: TypeAlias = tuple[torch.Size, tuple[int, ...], torch.dtype, torch.device, bool, bool]
 
-_STRIDED = torch.strided
-
-
-def describe(op: str, name: str, tensor: Tensor) -> Description:
-    if tensor.layout is not _STRIDED or tensor.is_nested:
-        kind = "nested" if tensor.is_nested else f"{tensor.layout}"
-        raise NotImplementedError(f"{op}: {name} is a {kind} tensor, and only strided ones are supported")
-    return tensor.shape, tensor.stride(), tensor.dtype, tensor.device, tensor.is_conj(), tensor.is_neg()
+# Refuses any tensor that is not strided.
+describe = _C.describe
 
 
 def dtype_name(dtype: torch.dtype) -> str:
@@ -58,7 +53,7 @@ def describe_value(op: str, value: Tensor | Number, beside: Description) -> Desc
 
 
 def host_number(op: str, value: Tensor) -> Number:
-    memory.address(op, "value", value, value.element_size(), value.element_size())
+    memory.place(op, "value", view_of(op, "value", describe(op, "value", value)), value)
     return value.tolist()  # type: ignore[return-value]
 
 
@@ -73,6 +68,12 @@ def require_castable(op: str, name: str, dtype: str, target_name: str, target: s
     if dtype != target:
         require_dtype(op, name, dtype, CASTABLE)
         require_dtype(op, target_name, target, CASTABLE)
+
+
+def warning_for(op: str, source: str, target: str) -> str:
+    """What converting between these dtypes must warn of, if anything."""
+    loses = source in COMPLEX_PART and target not in COMPLEX_PART and target != "bool"
+    return f"{op}: casting complex values to real discards the imaginary part" if loses else ""
 
 
 def require_broadcast(

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ascend_kernels._ops import numbers
-from ascend_kernels._ops.call import Call, Operands, cached
+from ascend_kernels._ops.call import Call, cached
 from ascend_kernels._ops.operands import Description, Number, describe, view_of
 from ascend_kernels._runtime.backend import select
 from ascend_kernels._tiling import roll as tiling
@@ -58,7 +58,7 @@ def _prepare(
             totals[dim] += shift
         result = View(source.shape, strides, source.dtype, source.width)
         job = tiling.job(source, result, totals if dims else shifts[0], fills, chip)
-    return Call(Operands("roll", [(0, "x", source)], False), chip, job)
+    return Call("roll", chip, job, [(0, "x", source)])
 
 
 def run(x: Tensor, shifts: Sequence[int], dims: Sequence[int] = (), *, fill: Number | None = None) -> Tensor:

@@ -17,7 +17,7 @@ class Prepared(NamedTuple):
 
     plan: Plan
     packed: _C.Plan
-    entry: Callable[[_C.Target, _C.Plan, list[int], bytes], None]
+    entry: Callable[[_C.Target, _C.Plan, Sequence[torch.Tensor | None], bytes], None]
 
 
 def prepare(plan: Plan) -> Prepared:
@@ -37,8 +37,7 @@ class Backend:
         `tensors` are the entry's operands in its order, repeated for each member of a list, with None
         where a constant stands in. `prepared.plan.destination` is the index of the written one.
         """
-        addresses = [0 if tensor is None else tensor.data_ptr() for tensor in tensors]
-        prepared.entry(self.target, prepared.packed, addresses, scalars)
+        prepared.entry(self.target, prepared.packed, tensors, scalars)
 
 
 class _ThreadState(threading.local):

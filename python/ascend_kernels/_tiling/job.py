@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ascend_kernels._tiling.plan import MAX_RANK
 from ascend_kernels._tiling.routes import Steps
 
 
@@ -82,6 +81,4 @@ def normalise(
                 dims[-1] = Dim(size * inner_size, inner_steps, shift * inner_size)
                 continue
         dims.append(Dim(size, steps, shift))
-    if len(dims) > MAX_RANK:
-        raise NotImplementedError(f"{len(dims)} dimensions remain after merging, and the limit is {MAX_RANK}")
     return tuple(dims) or (Dim(1, (1,) * len(strides)),)

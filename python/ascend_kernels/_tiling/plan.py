@@ -27,7 +27,7 @@ def round_up(value: int, multiple: int) -> int:
 
 
 def max_segments(rank: int) -> int:
-    return (TABLE_WORDS - rank * DIM_WORDS) // SEGMENT_WORDS
+    return (TABLE_WORDS - min(rank, MAX_RANK) * DIM_WORDS) // SEGMENT_WORDS
 
 
 class Axis(NamedTuple):

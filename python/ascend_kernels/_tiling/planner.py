@@ -8,6 +8,7 @@ from ascend_kernels._tiling.job import Job, Operand
 from ascend_kernels._tiling.plan import (
     BLOCK_BYTES,
     MAX_OPERANDS,
+    MAX_RANK,
     REPEAT_BYTES,
     Access,
     Axis,
@@ -185,6 +186,10 @@ def plan(job: Job, chip: Chip, sizes: tuple[int, ...] = ()) -> Plan:
     For a list, `sizes` are the members' element counts. Members share the job's dimensions, except that
     with a single dimension its size is their total.
     """
+    if len(job.dims) > MAX_RANK:
+        raise NotImplementedError(
+            f"{job.kernel}: {len(job.dims)} dimensions remain after merging, and the limit is {MAX_RANK}"
+        )
     sizes = sizes or (math.prod([dim.size for dim in job.dims]),)
     elements = sum(sizes)
     widths = [operand.width for operand in job.operands if not operand.constant]
