@@ -26,6 +26,8 @@ from ascend_kernels._tiling.job import View, contiguous_strides
 
 
 def _broadcast(op: str, x: Sequence[int], mask: Sequence[int]) -> tuple[int, ...]:
+    if torch.SymInt in map(type, (*x, *mask)):  # a size that depends on data cannot be compared
+        return tuple(torch.broadcast_shapes(x, mask))
     rank = max(len(x), len(mask))
     pairs = list(zip([1] * (rank - len(x)) + list(x), [1] * (rank - len(mask)) + list(mask), strict=True))
     if not all(a == b or a == 1 or b == 1 for a, b in pairs):

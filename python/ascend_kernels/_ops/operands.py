@@ -79,6 +79,8 @@ def warning_for(op: str, source: str, target: str) -> str:
 def require_broadcast(
     op: str, name: str, shape: Sequence[int], target_name: str, target: Sequence[int]
 ) -> None:
+    if torch.SymInt in map(type, (*shape, *target)):  # a size that depends on data cannot be compared
+        shape = torch.broadcast_shapes(shape, target)
     fits = len(shape) <= len(target) and all(
         size == wanted or size == 1 for size, wanted in zip(reversed(shape), reversed(target), strict=False)
     )
