@@ -1,13 +1,24 @@
 """The operators as typed functions. Each is one call of its `torch.ops.ascend_kernels` namesake."""
 
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import numpy
 import torch
 from torch import Tensor
 
 _Tensors = TypeVar("_Tensors", bound=Sequence[Tensor])
 _ops = torch.ops.ascend_kernels
+
+
+def _number(name: str, given: Any) -> Any:
+    """Unwrap what PyTorch's own functions take for a number, and `torch.ops` does not."""
+    if given is None or type(given) in (int, float):
+        return given
+    if isinstance(given, Tensor) and (given.dim() or given.requires_grad):
+        raise TypeError(f"{name} must be a number, or a 0-d tensor that does not require grad")
+    # Under torch.compile, a NumPy scalar is an array.
+    return given.item() if isinstance(given, (Tensor, numpy.generic, numpy.ndarray)) else given
 
 
 def assign(ref: Tensor, value: Tensor | complex) -> Tensor:
@@ -24,18 +35,19 @@ def assign(ref: Tensor, value: Tensor | complex) -> Tensor:
     return ref
 
 
-def assign_sub(var: Tensor, value: Tensor | complex, *, alpha: float = 1) -> Tensor:
+def assign_sub(var: Tensor, value: Tensor | complex, *, alpha: float | Tensor = 1) -> Tensor:
     """Subtract `alpha * value` from `var`, as `var.sub_(value, alpha=alpha)` does, and return `var`.
 
     Args:
         var: The destination, with any strides. Integers wrap.
         value: A number, or a tensor that broadcasts to `var`.
         alpha: A float other than 1 is applied in fp32, and the result is rounded once to `var`'s dtype.
+            A 0-d tensor is read on the host, so keep it on the CPU.
 
     Raises:
         RuntimeError: In grad mode, if an operand requires grad. Update parameters under `torch.no_grad()`.
     """
-    _ops.assign_sub(var, value, alpha=alpha)
+    _ops.assign_sub(var, value, alpha=_number("assign_sub: alpha", alpha))
     return var
 
 
@@ -89,7 +101,7 @@ def roll(
         >>> roll(torch.tensor([1, 2, 3]), -1, 0, fill=-100)
         tensor([   2,    3, -100])
     """
-    result: Tensor = _ops.roll(x, shifts, () if dims is None else dims, fill=fill)
+    result: Tensor = _ops.roll(x, shifts, () if dims is None else dims, fill=_number("roll: fill", fill))
     return result
 
 
@@ -102,10 +114,10 @@ def foreach_assign(refs: _Tensors, values: Sequence[Tensor]) -> _Tensors:
     return refs
 
 
-def foreach_assign_sub(vars: _Tensors, values: Sequence[Tensor], *, alpha: float = 1) -> _Tensors:
+def foreach_assign_sub(vars: _Tensors, values: Sequence[Tensor], *, alpha: float | Tensor = 1) -> _Tensors:
     """Do `assign_sub` on each pair in turn, many to a launch, as `torch._foreach_sub_` does. Returns `vars`.
 
     Members may differ in shape, strides and dtype. A bad member is refused before any is written.
     """
-    _ops.foreach_assign_sub(vars, values, alpha=alpha)
+    _ops.foreach_assign_sub(vars, values, alpha=_number("foreach_assign_sub: alpha", alpha))
     return vars

@@ -1,5 +1,8 @@
 """Derivatives of every order and in both modes, against the twins'."""
 
+import gc
+import weakref
+
 import pytest
 import torch
 from torch.autograd import forward_ad
@@ -177,3 +180,69 @@ def test_updates_refuse_a_tangent(call):
         call(ak, random(3, 4), random(3, 4))
         with pytest.raises(RuntimeError, match="forward-mode tangent"):
             call(ak, forward_ad.make_dual(random(3, 4), random(3, 4)), random(3, 4))
+
+
+@pytest.mark.parametrize(("shifts", "dims"), [(6, ()), (2, 1), ((1, 2), (0, 1))])
+def test_an_expanded_gradient(shifts, dims):
+    def gradient(ops):
+        x = random(3, 3).requires_grad_()
+        return torch.autograd.grad(ops.roll(x, shifts, dims).sum(1), x, random(3))
+
+    assert_equal(gradient(ak), gradient(twins))
+
+
+class Unused(torch.autograd.Function):
+    forward = staticmethod(lambda ctx, x: x.clone())
+    backward = staticmethod(lambda ctx, gradient: None)
+
+
+@each(DIFFERENTIABLE)
+def test_an_absent_gradient_stays_absent(call):
+    def absent(ops):
+        inputs = leaves()
+        Unused.apply(call(ops, *inputs)).sum().backward()
+        return [leaf.grad is None for leaf in inputs]
+
+    assert absent(ak) == absent(twins)
+
+
+@each(DIFFERENTIABLE)
+@pytest.mark.parametrize("strategy", ["reverse-mode", "forward-mode"])
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+def test_vectorised_jacobian(call, strategy):
+    def jacobian(ops):
+        return torch.autograd.functional.jacobian(
+            lambda *inputs: call(ops, *inputs), leaves(), vectorize=True, strategy=strategy
+        )
+
+    assert_close(jacobian(ak), jacobian(twins))
+
+
+def test_a_value_taken_from_the_destination():
+    def gradient(ops):
+        x, _ = leaves()
+        doubled = x * 2
+        return gradients(ops.masked_fill_(doubled, MASK, doubled[0, 1]), x)
+
+    assert_close(gradient(ak), gradient(twins))
+
+
+def test_an_inference_mask_is_refused_before_writing():
+    with torch.inference_mode():
+        mask = MASK.clone()
+    x = leaves()[0] * 1
+    with pytest.raises(RuntimeError, match="masked_fill_: mask is an inference tensor"):
+        ak.masked_fill_(x, mask, 9)
+    assert_equal(x, random(3, 4))
+
+
+@pytest.mark.parametrize("fill", [ak.masked_fill, ak.masked_fill_])
+def test_the_graph_does_not_keep_x_alive(fill):
+    x = leaves()[0] * 1
+    gc.disable()
+    try:
+        loss, watched = fill(x, MASK, 9).sum(), weakref.ref(x.untyped_storage())
+        del x
+        assert loss.requires_grad and watched() is None
+    finally:
+        gc.enable()

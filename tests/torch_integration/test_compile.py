@@ -2,15 +2,18 @@
 
 import io
 
+import numpy
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch._inductor.utils import run_and_get_code
+from torch.autograd import forward_ad
 from torch.testing import assert_close
 
 import ascend_kernels as ak
+from ascend_kernels._torch import internals
 from torch_integration import twins
-from torch_integration.calls import DIFFERENTIABLE, EVERY_OVERLOAD, MASK, assert_equal, random
+from torch_integration.calls import DIFFERENTIABLE, EVERY_OVERLOAD, MASK, assert_equal, each, random
 
 
 @pytest.fixture(autouse=True)
@@ -137,6 +140,185 @@ def test_torch_ops_calls_compile():
     compiled = torch.compile(function, backend="aot_eager", fullgraph=True)
     y = random(3, 4, seed=2)
     assert_equal(compiled(torch.ops.ascend_kernels, random(3, 4), y), function(twins, random(3, 4), y))
+
+
+ALIASED = {
+    "chain": lambda ops, a, b, c: ops.foreach_assign([a, b], [c, a]),
+    "swap": lambda ops, a, b, c: ops.foreach_assign([a, b], [b, a]),
+    "views": lambda ops, a, b, c: ops.foreach_assign_sub([a, b[0], a[1], c], [c, a[2], b[0], a]),
+    "twice": lambda ops, a, b, c: ops.foreach_assign_sub([a, a, a.detach()], [b, c, b]),
+    "negated": lambda ops, a, b, c: ops.assign_sub(torch._neg_view(a)[1], torch._neg_view(b)[0]),
+    "negated member": lambda ops, a, b, c: ops.foreach_assign([b, torch._neg_view(a)], [c, b]),
+}
+
+
+@each(ALIASED)
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_aliases_and_lazy_views_survive_functionalisation(call, backend):
+    def function(ops, *tensors):
+        call(ops, *tensors)
+
+    actual, expected = ([random(3, 4, seed=seed) for seed in range(3)] for _ in range(2))
+    torch.compile(function, backend=backend, fullgraph=True)(ak, *actual)
+    function(twins, *expected)
+    assert_equal(actual, expected)
+
+
+def write_views(ops, x):
+    ops.assign_sub(x[1:], 2)
+    ops.masked_fill_(x.t()[1:], MASK.t()[1:], 5)
+    ops.foreach_assign([x[0, 1:], x[2]], [x[1, :-1], x[1]])
+
+
+def write_copies(ops, x):
+    """Inductor drops these copies."""
+    row, whole = x[1].clone(), x * 1
+    ops.assign_sub(row, 2)
+    ops.masked_fill_(whole[2], MASK[2], 5)
+    before = x.clone()
+    ops.assign_sub(x, row)
+    return row, whole, before + x
+
+
+@pytest.mark.parametrize("function", [write_views, write_copies])
+@pytest.mark.parametrize(
+    ("backend", "dynamic", "offsets"),
+    [
+        ("aot_eager", False, (0, 2)),
+        ("inductor", False, (0, 2)),
+        ("inductor", False, (2, 4)),
+        ("inductor", True, (2, 4)),
+    ],
+)
+def test_inputs_that_start_inside_their_storage(function, backend, dynamic, offsets):
+    compiled = torch.compile(function, backend=backend, dynamic=dynamic, fullgraph=True)
+    for offset in offsets:
+        actual, expected = random(9, 4), random(9, 4)
+        rows = slice(offset, offset + 3)
+        assert_equal(compiled(ak, actual[rows]), function(twins, expected[rows]))
+        assert_equal(actual, expected)
+
+
+def test_a_compiled_write_to_an_imaginary_part():
+    def function(ops, x):
+        ops.assign_sub(x[:2].imag, 1)
+
+    actual, expected = random(8, dtype=torch.complex64), random(8, dtype=torch.complex64)
+    torch.compile(function, fullgraph=True)(ak, actual)
+    function(twins, expected)
+    assert_equal(actual, expected)
+
+
+def test_an_intermediate_is_written_in_place_under_inductor():
+    def function(ops, x):
+        product = x @ x.t()
+        ops.masked_fill_(product[1:], MASK[1:, :3], 5)
+        return ops.assign_sub(product, 1)
+
+    actual, (code,) = run_and_get_code(torch.compile(function, fullgraph=True), ak, random(3, 4))
+    assert_equal(actual, function(twins, random(3, 4)))
+    assert code[code.index("def call(") :].partition("\ndef ")[0].count("empty_strided") == 1
+    assert "ascend_kernels.cast" not in code
+
+
+def test_a_compiled_list_of_views_stays_one_launch():
+    def step(flat, gradients):
+        ak.foreach_assign_sub([flat[:3], flat[3:7], flat[7:]], [gradients[:3], gradients[3:7], gradients[7:]])
+
+    flat = random(12)
+    with ak.simulate("Ascend910B2") as run:
+        torch.compile(step, fullgraph=True)(flat, random(12, seed=2))
+    assert_equal(flat, random(12) - random(12, seed=2))
+    assert len(run.launches) == 1
+
+
+@torch._dynamo.config.patch(capture_scalar_outputs=True)
+def test_a_tensor_alpha_changes_without_recompiling():
+    def step(ops, x, gradient, rate):
+        ops.foreach_assign_sub([x], [gradient], alpha=rate)
+        ops.assign_sub(x, gradient, alpha=rate)
+
+    counter = CompileCounterWithBackend("inductor")
+    compiled = torch.compile(step, backend=counter, fullgraph=True)
+    actual, expected = random(3, 4), random(3, 4)
+    for rate in torch.tensor([0.5, 0.25, 2.0]):
+        compiled(ak, actual, random(3, 4, seed=2), rate.clone())
+        step(twins, expected, random(3, 4, seed=2), rate)
+    assert_equal(actual, expected)
+    assert counter.frame_count == 1
+
+
+@torch._dynamo.config.patch(capture_scalar_outputs=True, capture_dynamic_output_shape_ops=True)
+def test_sizes_and_shifts_that_depend_on_data():
+    def function(ops, x, chosen):
+        rows = ops.masked_fill(x[chosen], MASK[0], 1)
+        ops.masked_fill_(rows, MASK[1:2], 2)
+        ops.assign_sub(rows, x[:1], alpha=numpy.float32(2))
+        return ops.cast(ops.roll(rows, chosen.sum().item(), 1), torch.float16)
+
+    compiled = torch.compile(function, backend="aot_eager", fullgraph=True)
+    for chosen in torch.tensor([[True, False, True], [False, True, False], [False, False, False]]):
+        assert_equal(compiled(ak, random(3, 4), chosen), function(twins, random(3, 4), chosen))
+
+
+@pytest.mark.parametrize("backend", ["eager", "aot_eager"])
+def test_a_dual_level_inside_a_graph(backend, monkeypatch):
+    def function(ops, x, tangent):
+        with forward_ad.dual_level():
+            dual = forward_ad.make_dual(x, tangent)
+            return forward_ad.unpack_dual(ops.masked_fill_(ops.roll(dual, 1, 0) + dual, MASK, 1)).tangent
+
+    monkeypatch.setattr(internals, "dual_level_traced", False)
+    inputs = random(3, 4), random(3, 4, seed=2)
+    compiled = torch.compile(function, backend=backend, fullgraph=True)
+    assert_equal(compiled(ak, *inputs), function(twins, *inputs))
+
+
+def test_compiled_autograd():
+    def result(ops, context):
+        x, mask, value = forward_inputs(3, 4)
+        loss = forward(ops, x, mask, value).square().sum()
+        with context:
+            loss.backward()
+        return x.grad, value.grad
+
+    compiler = torch._dynamo.compiled_autograd._enable(torch.compile(backend="aot_eager", fullgraph=True))
+    assert_close(result(ak, compiler), result(twins, torch.enable_grad()))
+
+
+def test_dynamo_leaves_the_kernels_alone_after_a_graph_break():
+    @torch.compiler.disable(recursive=False)
+    def uncompiled(x):
+        with ak.enable(device="cpu"):
+            x.sub_(1)
+        torch.ops.ascend_kernels.assign_sub(x, 1)
+        return torch.ops.ascend_kernels.roll(x, 1, 0)
+
+    counter = CompileCounterWithBackend("eager")
+    actual = torch.compile(lambda x: uncompiled(x), backend=counter)(random(5, 3))
+    assert_equal(actual, (random(5, 3) - 1 - 1).roll(1, 0))
+    assert counter.frame_count == 0
+
+
+@each(EVERY_OVERLOAD)
+@pytest.mark.filterwarnings("ignore:`torch.jit")
+def test_jit_trace(call):
+    def function(ops, x, y):
+        x = x * 2
+        output = call(ops, x, y)
+        return output if isinstance(output, torch.Tensor) else x
+
+    traced = torch.jit.trace(lambda x, y: function(ak, x, y), (random(3, 4), random(3, 4)))
+    inputs = random(3, 4, seed=2), random(3, 4, seed=3)
+    assert_equal(traced(*inputs), function(twins, *inputs))
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit")
+def test_jit_script():
+    def function(x, mask):
+        return torch.ops.ascend_kernels.masked_fill(torch.ops.ascend_kernels.roll(x, [1], [0]), mask, 2)
+
+    assert_equal(torch.jit.script(function)(random(3, 4), MASK), random(3, 4).roll(1, 0).masked_fill(MASK, 2))
 
 
 class Stateful(torch.nn.Module):

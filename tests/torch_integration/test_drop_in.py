@@ -46,7 +46,7 @@ SERVED = {
     "roll": lambda x: torch.roll(x, (1, -2), (0, 1)),
     "roll_flat": lambda x: x.roll(5),
     "roll_transposed": lambda x: x.t().roll(1, 0),
-    "roll_channels_last": lambda x: x.view(1, 2, 2, 3).permute(0, 3, 1, 2).roll(1, 2),
+    "roll_expanded": lambda x: x[:, :1, None, None].expand(3, 5, 2, 2).roll((1, 2), (0, 1)),
     "masked_fill": lambda x: x.masked_fill(MASK[0], -torch.inf),
     "masked_fill_transposed": lambda x: x.t().masked_fill(MASK.t(), 1),
     "masked_fill_tensor": lambda x: torch.masked_fill(x, MASK, torch.tensor(2)),
@@ -74,6 +74,7 @@ PASSED_ON = {
     "float64": lambda: random(3, dtype=torch.float64).sub_(0.1, alpha=3),
     "sparse": lambda: random(3, 4).to_sparse().sub_(random(3, 4, seed=2).to_sparse()).to_dense(),
     "meta": lambda: torch.tensor(torch.empty(3, 4, device="meta").sub_(1).roll(1, 0).shape),
+    "channels_last": lambda: random(2, 3, 4, 5).permute(0, 3, 1, 2).roll(3, 2).view(-1),
     "expanded": lambda: random(1, 4).expand(3, 4).masked_fill_(MASK[0], 1),
 }
 

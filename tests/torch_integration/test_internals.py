@@ -61,10 +61,11 @@ def test_symbolic_tracing_passes_through_the_replaced_entries():
     assert_equal(traced(x, MASK, 2), x.roll(1, 0).masked_fill(MASK, 2))
 
 
-def test_any_requires_grad_looks_into_lists():
+@pytest.mark.parametrize("any_requires_grad", [internals.any_requires_grad, internals._any_requires_grad])
+def test_any_requires_grad_looks_into_lists(any_requires_grad):
     plain, tracked = random(2), random(2).requires_grad_()
-    assert internals.any_requires_grad([plain], [plain, tracked])
-    assert not internals.any_requires_grad([plain], plain, 1.5)
+    assert any_requires_grad([plain], [plain, tracked])
+    assert not any_requires_grad([plain], plain, 1.5)
 
 
 def test_forward_mode_shows_in_the_current_level():

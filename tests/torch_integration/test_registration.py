@@ -173,6 +173,7 @@ def test_every_spelling_of_a_shift(roll):
         (torch.Size([1]), 1),
     ]:
         assert_equal(roll(x, shifts, dims), torch.roll(x, 1, 1))
+    assert_equal(roll(x, torch.tensor(1), torch.tensor(1)), torch.roll(x, 1, 1))
     assert_equal(roll(x=x, shifts=1, dims=1), torch.roll(x, 1, 1))
     assert_equal(roll(x, 5), torch.roll(x, 5))
 
@@ -182,6 +183,19 @@ def test_every_spelling_of_a_value(value):
     x = random(3, 4)
     assert_equal(OPS.masked_fill(x, MASK, value), x.masked_fill(MASK, 2))
     assert_equal(OPS.masked_fill(x, mask=MASK, value=value), x.masked_fill(MASK, 2))
+
+
+@pytest.mark.parametrize("two", [numpy.float32(2), numpy.int64(2), torch.tensor(2.0)], ids=repr)
+def test_every_spelling_of_alpha_and_fill(two):
+    y = random(3, 4, seed=2)
+    assert_equal(ak.assign_sub(random(3, 4), y, alpha=two), random(3, 4) - 2 * y)
+    assert_equal(ak.foreach_assign_sub([random(3, 4)], [y], alpha=two), [random(3, 4) - 2 * y])
+    assert_equal(ak.roll(y, 1, 0, fill=two), twins.roll(y, 1, 0, fill=2))
+
+
+def test_a_fill_that_would_lose_its_gradient_is_refused():
+    with pytest.raises(TypeError, match=r"roll: fill .* does not require grad"):
+        ak.roll(random(3), 1, fill=tracked())
 
 
 def test_a_value_of_another_type_is_refused_by_name():
@@ -228,6 +242,7 @@ def test_conjugate_and_negation_bits_reach_the_kernels(view):
     x, y = (view(random(3, 4, dtype=torch.complex64, seed=seed)) for seed in range(2))
     expected = torch.roll(y, 1, 0)
     assert "aten::clone" not in profiled(lambda: ak.assign(x, ak.roll(y, 1, 0)))
+    assert "aten::clone" not in profiled(lambda: ak.masked_fill(x, MASK, 1))
     assert_equal(x, expected)
 
 

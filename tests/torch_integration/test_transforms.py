@@ -25,6 +25,7 @@ TRANSFORMS = {
     "grad": lambda f: grad(f, BOTH),
     "jvp": lambda f: lambda *inputs: jvp(f, inputs, (random(3, 4, seed=3), torch.tensor(-2.0))),
     "hessian": lambda f: hessian(f, BOTH),
+    "forward_in_value_alone": lambda f: jacfwd(f, 1),
     "reverse_over_reverse": lambda f: jacrev(jacrev(f, BOTH), BOTH),
     "forward_over_forward": lambda f: jacfwd(jacfwd(f, BOTH), BOTH),
     "reverse_over_forward": lambda f: jacrev(jacfwd(f, BOTH), BOTH),

@@ -126,7 +126,7 @@ def partial_sums(mesh):
         lambda ops, x, mask: ops.cast(x, torch.float64),
         lambda ops, x, mask: ops.masked_fill(x, mask, 7),
         lambda ops, x, mask: ops.assign_sub(ops.cast(mask, torch.float32), x),
-        lambda ops, x, mask: ops.assign_sub(x, x * 4, alpha=0.5),
+        lambda ops, x, mask: ops.assign_sub(x, ops.roll(x, 1, 0), alpha=0.5),
     ]:
         assert_close(call(ak, partial_sum(mesh), mask).full_tensor(), call(twins, X + Y, MASK))
     with pytest.raises(NotImplementedError, match="assign_sub: a destination placed"):

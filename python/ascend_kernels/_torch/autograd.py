@@ -1,7 +1,10 @@
 """Derivatives, in both modes.
 
 Each op is linear in its differentiable inputs, so its derivatives are these same ops, and higher orders
-follow. A rule takes the op's name, `below` (the rest of the call) and the op's arguments.
+follow. As with the twins, an absent gradient stays absent: zeros in its place would let an optimiser
+decay a weight that took no part.
+
+A rule takes the op's name, `below` (the rest of the call) and the op's arguments.
 """
 
 from collections.abc import Sequence
@@ -25,12 +28,13 @@ def _cast_gradient(gradient: Tensor, dtype: torch.dtype) -> Tensor:
 class Cast(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, dtype: torch.dtype, below: Kernel) -> Any:
+        ctx.set_materialize_grads(False)
         ctx.source, ctx.target = x.dtype, dtype
         return below(x, dtype)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Any:
-        return _cast_gradient(gradient, ctx.source), None, None
+    def backward(ctx: Any, gradient: Tensor | None) -> Any:
+        return None if gradient is None else _cast_gradient(gradient, ctx.source), None, None
 
     @staticmethod
     def jvp(ctx: Any, tangent: Tensor, *_: None) -> Tensor:
@@ -43,13 +47,15 @@ class Roll(torch.autograd.Function):
     def forward(
         ctx: Any, x: Tensor, shifts: Sequence[int], dims: Sequence[int], fill: Number | None, below: Kernel
     ) -> Any:
+        ctx.set_materialize_grads(False)
         ctx.shifts, ctx.dims, ctx.fill = shifts, dims, None if fill is None else 0
         return below(x, shifts, dims, fill=fill)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Any:
-        back = [-shift for shift in ctx.shifts]
-        return _api.roll(gradient, back, ctx.dims, fill=ctx.fill), None, None, None, None
+    def backward(ctx: Any, gradient: Tensor | None) -> Any:
+        if gradient is not None:
+            gradient = _api.roll(gradient, [-shift for shift in ctx.shifts], ctx.dims, fill=ctx.fill)
+        return gradient, None, None, None, None
 
     @staticmethod
     def jvp(ctx: Any, tangent: Tensor, *_: None) -> Tensor:
@@ -57,14 +63,17 @@ class Roll(torch.autograd.Function):
             return _api.roll(tangent, ctx.shifts, ctx.dims, fill=ctx.fill)
 
 
-def _save_masked_fill(ctx: Any, mask: Tensor, value: Tensor | Number, invert: bool) -> None:
+def _save_masked_fill(ctx: Any, x: Tensor, mask: Tensor, value: Tensor | Number, invert: bool) -> None:
+    ctx.set_materialize_grads(False)
     ctx.save_for_backward(mask)
-    ctx.save_for_forward(mask)
+    ctx.save_for_forward(x, mask)
     ctx.invert = invert
     ctx.value_dtype = value.dtype if isinstance(value, Tensor) else None
 
 
-def _masked_fill_gradients(ctx: Any, gradient: Tensor) -> Any:
+def _masked_fill_gradients(ctx: Any, gradient: Tensor | None) -> Any:
+    if gradient is None:
+        return (None,) * 5
     (mask,) = ctx.saved_tensors
     of_x = of_value = None
     if ctx.needs_input_grad[0]:
@@ -77,21 +86,27 @@ def _masked_fill_gradients(ctx: Any, gradient: Tensor) -> Any:
     return of_x, None, of_value, None, None
 
 
+def _masked_fill_tangent(ctx: Any, fill: Kernel, of_x: Tensor | None, of_value: Tensor | None) -> Any:
+    x, mask = ctx.saved_tensors
+    if of_x is None:
+        of_x, fill = torch.zeros_like(x), _api.masked_fill
+    with internals.forward_mode_on():
+        return fill(of_x, mask, 0 if of_value is None else of_value, invert=ctx.invert)
+
+
 class MaskedFill(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any, x: Tensor, mask: Tensor, value: Tensor | Number, invert: bool, below: Kernel
     ) -> Any:
-        _save_masked_fill(ctx, mask, value, invert)
+        _save_masked_fill(ctx, x, mask, value, invert)
         return below(x, mask, value, invert=invert)
 
     backward = staticmethod(_masked_fill_gradients)
 
     @staticmethod
-    def jvp(ctx: Any, of_x: Tensor, _mask: object, of_value: Tensor | None, *_: None) -> Tensor:
-        (mask,) = ctx.saved_tensors
-        with internals.forward_mode_on():
-            return _api.masked_fill(of_x, mask, 0 if of_value is None else of_value, invert=ctx.invert)
+    def jvp(ctx: Any, of_x: Tensor | None, _mask: None, of_value: Tensor | None, *_: None) -> Any:
+        return _masked_fill_tangent(ctx, _api.masked_fill, of_x, of_value)
 
 
 class MaskedFillInPlace(torch.autograd.Function):
@@ -99,7 +114,7 @@ class MaskedFillInPlace(torch.autograd.Function):
     def forward(
         ctx: Any, x: Tensor, mask: Tensor, value: Tensor | Number, invert: bool, below: Kernel
     ) -> Any:
-        _save_masked_fill(ctx, mask, value, invert)
+        _save_masked_fill(ctx, x, mask, value, invert)
         below(x, mask, value, invert=invert)
         ctx.mark_dirty(x)
         return x
@@ -107,10 +122,8 @@ class MaskedFillInPlace(torch.autograd.Function):
     backward = staticmethod(_masked_fill_gradients)
 
     @staticmethod
-    def jvp(ctx: Any, of_x: Tensor, _mask: object, of_value: Tensor | None, *_: None) -> Tensor:
-        (mask,) = ctx.saved_tensors
-        with internals.forward_mode_on():
-            return _api.masked_fill_(of_x, mask, 0 if of_value is None else of_value, invert=ctx.invert)
+    def jvp(ctx: Any, of_x: Tensor | None, _mask: None, of_value: Tensor | None, *_: None) -> Any:
+        return _masked_fill_tangent(ctx, _api.masked_fill_, of_x, of_value)
 
 
 def _differentiable(dtype: torch.dtype) -> bool:
@@ -153,6 +166,8 @@ def masked_fill_(
         obstacle = internals.why_not_rewritable(x)
         if obstacle:
             raise RuntimeError(f"{name}: x is {obstacle}, and is being used in an in-place operation")
+        if mask.is_inference():
+            raise RuntimeError(f"{name}: mask is an inference tensor, which cannot be saved for backward")
     internals.record(MaskedFillInPlace, x, mask, value, invert, below)
 
 

@@ -146,6 +146,11 @@ def masked_fill_(
     return None, None
 
 
+def masked_fill_by_copy(x: Tensor, mask: Tensor, value: Any, **kwargs: Any) -> None:
+    x.copy_(_api.masked_fill(x, mask, value, **kwargs))
+    internals.increment_versions((x,))  # the older vmap's copy_ bumps only the tensor that x wraps
+
+
 def masked_fill_under_transform(x: Tensor, mask: Tensor, value: Any, **kwargs: Any) -> None:
     """Run masked_fill_ under any torch.func transform.
 
@@ -156,4 +161,4 @@ def masked_fill_under_transform(x: Tensor, mask: Tensor, value: Any, **kwargs: A
         rule = functools.partial(masked_fill_, "masked_fill_")
         internals.apply_mutating_vmap_rule(rule, x, mask, value, **kwargs)
     else:
-        x.copy_(_api.masked_fill(x, mask, value, **kwargs))
+        masked_fill_by_copy(x, mask, value, **kwargs)

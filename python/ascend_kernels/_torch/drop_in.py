@@ -6,7 +6,7 @@ tensor subclasses have all had their turn by then, and the built-in stays regist
 
 import contextlib
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -18,6 +18,13 @@ from ascend_kernels._runtime.simulate import KernelFault
 from ascend_kernels._torch import internals
 from ascend_kernels._torch.eager import BACKEND_KEYS
 from ascend_kernels._torch.internals import Kernel, KeySet, Overload
+
+
+def _roll(x: Tensor, shifts: Sequence[int], dims: Sequence[int] = ()) -> Tensor:
+    # Whether the built-in keeps this format depends on the shifts, and a later `view` may rely on its choice.
+    if dims and x.dim() in (4, 5) and not x.is_contiguous() and 0 < x.stride(1) <= max(x.stride(-1), 1):
+        raise NotImplementedError("roll: x may be channels-last")
+    return roll.run(x, shifts, dims)
 
 
 def _masked_fill_(x: Tensor, mask: Tensor, value: Any) -> Tensor:
@@ -32,7 +39,7 @@ def _sub_(x: Tensor, other: Any, *, alpha: Any = 1) -> Tensor:
 
 # ATen's name: our kernel, and the overloads that it serves. `sub_.Scalar` calls `sub_.Tensor`.
 _REPLACEMENTS: dict[str, tuple[Kernel, tuple[str, ...]]] = {
-    "roll": (roll.run, ("default",)),
+    "roll": (_roll, ("default",)),
     "masked_fill": (masked_fill.run, ("Scalar", "Tensor")),
     "masked_fill_": (_masked_fill_, ("Scalar", "Tensor")),
     "sub_": (_sub_, ("Tensor",)),
@@ -62,7 +69,7 @@ def _hook(op: Overload, ours: Kernel, device: str) -> Kernel:
                 pass  # Refused with nothing written: the built-in gives its own result or its own error.
         return internals.call_backend(op, keyset, *args, **kwargs)
 
-    return kernel
+    return internals.hide_from_dynamo(kernel)
 
 
 class _Switch:
@@ -71,6 +78,7 @@ class _Switch:
         self._setting = _OFF
         self._library: torch.library.Library | None = None
 
+    @internals.hide_from_dynamo
     def set(self, setting: _Setting) -> _Setting:
         """Put `setting` in force, and return the one that it replaces."""
         with self._lock:
@@ -111,6 +119,7 @@ def _device_type(device: str | torch.device | None) -> str:
     return kind
 
 
+@internals.hide_from_dynamo
 def enable(
     ops: str | Iterable[str] | None = None, device: str | torch.device | None = None
 ) -> contextlib.AbstractContextManager[object]:
@@ -137,6 +146,7 @@ def enable(
     return _change_to(_Setting(names, kind))
 
 
+@internals.hide_from_dynamo
 def disable() -> contextlib.AbstractContextManager[object]:
     """Undo `enable()`. Used in a `with` statement, it restores the earlier setting on the way out."""
     return _change_to(_OFF)

@@ -38,7 +38,11 @@ def functional_kernel(op: Overload, run: Kernel, rule: Kernel) -> Kernel:
     def kernel(keyset: KeySet, *args: Any, **kwargs: Any) -> Any:
         if key_bits(keyset) not in plain:
             return rule(internals.below_autograd(op, keyset), *args, **kwargs)
-        if forward_ad._current_level >= 0 or (is_grad_enabled() and any_requires_grad(*args)):
+        if (
+            forward_ad._current_level >= 0
+            or internals.dual_level_traced
+            or (is_grad_enabled() and any_requires_grad(*args))
+        ):
             return rule(run, *args, **kwargs)
         return run(*args, **kwargs)
 
@@ -51,15 +55,17 @@ def mutating_kernel(op: Overload, run: Kernel, rule: Kernel) -> Kernel:
     is_inference = Tensor.is_inference
 
     def kernel(keyset: KeySet, *args: Any, **kwargs: Any) -> None:
-        written = args[0] if type(args[0]) is list else args[:1]
+        first = args[0]
+        many = type(first) is list
         if (
             key_bits(keyset) in plain
             and forward_ad._current_level < 0
+            and not internals.dual_level_traced
             and not (is_grad_enabled() and any_requires_grad(*args))
-            and not (is_inference(written[0]) if len(written) == 1 else any(map(is_inference, written)))
+            and not (any(map(is_inference, first)) if many else is_inference(first))
         ):
             run(*args, **kwargs)
-            increment_versions(written)
+            increment_versions(first if many else (first,))
         else:
             rule(internals.below_autograd(op, keyset), *args, **kwargs)
 

@@ -3,30 +3,59 @@
 tests/torch_integration/test_internals.py pins what each is relied on to do.
 """
 
+import sys
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy
 import torch
 from torch._functorch.pyfunctorch import VmapInterpreter, retrieve_current_functorch_interpreter
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch._functorch.vmap import unwrap_batched
+from torch._subclasses.functional_tensor import FunctionalTensorMode as FunctionalTensorMode
 from torch.autograd import forward_ad as forward_ad
 
 Kernel: TypeAlias = Callable[..., Any]
 KeySet: TypeAlias = torch._C.DispatchKeySet
 Overload: TypeAlias = "torch._ops.OpOverload[..., Any]"
 
+_Function = TypeVar("_Function", bound=Kernel)
+
 _C: Any = torch._C
 _Key = _C.DispatchKey
 
 # Bound once: these run on every call.
 key_bits: Callable[[KeySet], int] = _C.DispatchKeySet.raw_repr
-any_requires_grad: Callable[..., bool] = _C._any_requires_grad
 increment_versions: Callable[[Any], None] = _C._increment_version
 transforms_active: Callable[[], bool] = _C._are_functorch_transforms_active
 # `forward_ad._current_level` is negative outside forward mode. The eager kernels read it in line,
 # because a function call would cost more than the rest of their checks.
+
+# A graph from Dynamo enters its dual level without setting that. So once a dual tensor has been traced
+# through one of these ops, any later call may have a tangent.
+dual_level_traced = False
+
+
+def _any_requires_grad(*args: Any) -> bool:
+    for arg in args:
+        if _any_requires_grad(*arg) if type(arg) is list else getattr(arg, "requires_grad", False):
+            return True
+    return False
+
+
+# torch 2.7 lacks the faster one.
+any_requires_grad: Callable[..., bool] = getattr(_C, "_any_requires_grad", _any_requires_grad)
+
+
+def hide_from_dynamo(function: _Function) -> _Function:
+    """Keep Dynamo from compiling `function` and all it calls, at no cost to a call.
+
+    After a graph break, it takes every Python frame that it meets for the user's, a kernel's too.
+    """
+    frames = _C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+    return function
 
 
 def bits_of(*keys: str) -> int:
@@ -90,11 +119,14 @@ def record(function: type[torch.autograd.Function], *args: Any) -> Any:
 
 def forward_mode_on() -> Any:
     """Return a context for a jvp rule, without which an enclosing jvp takes its result for a constant."""
+    if not transforms_active() and torch._guards.TracingContext.try_get():
+        global dual_level_traced
+        dual_level_traced = True
     return forward_ad._set_fwd_grad_enabled(True)
 
 
 def has_tangent(tensor: torch.Tensor) -> bool:
-    # A compiled jvp enters its dual level without telling `forward_ad`.
+    # A compiled jvp does not set the level either.
     if forward_ad._current_level < 0 and not transforms_active():
         return False
     return forward_ad.unpack_dual(tensor, level=0).tangent is not None
@@ -115,6 +147,35 @@ def why_not_rewritable(tensor: torch.Tensor) -> str | None:
     return None
 
 
+def tracing_for_inductor() -> bool:
+    state = sys.modules.get("torch._inductor.virtualized")
+    return state is not None and isinstance(state.V.fake_mode, torch._subclasses.FakeTensorMode)
+
+
+def functional_base(tensor: torch.Tensor) -> torch.Tensor:
+    """Return what a tensor under FunctionalTensorMode is a view of, or else the tensor."""
+    inference = torch.is_inference_mode_enabled()
+    base = getattr(tensor, "_inference_mode_base", None) if inference else tensor._base
+    return tensor if base is None else base
+
+
+def traced_node(tensor: Any) -> torch.fx.Node | None:
+    """Return the node that makes a tensor under FunctionalTensorMode, if a graph is being recorded."""
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode, get_proxy_slot
+
+    recorder = get_proxy_mode()
+    if recorder is None or not hasattr(tensor, "from_functional"):
+        return None
+    slot: Any = get_proxy_slot(tensor.from_functional(), recorder.tracer, None)
+    return None if slot is None else slot.proxy.node
+
+
+def functional_storage(tensor: torch.Tensor) -> int:
+    """Return a number that aliases share, for a tensor under FunctionalTensorMode."""
+    inner: torch.Tensor = getattr(tensor, "elem", tensor)
+    return int(inner.untyped_storage()._cdata)
+
+
 def innermost_transform_is_vmap() -> bool:
     return isinstance(retrieve_current_functorch_interpreter(), VmapInterpreter)
 
@@ -130,7 +191,9 @@ def apply_mutating_vmap_rule(rule: Kernel, *args: Any, **kwargs: Any) -> None:
 def _replace_entry(op: Any, entry: Kernel) -> None:
     # A packet answers for its own name and docstring from its entry.
     entry.__name__, entry.__doc__ = op._op.__name__, op._op.__doc__
-    op._op = entry
+    op._op = hide_from_dynamo(entry)
+    if isinstance(op, torch._ops.OpOverloadPacket):
+        torch.jit._builtins._register_builtin(entry, op._qualified_op_name)
 
 
 def choose_overload_by_value(packet: Any, position: int) -> None:
@@ -161,13 +224,18 @@ def choose_overload_by_value(packet: Any, position: int) -> None:
 def accept_single_shift(packet: Any) -> None:
     """Let roll take one integer as `shifts`, which `torch.ops` allows for `int[1]` but not `SymInt[1]`."""
     with_list = packet.default._op
-    integers = (int, torch.SymInt, numpy.integer)
+    sequences, integers = frozenset({list, tuple}), (int, torch.SymInt, numpy.integer)
+
+    def as_sequence(given: Any) -> Any:
+        if isinstance(given, integers):
+            return (given,)
+        return (given.item(),) if isinstance(given, torch.Tensor) and given.dim() == 0 else given
 
     def entry(x: Any, shifts: Any, dims: Any = (), *, fill: Any = None) -> Any:
-        if isinstance(shifts, integers):
-            shifts = (shifts,)
-        if isinstance(dims, integers):
-            dims = (dims,)
+        if type(shifts) not in sequences:
+            shifts = as_sequence(shifts)
+        if type(dims) not in sequences:
+            dims = as_sequence(dims)
         return with_list(x, shifts, dims) if fill is None else with_list(x, shifts, dims, fill=fill)
 
     _replace_entry(packet, entry)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 
 from ascend_kernels._ops import assign, assign_sub, cast, foreach, masked_fill, roll
-from ascend_kernels._torch import autograd, batching, eager, internals
+from ascend_kernels._torch import autograd, batching, eager, internals, tracing
 from ascend_kernels._torch.import_hook import after_import
 from ascend_kernels._torch.internals import Kernel
 
@@ -100,8 +100,11 @@ def _register_overload(operator: Operator, overload: str, signature: str) -> Non
     rule = functools.partial(operator.autograd, operator.name)
     vmap_rule = functools.partial(operator.vmap, operator.name)
 
+    def implement(key: str, kernel: Kernel, *, with_keyset: bool = False) -> None:
+        _library.impl(name, internals.hide_from_dynamo(kernel), key, with_keyset=with_keyset)
+
     for key in (*eager.BACKEND_KEYS.values(), *_OTHER_KEYS):
-        _library.impl(name, operator.run, key)
+        implement(key, operator.run)
     # The kernels honour these bits, so PyTorch need not resolve them into a copy.
     for key in ("Conjugate", "Negative"):
         _library.impl(name, torch.library.fallthrough_kernel, key)
@@ -109,13 +112,17 @@ def _register_overload(operator: Operator, overload: str, signature: str) -> Non
     torch.library.register_vmap(op, vmap_rule, lib=_library)
 
     if signature.endswith("-> ()"):
-        versioned = eager.versioning_kernel(operator.name, op, operator.run)
-        _library.impl(name, versioned, "ADInplaceOrView", with_keyset=True)
-        _library.impl(name, eager.mutating_kernel(op, operator.run, rule), "Autograd", with_keyset=True)
+        implement(
+            "ADInplaceOrView", eager.versioning_kernel(operator.name, op, operator.run), with_keyset=True
+        )
+        implement("Autograd", eager.mutating_kernel(op, operator.run, rule), with_keyset=True)
+        tracing.register(operator.name, op, _library)
     else:
-        _library.impl(name, eager.functional_kernel(op, operator.run, rule), "Autograd", with_keyset=True)
+        implement("Autograd", eager.functional_kernel(op, operator.run, rule), with_keyset=True)
     if operator.name == "masked_fill_":
-        _library.impl(name, batching.masked_fill_under_transform, "FuncTorchDynamicLayerFrontMode")
+        implement("FuncTorchDynamicLayerFrontMode", batching.masked_fill_under_transform)
+        # The older vmap, behind `torch.autograd.functional`, can loop over a new result but not a write.
+        implement("Batched", batching.masked_fill_by_copy)
 
 
 def _register_sharding_rules() -> None:

@@ -48,6 +48,8 @@ def _local(
         operand = DTensor.from_local(operand, mesh, [Replicate()] * mesh.ndim)
     if operand.device_mesh != mesh:
         raise RuntimeError(f"{name}: the operands are on different meshes, {mesh} and {operand.device_mesh}")
+    if operand.requires_grad:
+        operand = operand.detach()  # or torch 2.7 cannot redistribute it under no_grad
     while 0 < operand.dim() < len(shape):
         operand = operand.unsqueeze(0)
 
