@@ -278,3 +278,10 @@ def test_a_0d_cpu_value_may_stand_beside_npu_tensors():
     assert runtime.stand_in_waits() == before
     assert_equal(filled, y.fill_(value))
     assert_equal(masked, x.sub_(value).masked_fill(mask, value))
+
+
+def test_a_list_on_two_devices_is_refused():
+    first, second = values(8).to("npu:0"), values(8).to("npu:1")
+    with pytest.raises(RuntimeError, match=r"vars\[1\] is on npu:1, not npu:0"):
+        ak.foreach_assign_sub([first, second], [first.clone(), second.clone()])
+    assert_equal(first, values(8))

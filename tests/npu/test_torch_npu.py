@@ -6,6 +6,7 @@ import sys
 import pytest
 import torch
 
+from ascend_kernels._runtime.npu import has_kernels
 from npu import stand_in
 from npu.stand_in.toolkit import ROOT
 
@@ -53,13 +54,21 @@ def python(tmp_path_factory):
     ids=["no queue", "queue 1", "queue 2"],
 )
 def test_scenarios(python, queue, machine, imports):
-    selection = ["-k", "not graph"] if queue == "2" else []  # torch_npu cannot capture in that mode.
+    # torch_npu cannot capture in mode 2, and older releases begin a capture with a built-in operator.
+    selection = ["-k", "not graph"] if queue == "2" or torch.__version__ < "2.13" else []
     python(
         *["-c", f"import {imports}; {PYTEST}", "tests/npu/scenarios.py", *selection],
         machine=machine,
         TASK_QUEUE_ENABLE=queue,
         TORCH_DEVICE_BACKEND_AUTOLOAD="0",
     )
+
+
+def test_the_op_suite_runs_on_an_npu(python):
+    files = [f"tests/ops/test_{name}.py" for name in ("errors", "known_faults", "lazy_bits", "lists")]
+    output = python("-c", PYTEST, "--device", "npu", "-rp", *files)
+    assert "[npu" in output
+    assert "Ascend910B2" not in output
 
 
 def test_selftest_passes_without_any_built_in_operator(python):
@@ -82,6 +91,8 @@ def test_selftest_passes_without_any_built_in_operator(python):
     ids=["CPU-only build", "another chip's build", "unsupported chip"],
 )
 def test_an_unusable_build_is_reported_and_refuses_npu_tensors(python, machine, message):
+    if machine["arch"] is None and has_kernels():
+        pytest.skip("this package was built with CANN")
     program = (
         "import torch, ascend_kernels, ascend_kernels._cli as cli\n"
         "assert cli.main(['info']) == 1\n"

@@ -117,8 +117,10 @@ POSITIONS = {
     "masked_fill": lambda odd, good, mask: ak.masked_fill(odd, mask, 1),
     "masked_fill_": lambda odd, good, mask: ak.masked_fill_(odd, mask, 1),
     "roll": lambda odd, good, mask: ak.roll(odd, 1, 0),
-    "foreach_assign": lambda odd, good, mask: ak.foreach_assign([good, odd], [good * 2, good * 3]),
-    "foreach_assign_sub": lambda odd, good, mask: ak.foreach_assign_sub([good, good * 2], [good * 3, odd]),
+    "foreach_assign": lambda odd, good, mask: ak.foreach_assign([good, odd], [ak.roll(good, 1), good]),
+    "foreach_assign_sub": lambda odd, good, mask: ak.foreach_assign_sub(
+        [good, good.clone()], [good.clone(), odd]
+    ),
 }
 positions = pytest.mark.parametrize("call", POSITIONS.values(), ids=POSITIONS)
 

@@ -36,7 +36,8 @@ def test_a_device_value_is_not_fetched_by_item(on):
     x, mask, value = on((torch.zeros(2), torch.tensor([False, True]), torch.tensor(8.0)))
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
         ak.masked_fill_(x, mask, value)
-    assert {event.name for event in profile.events()} == {"ascend_kernels::masked_fill_"}
+    names = {event.name for event in profile.events()} - {"ascend_kernels_masked_fill"}  # torch_npu's task
+    assert names == {"ascend_kernels::masked_fill_"}
     assert x.tolist() == [0, 8]
 
 

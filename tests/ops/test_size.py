@@ -100,7 +100,7 @@ before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 {work}
 print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
 """
-    return int(subprocess.check_output([sys.executable, "-c", program])) / 1024
+    return int(subprocess.check_output([sys.executable, "-c", program]).split()[-1]) / 1024
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss is in KiB only on Linux")
