@@ -74,9 +74,7 @@ class _Builder:
         if self.job.fills:
             return _ALL_DIMS
         dims = self.job.dims
-        # Loops inside the step are a roll's cuts. Their pieces differ in size, so none serves the next.
-        cuts = _ALL_DIMS & -(2 << self.path.order.index(self.path.step))
-        return cuts | sum([1 << loop for loop, dim in enumerate(self.path.order) if dims[dim].strides[index]])
+        return sum([1 << loop for loop, dim in enumerate(self.path.order) if dims[dim].strides[index]])
 
     def _buffers(self, index: int, operand: Operand, kept: bool) -> int:
         """Returns how many its queue has, and adds up what the kernel will allocate."""
