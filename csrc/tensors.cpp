@@ -22,7 +22,9 @@ uint64_t Unsigned(py::handle number) {
 // An attribute of one of torch's classes, found once. Looking it up by name would double its cost.
 class Attribute {
 public:
-    void Find(py::handle owner, const char* name) { descriptor_ = py::object(owner.attr(name)).release().ptr(); }
+    void Find(py::handle owner, const char* name) {
+        descriptor_ = py::object(owner.attr(name)).release().ptr();
+    }
     py::object Get(py::handle self) const {
         return Checked(Py_TYPE(descriptor_)->tp_descr_get(descriptor_, self.ptr(), nullptr));
     }
@@ -120,7 +122,9 @@ PyCFunction AsMethod(Function* function) {
 
 }  // namespace
 
-uintptr_t AddressOf(py::handle tensor) { return tensor.is_none() ? 0 : Unsigned(torch.data_ptr.Call(tensor)); }
+uintptr_t AddressOf(py::handle tensor) {
+    return tensor.is_none() ? 0 : Unsigned(torch.data_ptr.Call(tensor));
+}
 
 void BindTensors(py::module_& module) {
     const py::module_ library = py::module_::import("torch");

@@ -10,13 +10,17 @@ from ascend_kernels import _api
 from ascend_kernels._torch import internals
 from ascend_kernels._torch.internals import Overload
 
+# When it cannot write an input in place. In 2.7 it does not, and the releases between are untested.
+_INDUCTOR_COPIES_FROM_AN_OFFSET = torch.__version__ >= "2.13"
+
 
 def _is_lazy(operand: Any) -> bool:
     return isinstance(operand, Tensor) and (operand.is_conj() or operand.is_neg())
 
 
-def _resolved(operand: Any) -> Any:
-    return operand.resolve_conj().resolve_neg() if isinstance(operand, Tensor) else operand
+def _copy(tensor: Tensor) -> Tensor:
+    # Not clone(): Inductor would drop it, and use the view again.
+    return _api.cast(tensor, tensor.dtype)
 
 
 def _starts_storage(tensor: Tensor) -> bool:
@@ -56,9 +60,10 @@ def _needs_copy(destination: Tensor) -> bool:
     base = internals.functional_base(destination)
     if not internals.tracing_for_inductor():
         return base is not destination
-    if base is not destination and not (base.dtype == destination.dtype and _starts_storage(base)):
+    if base.dtype != destination.dtype or _may_become_offset_view(base):
         return True
-    return isinstance(base.storage_offset(), torch.SymInt) or _may_become_offset_view(base)
+    whole_at_known_offset = base is destination and type(base.storage_offset()) is int
+    return not (_starts_storage(base) or (whole_at_known_offset and _INDUCTOR_COPIES_FROM_AN_OFFSET))
 
 
 def _independent_runs(destinations: list[Tensor], values: list[Tensor]) -> Iterator[slice]:
@@ -92,9 +97,8 @@ def register(name: str, op: Overload, library: torch.library.Library) -> None:
         if not by_copy and not any(map(_is_lazy, sources)):
             return mode.__torch_dispatch__(op, types, args, kwargs)
         with mode:
-            # Not clone(): Inductor would drop it, and then make its own copy from the wrong offset.
-            written = _api.cast(destination, destination.dtype) if by_copy else destination
-            op(written, *map(_resolved, sources), **kwargs)
+            written = _copy(destination) if by_copy else destination
+            op(written, *(_copy(source) if _is_lazy(source) else source for source in sources), **kwargs)
             if by_copy:
                 destination.copy_(written)
         return None
