@@ -32,6 +32,8 @@ def cast(x, dtype):
         return _float_to_integer(x, dtype)
     if x.dtype == torch.float64 and dtype == torch.float16:
         x = x.float()  # As on x86-64. On aarch64, PyTorch rounds just once.
+    if dtype == torch.float8_e4m3fn:
+        x = x.float().clamp(-448, 448)  # As torch 2.13 does. 2.7 overflows to NaN.
     return x.to(dtype)
 
 

@@ -79,6 +79,8 @@ def test_numbers(target, dtype):
     ids=name_of,
 )
 def test_extreme_numbers(target, dtype, number):
+    if number == 2**64 - 1 and torch.__version__ < "2.8":
+        pytest.skip("torch 2.7 cannot pass this number to a custom op")
     target.check("assign", make((5,), dtype), number)
 
 
