@@ -199,6 +199,20 @@ def test_inputs_that_start_inside_their_storage(function, backend, dynamic, offs
         assert_equal(actual, expected)
 
 
+def test_a_view_at_a_dynamic_offset():
+    def function(ops, x, position):
+        doubled = x * 2
+        ops.assign_sub(doubled[2:, 2], 1)
+        ops.assign(x[position, 1:], 7)
+        return doubled
+
+    compiled = torch.compile(function, dynamic=True, fullgraph=True)
+    for shape, position in zip(SHAPES, (2, 5, 3), strict=True):
+        actual, expected = random(*shape), random(*shape)
+        assert_equal(compiled(ak, actual, position), function(twins, expected, position))
+        assert_equal(actual, expected)
+
+
 def test_a_compiled_write_to_an_imaginary_part():
     def function(ops, x):
         ops.assign_sub(x[:2].imag, 1)

@@ -60,10 +60,11 @@ def _needs_copy(destination: Tensor) -> bool:
     base = internals.functional_base(destination)
     if not internals.tracing_for_inductor():
         return base is not destination
+    if isinstance(destination.storage_offset(), torch.SymInt):  # Inductor may evaluate it as 0
+        return True
     if base.dtype != destination.dtype or _may_become_offset_view(base):
         return True
-    whole_at_known_offset = base is destination and type(base.storage_offset()) is int
-    return not (_starts_storage(base) or (whole_at_known_offset and _INDUCTOR_COPIES_FROM_AN_OFFSET))
+    return not (_starts_storage(base) or (base is destination and _INDUCTOR_COPIES_FROM_AN_OFFSET))
 
 
 def _independent_runs(destinations: list[Tensor], values: list[Tensor]) -> Iterator[slice]:
