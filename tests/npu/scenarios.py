@@ -221,16 +221,21 @@ def test_enable_takes_over_the_built_ins(device):
 
 
 def test_enable_leaves_the_rest_to_the_built_ins():
-    x = values(9).npu()
+    def calls():
+        torch.npu.synchronize()
+        return ctypes.CDLL("libopapi.so").stand_in_built_in_calls()
+
+    x, before = values(9).npu(), calls()
     with ak.enable():
         with ak.simulate("Ascend910B2") as run:
             assert values(9).roll(1)[0] == 8
         assert not run.launches
-        # The stand-in's versions fail, so torch_npu's complaint shows that the call reached it.
-        with pytest.raises(RuntimeError, match="aclnnInplaceSub"):
-            values(9).double().npu().sub_(values(9).double().npu())
-    with pytest.raises(RuntimeError, match="aclnnRoll"):
         x.roll(1)
+        assert calls() == before
+        values(9).double().npu().sub_(values(9).double().npu())
+        assert calls() == before + 1
+    x.roll(1)
+    assert calls() == before + 2
 
 
 def test_a_private_format_is_refused():

@@ -1,4 +1,4 @@
-// libopapi.so: the one built-in operator that the stand-in has, a strided copy within a dtype.
+// libopapi.so: the one built-in operator that the stand-in computes, a strided copy within a dtype.
 #include <cstdlib>
 #include <cstring>
 
@@ -6,6 +6,8 @@
 #include "device.h"
 
 namespace {
+
+int built_in_calls = 0;
 
 struct Tensor {
     std::vector<int64_t> shape, strides;
@@ -85,12 +87,15 @@ int aclnnInplaceCopy(void*, uint64_t, stand_in::Work* executor, stand_in::Stream
     });
 }
 
-// These fail, so that a test can tell that a call reached torch_npu's own operator.
-#define FAILING_OPERATOR(name)                                             \
-    int name##GetWorkspaceSize() { return ACL_ERROR_FEATURE_UNSUPPORTED; } \
-    int name() { return ACL_ERROR_FEATURE_UNSUPPORTED; }
-FAILING_OPERATOR(aclnnRoll)
-FAILING_OPERATOR(aclnnInplaceSub)
-FAILING_OPERATOR(aclnnInplaceSubs)
+// These compute nothing. Tests count them, to tell that a call reached torch_npu's own operator.
+int stand_in_built_in_calls() { return built_in_calls; }
+#define COUNTED_OPERATOR(name)                           \
+    int name##GetWorkspaceSize() { return ACL_SUCCESS; } \
+    int name() {                                         \
+        return stand_in::Call([] { ++built_in_calls; }); \
+    }
+COUNTED_OPERATOR(aclnnRoll)
+COUNTED_OPERATOR(aclnnInplaceSub)
+COUNTED_OPERATOR(aclnnInplaceSubs)
 
 }  // extern "C"
