@@ -20,6 +20,10 @@ struct Launch {
     uint32_t cores;
     uint8_t* operands[kMaxOperands];  // In the entry's order; null where a constant stands in.
     Tiling tiling;
+    // For the cpu back end's choice of stores and pages.
+    uint32_t destination;
+    int64_t written_bytes;
+    bool dense;  // The destination is one tensor without gaps.
 };
 
 class Target {

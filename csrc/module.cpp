@@ -2,13 +2,11 @@
 // serves every PyTorch release.
 #include <pybind11/stl.h>
 
-#include <cstring>
-
 #include "binding.h"
 #include "cpu/host_target.h"
 #include "cpu/vector_math.h"
 #include "plan.h"
-#include "tensors.h"
+#include "torch_attributes.h"
 
 namespace py = pybind11;
 
@@ -16,21 +14,16 @@ namespace ak {
 namespace {
 
 // `tensors` holds each member's operands in turn. Later members travel as offsets from the first.
-// `scalars` is the constant and then alpha.
 void Run(const KernelInfo& info, Target& target, const PackedPlan& plan, const py::sequence& tensors,
-         std::string_view scalars) {
-    Launch launch = plan.launch;
+         const py::bytes& scalars) {
+    Launch launch = plan.With(scalars);
     Tiling& tiling = launch.tiling;
     const size_t count = tiling.segments * info.operands;
-    if (launch.kernel != info.kernel || tensors.size() != count ||
-        scalars.size() != sizeof(tiling.constant) + sizeof(tiling.alpha)) {
-        throw py::value_error(std::string(info.name) +
-                              ": the plan, tensors and scalars do not belong together");
+    if (launch.kernel != info.kernel || tensors.size() != count) {
+        throw py::value_error(std::string(info.name) + ": the plan and the tensors do not belong together");
     }
-    std::memcpy(tiling.constant, scalars.data(), sizeof(tiling.constant));
-    std::memcpy(tiling.alpha, scalars.data() + sizeof(tiling.constant), sizeof(tiling.alpha));
     for (size_t i = 0; i < count; ++i) {
-        const uintptr_t address = AddressOf(py::object(tensors[i]));
+        const uintptr_t address = torch->Address(py::object(tensors[i]));
         const size_t member = i / info.operands, operand = i % info.operands;
         if (member == 0) {
             launch.operands[operand] = reinterpret_cast<uint8_t*>(address);
@@ -48,6 +41,8 @@ void Run(const KernelInfo& info, Target& target, const PackedPlan& plan, const p
 
 PYBIND11_MODULE(_C, module) {
     using namespace ak;
+    static const Torch attributes;
+    torch = &attributes;
     py::class_<PackedPlan>(module, "Plan").def(py::init<py::handle>());
     py::class_<Target>(module, "Target");
     py::class_<cpu::HostTarget, Target>(module, "HostTarget").def(py::init<int>());
@@ -57,11 +52,11 @@ PYBIND11_MODULE(_C, module) {
         keys[info.name] = py::tuple(py::cast(info.keys));
         module.def(info.name,
                    [&info](Target& target, const PackedPlan& plan, const py::sequence& tensors,
-                           std::string_view scalars) { Run(info, target, plan, tensors, scalars); });
+                           const py::bytes& scalars) { Run(info, target, plan, tensors, scalars); });
     }
     module.attr("TILING_KEYS") = keys;
     module.attr("INSTRUCTION_SET") = cpu::InstructionSet();
-    module.def("use_huge_pages", cpu::UseHugePages);
     BindTensors(module);
+    BindRepeats(module);
     BindSimulator(module);
 }

@@ -1,6 +1,7 @@
 #include "plan.h"
 
 #include <algorithm>
+#include <cstring>
 #include <limits>
 #include <string>
 #include <string_view>
@@ -132,6 +133,9 @@ PackedPlan::PackedPlan(py::handle source) {
     if (info == Kernels().end()) throw py::value_error("there is no kernel '" + name + "'");
     launch.kernel = info->kernel;
     AK_FIELD(launch, cores);
+    AK_FIELD(launch, destination);
+    AK_FIELD(launch, written_bytes);
+    AK_FIELD(launch, dense);
     Pack(launch.tiling, source);
 
     const Tiling& tiling = launch.tiling;
@@ -143,6 +147,17 @@ PackedPlan::PackedPlan(py::handle source) {
     if (tiling.segments < 1 || tiling.segments > (kTableWords - tiling.rank * kDimWords) / kSegmentWords) {
         Refuse("segments", source.attr("segments"));
     }
+}
+
+Launch PackedPlan::With(std::string_view scalars) const {
+    Launch filled = launch;
+    Tiling& tiling = filled.tiling;
+    if (scalars.size() != sizeof(tiling.constant) + sizeof(tiling.alpha)) {
+        throw py::value_error("the scalars must be a constant and alpha");
+    }
+    std::memcpy(tiling.constant, scalars.data(), sizeof(tiling.constant));
+    std::memcpy(tiling.alpha, scalars.data() + sizeof(tiling.constant), sizeof(tiling.alpha));
+    return filled;
 }
 
 }  // namespace ak

@@ -21,6 +21,9 @@ struct PackedPlan {
     // anything that does not fit its field.
     explicit PackedPlan(pybind11::handle plan);
 
+    // The launch, but for its addresses. `scalars` is the constant and then alpha.
+    Launch With(std::string_view scalars) const;
+
     Launch launch = {};
 };
 

@@ -13,8 +13,8 @@ COMPLEX = [torch.complex32, torch.complex64, torch.complex128]
 ALL = [*BASE, torch.float64, *FLOAT8, *UNSIGNED, *COMPLEX]
 ONE_OF_EACH_WIDTH = [torch.int8, torch.bfloat16, torch.float32, torch.int64, torch.complex128]
 
-# One run, odd rows, three dims, several tiles, and rows shorter than a block.
-SHAPES = [(1000,), (37, 53), (5, 7, 9), (130, 300), (300, 4)]
+# One run, odd rows, three dims, several tiles, rows shorter than a block, and rows of whole blocks.
+SHAPES = [(1000,), (37, 53), (5, 7, 9), (130, 300), (300, 4), (40, 64)]
 
 _GUARD = 64
 

@@ -113,4 +113,36 @@ __aicore__ inline void SplatRows(const Bytes& dst, const Bytes& src, const Bytes
     AscendC::PipeBarrier<PIPE_V>();
 }
 
+// Fills dst with copies of src, one every `period` bytes. Each instruction doubles what is there.
+__aicore__ inline void RepeatRow(const Bytes& dst, const Bytes& src, uint32_t src_bytes, uint32_t period,
+                                 uint32_t bytes) {
+    vec::Or(dst, src, src, src_bytes);
+    for (uint32_t done = period; done < bytes; done *= 2)
+        vec::Or(dst[done], dst, dst, Least(done, bytes - done));
+}
+
+// Row i of dst, at `dst_pitch` elements, becomes column i of src. Each repeat turns one block from each of
+// 16 source rows, so both buffers have room for whole groups of 16 rows.
+template <typename T>
+__aicore__ inline void TransposeTile(const Bytes& dst, const Bytes& src, uint32_t rows, uint32_t row_length,
+                                     uint32_t dst_pitch, uint32_t src_pitch) {
+    constexpr uint32_t kGroup = AscendC::NCHW_CONV_ADDR_LIST_SIZE, kLanes = kBlockBytes / sizeof(T);
+    constexpr uint32_t kRowBlocks = kGroup / kLanes;
+    const uint32_t repeats = CeilDiv(rows, kLanes);
+    // A single repeat would add the strides before it starts.
+    const AscendC::TransDataTo5HDParams params = {false, false, static_cast<uint8_t>(repeats),
+                                                  static_cast<uint16_t>(repeats > 1 ? dst_pitch : 0),
+                                                  static_cast<uint16_t>(repeats > 1 ? 1 : 0)};
+    uint64_t to[kGroup], from[kGroup];
+    for (uint32_t column = 0; column < row_length; column += kGroup) {
+        for (uint32_t i = 0; i < kGroup; ++i) {
+            to[i] = dst.GetPhyAddr() +
+                    (i / kRowBlocks * dst_pitch + i % kRowBlocks * kLanes + column) * sizeof(T);
+            from[i] = src.GetPhyAddr() + (column + i) * src_pitch * sizeof(T);
+        }
+        AscendC::TransDataTo5HD<T>(to, from, params);
+    }
+    AscendC::PipeBarrier<PIPE_V>();
+}
+
 }  // namespace ak

@@ -81,8 +81,6 @@ __aicore__ inline void RunStep(const Workspace& space, const Access& access, con
         AK_950_CAST_STEPS(AK_CAST)
 #undef AK_CAST
 
-        case StepOp::kCopy:
-            return vec::Or(dst, src, src, n * width);
         case StepOp::kInvert:
             return vec::Not(dst, src, n * width);
         case StepOp::kClearHighHalf:
@@ -159,6 +157,14 @@ __aicore__ inline void RunStep(const Workspace& space, const Access& access, con
             if (width == 2)
                 return SplatRows<uint16_t>(dst, src, temp, CeilDiv(n, access.period), 2 * access.period);
             return SplatRows<uint32_t>(dst, src, temp, CeilDiv(n, access.period), 4 * access.period);
+        case StepOp::kRepeat:
+            return RepeatRow(dst, src, access.loaded_count * width, access.period * width, n * width);
+        case StepOp::kTranspose: {
+            const uint32_t pitch = space.tiling.axes[1].pitch, rows = CeilDiv(n, pitch);
+            if (width == 2)
+                return TransposeTile<uint16_t>(dst, src, rows, access.period, pitch, access.pitch[0]);
+            return TransposeTile<uint32_t>(dst, src, rows, access.period, pitch, access.pitch[0]);
+        }
     }
 }
 
@@ -179,7 +185,7 @@ __aicore__ inline Bytes RunRoute(const Workspace& space, const Access& access, R
     for (uint32_t i = 0; i < route.count; ++i) {
         const Step& step = space.tiling.steps[route.first + i];
         const StepOp op = static_cast<StepOp>(step.op);
-        if (op == StepOp::kGather || op == StepOp::kSplat) count = tile_count;
+        if (op >= StepOp::kGather) count = tile_count;
         const Bytes dst = op == StepOp::kPlantFill  ? src
                           : step.dst == kIntoOutput ? output
                                                     : space.scratch[step.dst * kBlockBytes];

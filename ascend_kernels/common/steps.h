@@ -36,15 +36,16 @@
     X(HalfToBf16, half, bfloat16_t, CAST_RINT)    \
     X(Bf16ToHalf, bfloat16_t, half, CAST_RINT)
 
+// Those from Gather on put a loaded tile into the destination's layout.
 #define AK_OTHER_STEPS(X)                                                                  \
-    X(Copy) X(Invert) X(ClearHighHalf) X(ToHighHalf) X(DropSign)                           \
+    X(Invert) X(ClearHighHalf) X(ToHighHalf) X(DropSign)                           \
     X(LowHalf) X(LowQuarter) X(ZeroExtend32) X(ZeroExtend64)                               \
     X(Fold32) X(Fold64) X(FoldDouble) X(AbsHalf) X(AtMostOne) X(Decrement)                 \
     X(Negate) X(NegateReal) X(NegateImaginary) X(ScaleInteger) X(ScaleFloat)               \
     X(E4m3ToFloat) X(FloatToE4m3) X(FloatToE5m2)                                           \
     X(DoubleToFloat) X(FloatToDouble) X(DoubleToI64) X(DoubleToU64)                        \
     X(I64ToDouble) X(U64ToDouble) X(U64ToFloat)                                            \
-    X(PlantFill) X(Gather) X(Splat)
+    X(PlantFill) X(Gather) X(Splat) X(Repeat) X(Transpose)
 
 #define AK_STEPS(X) AK_CAST_STEPS(X) AK_950_CAST_STEPS(X) AK_OTHER_STEPS(X)
 // clang-format on

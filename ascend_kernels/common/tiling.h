@@ -68,7 +68,7 @@ struct Access {
     uint32_t loaded_count;     // Elements before the route rearranges them; 0 if it does not.
 
     // The rearrangement, if there is one.
-    uint32_t period;        // Gather: entries of the offset table. Splat: elements in a row.
+    uint32_t period;        // Gather: entries of the offset table. Otherwise: elements in a row.
     uint32_t period_bytes;  // How far the source moves on each time the table is used again.
     uint32_t table;         // Scratch byte of the offset table.
     uint32_t fill_slot;     // The loaded element that stands for wrapped ones; 0 for none.

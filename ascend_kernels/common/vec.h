@@ -110,10 +110,13 @@ template <typename T>
 __aicore__ inline void Part(const Bytes& dst, const Bytes& src, uint32_t index, uint32_t parts,
                             uint32_t groups) {
     const uint8_t pattern = static_cast<uint8_t>(parts - 1 + index);
-    const uint16_t repeats =
-        static_cast<uint16_t>(CeilDiv<uint32_t>(groups * parts * sizeof(T), kRepeatBytes));
+    const uint32_t total = CeilDiv<uint32_t>(groups * parts * sizeof(T), kRepeatBytes);
     uint64_t kept = 0;
-    AscendC::GatherMask(As<T>(dst), As<T>(src), pattern, false, 0, {1, repeats, 8, 0}, kept);
+    for (uint32_t done = 0; done < total; done += kMaxRepeats) {
+        const uint16_t repeats = static_cast<uint16_t>(Least(total - done, kMaxRepeats));
+        AscendC::GatherMask(As<T>(dst[done * kRepeatBytes / parts]), As<T>(src[done * kRepeatBytes]), pattern,
+                            false, 0, {1, repeats, 8, 0}, kept);
+    }
     AscendC::PipeBarrier<PIPE_V>();
 }
 

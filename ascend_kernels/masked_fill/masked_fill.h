@@ -18,11 +18,14 @@ __global__ __vector__ void masked_fill(GM_ADDR x, GM_ADDR mask, GM_ADDR value, G
     const ak::Input &data = inputs[0], &keep = inputs[1], &fill = inputs[2];
     const ak::Bytes filled = space.scratch[tiling.result];
     const uint32_t width = tiling.access[3].width;
+    // Zero, as in every backward pass, needs no Or.
+    const uint32_t* bits = tiling.constant;
+    const bool clears = tiling.access[2].constant && (bits[0] | bits[1] | bits[2] | bits[3]) == 0;
 
     for (ak::Walker walker(tiling); walker.Next();) {
         for (ak::Input& input : inputs) input.Fetch(space, walker);
         for (ak::Input& input : inputs) input.Convert(space);
-        if (keep.fresh()) {
+        if (keep.fresh() && !clears) {
             ak::vec::Not(filled, keep.tile(), keep.count() * width);
             ak::vec::And(filled, filled, fill.tile(), keep.count() * width);
         }
@@ -30,7 +33,7 @@ __global__ __vector__ void masked_fill(GM_ADDR x, GM_ADDR mask, GM_ADDR value, G
         const ak::Bytes result = output.Begin();
         ak::vec::And(result, data.tile(), keep.tile(), bytes);
         for (ak::Input& input : inputs) input.Consumed();
-        ak::vec::Or(result, result, filled, bytes);
+        if (!clears) ak::vec::Or(result, result, filled, bytes);
         output.End();
         output.Store(walker);
     }

@@ -53,6 +53,7 @@ struct Transfer {
     bool padded = true;        // False for DataCopy, whose rules differ.
 };
 
+// Up to kCast, each element of the result depends on that element of the sources alone.
 enum class Op : uint8_t {
     // dst = src0 op src1
     kAdd,
@@ -82,6 +83,7 @@ enum class Op : uint8_t {
     kGatherMask,       // dst = the lanes of src0 that the built-in pattern `mode` keeps, packed
     kBrcb,             // block i of dst = src0[i], eight to a repeat
     kCopy,             // dst = src0 in the first `scalar` lanes of each repeat
+    kTranspose,        // row j of dst = lane j of 16 source blocks; `block` strides go from row to row
 };
 
 // In blocks, from start to start.

@@ -11,35 +11,6 @@ namespace {
 
 constexpr int64_t kAnyLength = std::numeric_limits<int32_t>::max();
 
-template <int64_t kBytes>
-void CopyShortRows(uint8_t* to, int64_t to_pitch, const Rows from) {
-    for (int64_t row = 0; row < from.count; ++row) {
-        std::memcpy(to + row * to_pitch, from.first + row * from.pitch, kBytes);
-    }
-}
-
-void CopyRows(uint8_t* to, int64_t to_pitch, const Rows from) {
-    if (from.count == 1 || (from.Dense() && to_pitch == from.bytes)) {
-        std::memcpy(to, from.first, from.count * from.bytes);
-        return;
-    }
-    switch (from.bytes) {
-        case 1:
-            return CopyShortRows<1>(to, to_pitch, from);
-        case 2:
-            return CopyShortRows<2>(to, to_pitch, from);
-        case 4:
-            return CopyShortRows<4>(to, to_pitch, from);
-        case 8:
-            return CopyShortRows<8>(to, to_pitch, from);
-        case 16:
-            return CopyShortRows<16>(to, to_pitch, from);
-    }
-    for (int64_t row = 0; row < from.count; ++row) {
-        std::memcpy(to + row * to_pitch, from.first + row * from.pitch, from.bytes);
-    }
-}
-
 Rows GlobalRows(const Transfer& t) {
     return {t.global.base + t.global.offset, t.burst_bytes + t.global_gap, t.bursts, t.burst_bytes};
 }
@@ -48,14 +19,13 @@ int64_t LocalPitch(const Transfer& t) {
     return ((t.burst_bytes + kBlockBytes - 1) / kBlockBytes + t.local_gap_blocks) * kBlockBytes;
 }
 
-bool Meet(const Rows& a, const Rows& b) {
-    return a.first < b.first + b.Span() && b.first < a.first + a.Span();
-}
+bool Meet(const Rows& a, const Rows& b) { return a.first < b.first + Span(b) && b.first < a.first + Span(a); }
 
 int64_t FirstSourceBytes(const Instruction& in) {
     switch (in.op) {
         case Op::kGather:
         case Op::kCopy:
+        case Op::kTranspose:
             return kAnyLength;
         case Op::kGatherMask:
             return ((in.count - 1) * in.src_strides.repeat + 7 * in.src_strides.block + 1) * kBlockBytes;
@@ -68,7 +38,10 @@ int64_t FirstSourceBytes(const Instruction& in) {
 
 }  // namespace
 
-void HostCore::OpenPipe(Site) { used_ = buffer_count_ = queue_count_ = 0; }
+void HostCore::OpenPipe(Site) {
+    used_ = buffer_count_ = queue_count_ = 0;
+    deferred_.Discard();
+}
 
 int32_t HostCore::AddBuffer(uint32_t bytes) {
     const uint32_t cache_lines = (bytes + 63) / 64 * 64;
@@ -117,8 +90,17 @@ void HostCore::Free(int32_t, LocalRef tensor, Site) {
     buffers_[tensor.buffer].allocated = buffers_[tensor.buffer].lent = false;
 }
 
+void HostCore::Lend(Buffer& buffer, const Rows& source, int64_t local_pitch) {
+    buffer.blank = false;
+    buffer.lent = true;
+    buffer.source = source;
+    buffer.local_pitch = local_pitch;
+}
+
 void HostCore::Settle(Buffer& buffer) {
-    if (buffer.lent) CopyRows(buffer.memory, buffer.local_pitch, buffer.source);
+    if (!buffer.lent) return;
+    deferred_.Flush();
+    CopyRows(buffer.memory, buffer.local_pitch, buffer.source, false);
     buffer.lent = false;
 }
 
@@ -126,7 +108,7 @@ const uint8_t* HostCore::Readable(LocalRef tensor, int64_t bytes) {
     if (tensor.buffer < 0) return nullptr;
     Buffer& buffer = buffers_[tensor.buffer];
     if (buffer.lent && (buffer.source.count == 1 || buffer.source.pitch == buffer.local_pitch) &&
-        tensor.offset + bytes <= buffer.source.Span()) {
+        tensor.offset + bytes <= Span(buffer.source)) {
         return buffer.source.first + tensor.offset;
     }
     Settle(buffer);
@@ -144,48 +126,57 @@ void HostCore::Load(const Transfer& transfer, Site) {
     if (transfer.bursts == 0) return;
     Buffer& buffer = buffers_[transfer.local.buffer];
     if (!buffer.blank || transfer.local.offset != 0) {
-        return CopyRows(Writable(transfer.local), LocalPitch(transfer), GlobalRows(transfer));
+        deferred_.Flush();
+        return CopyRows(Writable(transfer.local), LocalPitch(transfer), GlobalRows(transfer), false);
     }
-    buffer.blank = false;
-    buffer.lent = true;
-    buffer.source = GlobalRows(transfer);
-    buffer.local_pitch = LocalPitch(transfer);
+    Lend(buffer, GlobalRows(transfer), LocalPitch(transfer));
 }
 
 void HostCore::Store(const Transfer& transfer, Site) {
     if (transfer.bursts == 0) return;
     const Rows to = GlobalRows(transfer);
+    bool streaming = streams;
     for (int32_t index = 0; index < buffer_count_; ++index) {
-        if (buffers_[index].lent && Meet(buffers_[index].source, to)) Settle(buffers_[index]);
+        Buffer& other = buffers_[index];
+        if (other.lent && Meet(other.source, to)) Settle(other);
+        // What was just read is in the cache already.
+        if (other.source.first == to.first) streaming = false;
     }
-    const Buffer& buffer = buffers_[transfer.local.buffer];
+    Buffer& buffer = buffers_[transfer.local.buffer];
     const int64_t local_pitch = LocalPitch(transfer);
+    if (!buffer.lent && transfer.local.offset == 0 && to.count == 1 &&
+        deferred_.Redirect(buffer.memory, to.bytes, to.first)) {
+        return Lend(buffer, to, local_pitch);
+    }
+    deferred_.Flush();
     if (buffer.lent && transfer.local.offset == 0) {
         const Rows& source = buffer.source;
         if (source.count == to.count && source.bytes == to.bytes && buffer.local_pitch == local_pitch) {
-            return CopyRows(to.first, to.pitch, source);
+            return CopyRows(to.first, to.pitch, source, streaming);
         }
         if (to.count == 1 && buffer.local_pitch == source.bytes && to.bytes == source.count * source.bytes) {
-            return CopyRows(to.first, source.bytes, source);
+            return CopyRows(to.first, source.bytes, source, streaming);
         }
     }
     Rows from = {nullptr, local_pitch, to.count, to.bytes};
-    from.first = const_cast<uint8_t*>(Readable(transfer.local, from.Span()));
-    CopyRows(to.first, to.pitch, from);
+    from.first = const_cast<uint8_t*>(Readable(transfer.local, Span(from)));
+    CopyRows(to.first, to.pitch, from, streaming);
 }
 
 void HostCore::Vector(const Instruction& in, Site) {
     uint8_t* dst = Writable(in.dst);
     const uint8_t* src0 = Readable(in.src0, FirstSourceBytes(in));
     const uint8_t* src1 = Readable(in.src1, in.count * (in.op == Op::kGather ? 4 : Width(in.src_type)));
-    Execute(in, dst, src0, src1);
+    deferred_.Add(in, dst, src0, src1);
 }
 
 void HostCore::GetValue(LocalRef tensor, void* value, uint32_t bytes, Site) {
+    deferred_.Flush();
     std::memcpy(value, Readable(tensor, bytes), bytes);
 }
 
 void HostCore::SetValue(LocalRef tensor, const void* value, uint32_t bytes, Site) {
+    deferred_.Flush();
     std::memcpy(Writable(tensor), value, bytes);
 }
 

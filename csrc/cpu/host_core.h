@@ -1,4 +1,4 @@
-// The cpu back end's core: it runs every call at once, and checks nothing.
+// The cpu back end's core: it checks nothing, and moves as few bytes as it can.
 #pragma once
 
 #include <array>
@@ -6,23 +6,17 @@
 #include <memory>
 
 #include "cpu/core.h"
+#include "cpu/deferred.h"
+#include "cpu/rows.h"
 
 namespace ak::cpu {
-
-// Bursts of equal length at a fixed pitch.
-struct Rows {
-    uint8_t* first;
-    int64_t pitch;
-    int64_t count;
-    int64_t bytes;
-
-    int64_t Span() const { return (count - 1) * pitch + bytes; }
-    bool Dense() const { return count == 1 || pitch == bytes; }
-};
 
 class HostCore final : public Core {
 public:
     static constexpr uint32_t kBufferBytes = 1 << 20;
+
+    // Whether the launch writes so much that its stores may as well go round the cache.
+    bool streams = false;
 
     void OpenPipe(Site) override;
     void ClosePipe() noexcept override {}
@@ -43,6 +37,7 @@ private:
 
     // A host can read global memory where it lies, so the first load into a queue buffer is only noted.
     // It is carried out if the buffer is written, read beyond it, or its source is stored to.
+    // Likewise a result that went straight to global memory is fetched back only if it is needed again.
     struct Buffer {
         uint8_t* memory;
         bool allocated;
@@ -63,11 +58,13 @@ private:
     int32_t AddBuffer(uint32_t bytes);
     const uint8_t* Readable(LocalRef tensor, int64_t bytes);
     uint8_t* Writable(LocalRef tensor);
-    static void Settle(Buffer& buffer);
+    static void Lend(Buffer& buffer, const Rows& source, int64_t local_pitch);
+    void Settle(Buffer& buffer);
 
     std::unique_ptr<uint8_t, decltype(&std::free)> memory_{
         static_cast<uint8_t*>(std::aligned_alloc(4096, kBufferBytes)), std::free};
     uint32_t used_ = 0;
+    Deferred deferred_;
     std::array<Buffer, kMaxBuffers> buffers_;
     int32_t buffer_count_ = 0;
     std::array<Queue, kMaxBuffers> queues_;

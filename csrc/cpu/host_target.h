@@ -1,8 +1,6 @@
 // The cpu back end: a launch's cores on the host's threads.
 #pragma once
 
-#include <cstddef>
-
 #include "launch.h"
 
 namespace ak::cpu {
@@ -16,9 +14,5 @@ private:
     // The team keeps PyTorch's size even when a launch has fewer cores: resizing it restarts threads.
     [[maybe_unused]] int threads_;
 };
-
-// For a large result that nothing has touched yet. Faulting it in 4 KB at a time takes longer than any
-// kernel.
-void UseHugePages(uintptr_t address, size_t bytes);
 
 }  // namespace ak::cpu

@@ -6,47 +6,52 @@
 
 namespace ak::cpu {
 
-#define AK_DECLARE(isa)                                                         \
-    namespace isa {                                                             \
-    void Execute(const Instruction&, uint8_t*, const uint8_t*, const uint8_t*); \
+#define AK_DECLARE(name, ...) \
+    namespace baseline {      \
+    void name(__VA_ARGS__);   \
+    }                         \
+    namespace avx2 {          \
+    void name(__VA_ARGS__);   \
+    }                         \
+    namespace avx512 {        \
+    void name(__VA_ARGS__);   \
     }
-AK_DECLARE(baseline)
-AK_DECLARE(avx2)
-AK_DECLARE(avx512)
+AK_HOST_LOOPS(AK_DECLARE)
 #undef AK_DECLARE
+
+#if defined(__x86_64__)
 
 namespace {
 
-struct Build {
-    const char* name;
-    decltype(&baseline::Execute) execute;
-};
-
-Build Choose() {
-#if defined(__x86_64__)
+std::string_view Choose() {
     // PyTorch's own switch, so that both can be held to an older instruction set together.
     const char* setting = std::getenv("ATEN_CPU_CAPABILITY");
     const std::string_view limit = setting ? setting : "";
     __builtin_cpu_init();
-    if (limit != "default" && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2")) {
-        if (limit != "avx2" && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-            __builtin_cpu_supports("avx512vl")) {
-            return {"avx512", avx512::Execute};
-        }
-        return {"avx2", avx2::Execute};
-    }
-#endif
-    return {"baseline", baseline::Execute};
+    if (limit == "default" || !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi2"))
+        return "baseline";
+    const bool wide = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+                      __builtin_cpu_supports("avx512vl");
+    return wide && limit != "avx2" ? "avx512" : "avx2";
 }
 
-const Build chosen = Choose();
+const std::string_view chosen = Choose();
 
 }  // namespace
 
-void Execute(const Instruction& instruction, uint8_t* dst, const uint8_t* src0, const uint8_t* src1) {
-    chosen.execute(instruction, dst, src0, src1);
-}
+#define AK_CHOSEN(name) (chosen == "avx512" ? avx512::name : chosen == "avx2" ? avx2::name : baseline::name)
+void FinishStreaming() { __builtin_ia32_sfence(); }
+const char* InstructionSet() { return chosen.data(); }
 
-const char* InstructionSet() { return chosen.name; }
+#else
+
+#define AK_CHOSEN(name) baseline::name
+void FinishStreaming() {}
+const char* InstructionSet() { return "baseline"; }
+
+#endif
+
+#define AK_POINTER(name, ...) void (*const name)(__VA_ARGS__) = AK_CHOSEN(name);
+AK_HOST_LOOPS(AK_POINTER)
 
 }  // namespace ak::cpu

@@ -1,14 +1,29 @@
-// What each vector instruction computes, on plain memory. Both kinds of core use it.
+// The host's loops, on plain memory, in the widest instruction set that it has.
 #pragma once
 
 #include "cpu/core.h"
+#include "cpu/rows.h"
+
+// X(name, parameters...). Each is defined in per_isa/.
+// clang-format off
+#define AK_HOST_LOOPS(X)                                                                                     \
+    /* One vector instruction. Throws std::invalid_argument for one that is not implemented. */              \
+    X(Execute, const Instruction& instruction, uint8_t* dst, const uint8_t* src0, const uint8_t* src1)       \
+    /* dst = a & keep | fill */                                                                              \
+    X(Blend, uint8_t* dst, const uint8_t* a, const uint8_t* keep, const uint8_t* fill, int64_t bytes)        \
+    /* dst = a - b * factor, on floats and rounded twice */                                                  \
+    X(SubtractScaled, uint8_t* dst, const uint8_t* a, const uint8_t* b, float factor, int64_t count)         \
+    /* With `streaming`, long rows may go round the cache. FinishStreaming shows them to other threads. */   \
+    X(CopyRows, uint8_t* to, int64_t to_pitch, const Rows& from, bool streaming)
+// clang-format on
 
 namespace ak::cpu {
 
-// Uses the widest instruction set that this host has. Throws std::invalid_argument for an operation,
-// type or rounding mode that it does not implement.
-void Execute(const Instruction& instruction, uint8_t* dst, const uint8_t* src0, const uint8_t* src1);
+#define AK_POINTER(name, ...) extern void (*const name)(__VA_ARGS__);
+AK_HOST_LOOPS(AK_POINTER)
+#undef AK_POINTER
 
+void FinishStreaming();
 const char* InstructionSet();
 
 }  // namespace ak::cpu

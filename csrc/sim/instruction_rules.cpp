@@ -59,6 +59,7 @@ OpRule RuleFor(Op op) {
         case Op::kGatherMask:      return {"GatherMask",     1, k2Or4Bytes, k1Byte};
         case Op::kBrcb:            return {"Brcb",           1, k2Or4Bytes, k1Byte | k8Bytes};
         case Op::kCopy:            return {"Copy",           1, k2Or4Bytes, k1Byte | k8Bytes};
+        case Op::kTranspose:       return {"TransDataTo5HD", 1, k2Or4Bytes & ~BF16, BF16};
     }
     // clang-format on
     __builtin_unreachable();
@@ -255,6 +256,11 @@ Operands OperandsOf(const Instruction& in) {
         case Op::kCopy:
             return {Footprint::Repeats(in.dst, BlocksFor(in.scalar * width), in.count, in.dst_strides),
                     Footprint::Repeats(in.src0, BlocksFor(in.scalar * width), in.count, in.src_strides),
+                    {}};
+        case Op::kTranspose:
+            return {{in.dst, width / 2, in.count, in.dst_strides.repeat, kBlockBytes / width,
+                     in.dst_strides.block},
+                    {in.src0, 1, in.count, in.src_strides.repeat, 16, in.src_strides.block},
                     {}};
         default: {
             const int sources = RuleFor(in.op).sources;

@@ -80,6 +80,7 @@ void PropagateTaint(const Instruction& in, uint8_t* dst, Source a, Source b) {
         case Op::kGatherMask:
         case Op::kBrcb:
         case Op::kCopy:
+        case Op::kTranspose:
             return Execute(in, dst, a.taint, b.data);
         case Op::kCompares:
             std::memset(dst, 0, in.count / 8);

@@ -147,6 +147,8 @@ double Timeline::VectorCycles(const Instruction& in, int64_t source_distance) co
         case Op::kBrcb:
         case Op::kCopy:
             return in.count * std::max(per_repeat, conflicts);
+        case Op::kTranspose:
+            return 2 * in.count * std::max(per_repeat, conflicts);
         case Op::kCreateVecIndex:
             // A2 builds it from one dependent Adds for each block of the first repeat, and each later repeat.
             return repeats * per_repeat + (arch_ == kA2 ? (repeats + 6) * costs_.vector_start_cycles : 0);

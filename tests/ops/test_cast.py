@@ -134,3 +134,11 @@ def test_losing_the_imaginary_part_warns(target):
     for _ in range(2):
         with pytest.warns(UserWarning, match="discards the imaginary part"):
             target.run(ak.cast, values((4,), torch.complex64), torch.float32)
+
+
+@pytest.mark.parametrize("source", ALL, ids=name_of)
+def test_tiles_that_fill_the_whole_buffer(target, source):
+    one_core = target.resized(1, target.chip and target.chip.buffer_bytes)
+    x = values(((600 << 10) // max(source.itemsize, 2),), source)
+    for dtype in (torch.int8, torch.bool, torch.bfloat16, torch.int64):
+        one_core.check("cast", x, dtype, any_nan=True)

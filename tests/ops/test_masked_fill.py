@@ -58,7 +58,7 @@ def test_x_broadcasts_too(target, dtype):
 @both_forms
 @pytest.mark.parametrize("dtype", ALL, ids=name_of)
 def test_every_dtype_and_mask_byte(target, op, dtype):
-    for value, invert in itertools.product([3, make((), dtype, seed=5)], [False, True]):
+    for value, invert in itertools.product([0, 3, make((), dtype, seed=5)], [False, True]):
         target.check(op, make((3, 256), dtype), bit_patterns(torch.bool), value, invert=invert)
 
 

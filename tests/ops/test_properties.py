@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*discards the imaginary part")
 _MOST_ELEMENTS = 30000
 
 any_dtype = st.sampled_from(ALL)
-machines = st.tuples(st.sampled_from([1, 2, 3, 7, 13, 48]), st.sampled_from([12 << 10, 20000, 64 << 10]))
+machines = st.tuples(st.sampled_from([1, 2, 3, 7, 13, 48]), st.sampled_from([12 << 10, 20000, 188416]))
 
 
 @st.composite

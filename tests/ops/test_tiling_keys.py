@@ -1,11 +1,13 @@
 import itertools
+import re
+from pathlib import Path
 
 import pytest
 import torch
 
 import ascend_kernels as ak
 from ascend_kernels import _C
-from ascend_kernels._tiling import assign, assign_sub, cast, chips, masked_fill, planner, roll
+from ascend_kernels._tiling import assign, assign_sub, cast, chips, dtypes, masked_fill, planner, roll
 from ascend_kernels._tiling.job import View
 from targets import A2, ASCEND_950
 from tensors import ALL, BASE, FLOATS, INTEGERS, ONE_OF_EACH_WIDTH, make
@@ -56,6 +58,25 @@ def test_every_key_is_reached():
     assert reached == {kernel: set(keys) for kernel, keys in _C.TILING_KEYS.items()}
     reached["roll"].add(roll.EMPTY_KEY)
     assert reached == {kernel: set(keys) for kernel, keys in MEANINGS.items()}
+
+
+def test_every_step_is_reached_by_some_plan():
+    steps = Path(__file__).parents[2].joinpath("ascend_kernels/common/steps.h").read_text()
+    jobs = []
+    for native, source, dtype in itertools.product([False, True], dtypes.CASTABLE, dtypes.CASTABLE):
+        x, y = (View((64, 64), (64, 1), name, dtypes.WIDTH[name]) for name in (source, dtype))
+        jobs.append(cast.job(x, y, native))
+    for dtype in ("int32", "float32"):
+        y = View((64, 64), (64, 1), dtype, 4)
+        jobs += [
+            assign_sub.job(y, y._replace(strides=each), True, True) for each in [(1, 64), (1, 0), (0, 1)]
+        ]
+    z = View((64, 4), (4, 1), "complex64", 8)
+    jobs += [assign.job(z, z._replace(conjugate=c, negate=n), True) for c, n in [(0, 1), (1, 0), (1, 1)]]
+    jobs.append(masked_fill.job(z, z._replace(dtype="bool", width=1), None, z, True, True))
+    jobs.append(roll.job(z, z, [0, 1], True, A2.chip))
+    reached = {step.op for job in jobs for step in planner.plan(job, A2.chip).steps}
+    assert reached == set(re.findall(r"\bX\(([A-Z]\w+)", steps))
 
 
 def test_the_keys_are_those_of_ops_math():

@@ -734,6 +734,19 @@ KERNEL(Bench, brcb_in_place) {
     Brcb(U32(a), U32(bug ? a : b), 1, {1, 8});  // overlap
 }
 
+KERNEL(Bench, transposing_in_place) {
+    uint64_t to[16], from[16];
+    for (int i = 0; i < 16; ++i)
+        to[i] = a.GetPhyAddr() + 32 * i, from[i] = (bug ? a : b).GetPhyAddr() + 32 * i;
+    TransDataTo5HD<uint16_t>(to, from, {false, false, 1, 0, 0});  // overlap
+}
+
+KERNEL(Bench, one_transposing_repeat_with_a_stride) {
+    uint64_t to[16], from[16];
+    for (int i = 0; i < 16; ++i) to[i] = a.GetPhyAddr() + 32 * i, from[i] = b.GetPhyAddr() + 32 * i;
+    TransDataTo5HD<uint32_t>(to, from, {false, false, 1, 0, bug});  // silent-trap
+}
+
 KERNEL(Bench, strided_destination_meets_its_source) {
     Brcb(U32(a), U32(a[bug ? 64 : 32]), 1, {2, 16});  // overlap
 }

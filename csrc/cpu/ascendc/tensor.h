@@ -15,6 +15,11 @@ struct Index {
     Site site;
 };
 
+inline LocalRef FromPhyAddr(uint64_t address) {
+    return {static_cast<int8_t>(address >> 56), static_cast<uint32_t>(address >> 24),
+            static_cast<int64_t>(address & 0xFFFFFF)};
+}
+
 }  // namespace host
 
 template <typename T>
@@ -30,6 +35,12 @@ public:
     template <typename U>
     LocalTensor<U> ReinterpretCast() const {
         return {ref};
+    }
+
+    // Only the low bits are an address, so that the simulator still knows the buffer.
+    uint64_t GetPhyAddr() const {
+        return uint64_t{static_cast<uint8_t>(ref.buffer)} << 56 | uint64_t{ref.lease} << 24 |
+               static_cast<uint64_t>(ref.offset);
     }
 
     T GetValue(const uint32_t index, AK_SITE) const {

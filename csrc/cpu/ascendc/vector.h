@@ -25,6 +25,16 @@ struct GatherMaskParams {
     uint8_t src1RepeatStride;
 };
 
+constexpr int32_t NCHW_CONV_ADDR_LIST_SIZE = 16;
+
+struct TransDataTo5HDParams {
+    bool dstHighHalf;
+    bool srcHighHalf;
+    uint8_t repeatTimes;
+    uint16_t dstRepStride;
+    uint16_t srcRepStride;
+};
+
 namespace host {
 
 template <typename T, typename U = T>
@@ -149,6 +159,30 @@ void Copy(const LocalTensor<T>& dst, const LocalTensor<T>& src, const uint64_t m
     auto instruction = host::Make<T>(host::Op::kCopy, repeatTime, dst.ref, src.ref, {}, mask);
     instruction.dst_strides = {params.dstStride, params.dstRepeatSize};
     instruction.src_strides = {params.srcStride, params.srcRepeatSize};
+    host::current_core->Vector(instruction, site);
+}
+
+template <typename T>
+void TransDataTo5HD(uint64_t dstList[NCHW_CONV_ADDR_LIST_SIZE], uint64_t srcList[NCHW_CONV_ADDR_LIST_SIZE],
+                    const TransDataTo5HDParams& params, AK_SITE) {
+    static_assert(sizeof(T) == 2 || sizeof(T) == 4, "only the 16- and 32-bit forms are offered");
+    constexpr uint32_t kRowBlocks = sizeof(T) / 2;
+    const auto dst_step = static_cast<uint16_t>((dstList[kRowBlocks] - dstList[0]) / host::kBlockBytes);
+    const auto src_step = static_cast<uint16_t>((srcList[1] - srcList[0]) / host::kBlockBytes);
+    bool even = true;
+    for (uint32_t i = 0; i < NCHW_CONV_ADDR_LIST_SIZE; ++i) {
+        even &= dstList[i] == dstList[0] + (i / kRowBlocks * dst_step + i % kRowBlocks) * host::kBlockBytes;
+        even &= srcList[i] == srcList[0] + i * src_step * host::kBlockBytes;
+    }
+    if (!even)
+        host::current_core->Trap("TransDataTo5HD is implemented here only for evenly spaced blocks", site);
+    if (params.repeatTimes == 1 && (params.dstRepStride != 0 || params.srcRepStride != 0)) {
+        host::current_core->Trap("with one repeat, TransDataTo5HD adds its strides to the addresses", site);
+    }
+    auto instruction = host::Make<T>(host::Op::kTranspose, params.repeatTimes, host::FromPhyAddr(dstList[0]),
+                                     host::FromPhyAddr(srcList[0]));
+    instruction.dst_strides = {dst_step, params.dstRepStride};
+    instruction.src_strides = {src_step, params.srcRepStride};
     host::current_core->Vector(instruction, site);
 }
 

@@ -45,7 +45,7 @@ void Bitwise(const Instruction& in, uint8_t* dst, const uint8_t* a, const uint8_
     constexpr U kSign = std::is_signed_v<T> ? static_cast<U>(U{1} << (kBits - 1)) : U{0};
     switch (in.op) {
         case Op::kAnd:
-            return Generate<U>(dst, n, [=](auto i) { return Get<U>(a, i) & Get<U>(b, i); });
+            return Stream<U>(dst, n, [=](auto i) { return Get<U>(a, i) & Get<U>(b, i); }, a);
         case Op::kOr:
             return Generate<U>(dst, n, [=](auto i) { return Get<U>(a, i) | Get<U>(b, i); });
         case Op::kNot:
@@ -91,7 +91,7 @@ void Compute(const Instruction& in, uint8_t* dst, const uint8_t* a, const uint8_
         case Op::kAdd:
             return Generate<T>(dst, n, [=](auto i) { return Wrapping(x(i)) + Wrapping(y(i)); });
         case Op::kSub:
-            return Generate<T>(dst, n, [=](auto i) { return Wrapping(x(i)) - Wrapping(y(i)); });
+            return Stream<T>(dst, n, [=](auto i) { return Wrapping(x(i)) - Wrapping(y(i)); }, a, b);
         case Op::kMul:
             return Generate<T>(dst, n, [=](auto i) { return Wrapping(x(i)) * Wrapping(y(i)); });
         case Op::kMin:
@@ -126,6 +126,14 @@ void Compute(const Instruction& in, uint8_t* dst, const uint8_t* a, const uint8_
 
 }  // namespace
 
+void Blend(uint8_t* dst, const uint8_t* a, const uint8_t* keep, const uint8_t* fill, int64_t bytes) {
+    Stream<uint8_t>(dst, bytes, [=](auto i) { return (a[i] & keep[i]) | fill[i]; }, a);
+}
+
+void SubtractScaled(uint8_t* dst, const uint8_t* a, const uint8_t* b, float factor, int64_t count) {
+    Stream<float>(dst, count, [=](auto i) { return Get<float>(a, i) - Get<float>(b, i) * factor; }, a, b);
+}
+
 void Execute(const Instruction& in, uint8_t* dst, const uint8_t* src0, const uint8_t* src1) {
     switch (in.op) {
         case Op::kCast:
@@ -136,6 +144,7 @@ void Execute(const Instruction& in, uint8_t* dst, const uint8_t* src0, const uin
         case Op::kGatherMask:
         case Op::kBrcb:
         case Op::kCopy:
+        case Op::kTranspose:
             return Rearrange(in, dst, src0, src1);
         default:
             break;

@@ -10,6 +10,7 @@
 
 #include "cpu/core.h"
 #include "cpu/half.h"
+#include "cpu/rows.h"
 
 // Operands are identical or disjoint. Without this, working in place would take the scalar loop.
 #if defined(__clang__)
@@ -80,6 +81,22 @@ inline void Generate(uint8_t* dst, int64_t count, Function element) {
     for (int64_t i = 0; i < count; ++i) {
         Put(dst, i, Element<T>::Encode(static_cast<typename Element<T>::Value>(element(i))));
     }
+}
+
+// Generate, for the loops that usually read global memory. The processor alone looks too few lines ahead,
+// and stops at the end of each tile.
+template <typename T, typename From = T, typename Function, typename... Sources>
+inline void Stream(uint8_t* dst, int64_t count, Function element, Sources... sources) {
+    constexpr int64_t kChunkBytes = 4 * kLineBytes, kChunk = kChunkBytes / sizeof(From);
+    constexpr int64_t kAheadBytes = 4096;
+    int64_t done = 0;
+    for (; done + kChunk <= count; done += kChunk) {
+        for (int64_t line = 0; line < kChunkBytes; line += kLineBytes) {
+            (__builtin_prefetch(sources + done * sizeof(From) + line + kAheadBytes), ...);
+        }
+        Generate<T>(dst + done * sizeof(T), kChunk, [=](auto i) { return element(done + i); });
+    }
+    Generate<T>(dst + done * sizeof(T), count - done, [=](auto i) { return element(done + i); });
 }
 
 [[noreturn]] inline void NotImplemented() {

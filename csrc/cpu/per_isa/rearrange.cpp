@@ -70,6 +70,29 @@ void CopyBlocks(const Instruction& in, uint8_t* dst, const uint8_t* src, int64_t
     }
 }
 
+// Each interleaving of the two halves moves one bit of the row index into the column index.
+template <typename T>
+void Transpose(const Instruction& in, uint8_t* dst, const uint8_t* src) {
+    constexpr int64_t kRows = 16, kColumns = kBlockBytes / sizeof(T), kHalf = kRows * kColumns / 2;
+    const auto interleave = [](T* to, const T* from) {
+        for (int64_t i = 0; i < kHalf; ++i) to[2 * i] = from[i], to[2 * i + 1] = from[kHalf + i];
+    };
+    alignas(64) T even[2 * kHalf], odd[2 * kHalf];
+    for (int64_t repeat = 0; repeat < in.count; ++repeat) {
+        for (int64_t row = 0; row < kRows; ++row) {
+            std::memcpy(even + row * kColumns, src + BlockOffset(in.src_strides, repeat, row), kBlockBytes);
+        }
+        interleave(odd, even);
+        interleave(even, odd);
+        interleave(odd, even);
+        interleave(even, odd);
+        for (int64_t column = 0; column < kColumns; ++column) {
+            std::memcpy(dst + BlockOffset(in.dst_strides, repeat, column), even + column * kRows,
+                        kRows * sizeof(T));
+        }
+    }
+}
+
 template <typename T>
 void Move(const Instruction& in, uint8_t* dst, const uint8_t* src, const uint8_t* offsets) {
     switch (in.op) {
@@ -92,6 +115,8 @@ void Move(const Instruction& in, uint8_t* dst, const uint8_t* src, const uint8_t
                             kBlockBytes / sizeof(T), [value = Get<T>(src, i)](auto) { return value; });
             }
             return;
+        case Op::kTranspose:
+            return Transpose<T>(in, dst, src);
         default:
             return CopyBlocks(in, dst, src, static_cast<int64_t>(in.scalar * sizeof(T)));
     }

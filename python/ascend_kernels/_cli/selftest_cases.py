@@ -138,6 +138,7 @@ def _cast() -> Iterator[Case]:
         yield case("dense", _values(source, limit=limit), target)
     yield from (case(name, x, torch.bfloat16) for name, x in _sources(torch.float32))
     yield case("large", _values(torch.float32, _LARGE), torch.bfloat16)
+    yield case("large", _values(torch.int64, _LARGE), torch.int8)
 
 
 def _masked_fill() -> Iterator[Case]:

@@ -1,7 +1,9 @@
 """assign(ref, value)."""
 
+import torch
 from torch import Tensor
 
+from ascend_kernels import _C
 from ascend_kernels._ops import cast, memory, numbers
 from ascend_kernels._ops.call import Call, cached
 from ascend_kernels._ops.operands import (
@@ -16,7 +18,7 @@ from ascend_kernels._ops.operands import (
     view_of,
     warning_for,
 )
-from ascend_kernels._runtime.backend import select
+from ascend_kernels._runtime.backend import select, thread_state
 from ascend_kernels._tiling import assign as tiling
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.job import Job, View
@@ -54,18 +56,21 @@ def _prepare(chip: Chip, ref: Description, value: Description | None) -> tuple[C
 
 
 def run(ref: Tensor, value: Tensor | Number) -> None:
+    key = _C.repeat("assign", thread_state.simulation or torch.get_num_threads(), ref, value)
+    if key is None:
+        return
     target = describe("assign", "ref", ref)
     if isinstance(value, Tensor):
         source = describe("assign", "value", value)
         if not is_host_scalar(source, target):
             backend = select("assign", (ref, value))
             call, converts = _prepare(backend.chip, target, source)
-            return call.run(backend, (value, ref) if converts else (ref, value), numbers.NO_SCALARS)
+            return call.run(backend, (value, ref) if converts else (ref, value), numbers.NO_SCALARS, key)
         value = host_number("assign", cast.run(value, ref.dtype))
     backend = select("assign", (ref,))
     call, _ = _prepare(backend.chip, target, None)
     constant = numbers.constant("assign", "value", value, target[2], target[4], target[5])
-    return call.run(backend, (ref, None), constant + numbers.NO_ALPHA)
+    return call.run(backend, (ref, None), constant + numbers.NO_ALPHA, key)
 
 
 def fake(ref: Tensor, value: Tensor | Number) -> None:

@@ -5,6 +5,7 @@ import functools
 import torch
 from torch import Tensor
 
+from ascend_kernels import _C
 from ascend_kernels._ops import memory, numbers
 from ascend_kernels._ops.assign import Names
 from ascend_kernels._ops.call import Call, cached
@@ -20,7 +21,7 @@ from ascend_kernels._ops.operands import (
     require_dtype,
     view_of,
 )
-from ascend_kernels._runtime.backend import select
+from ascend_kernels._runtime.backend import select, thread_state
 from ascend_kernels._tiling import assign_sub as tiling
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.dtypes import CASTABLE, FLOATS, INTEGERS, WIDTH
@@ -92,21 +93,23 @@ def _require_number_type(number: str, var: torch.dtype) -> None:
 
 
 def run(var: Tensor, value: Tensor | Number, *, alpha: Number = 1) -> None:
+    key = _C.repeat("assign_sub", thread_state.simulation or torch.get_num_threads(), var, value, alpha)
+    if key is None:
+        return
     target = describe("assign_sub", "var", var)
     if isinstance(value, Tensor):
         source = describe("assign_sub", "value", value)
         if not is_host_scalar(source, target):
             backend = select("assign_sub", (var, value))
             call, dtype = _prepare(backend.chip, target, source, alpha != 1)
-            return call.run(
-                backend, (var, value), numbers.NO_CONSTANT + encode_alpha("assign_sub", alpha, dtype)
-            )
+            scalars = numbers.NO_CONSTANT + encode_alpha("assign_sub", alpha, dtype)
+            return call.run(backend, (var, value), scalars, key)
         value = host_number("assign_sub", value)
     backend = select("assign_sub", (var,))
     call, dtype = _prepare(backend.chip, target, None, alpha != 1)
     _require_number_type(_DTYPE_OF_NUMBER[type(value)], target[2])
     constant = numbers.constant("assign_sub", "value", value, target[2], checked=False)
-    return call.run(backend, (var, None), constant + encode_alpha("assign_sub", alpha, dtype))
+    return call.run(backend, (var, None), constant + encode_alpha("assign_sub", alpha, dtype), key)
 
 
 def fake(var: Tensor, value: Tensor | Number, *, alpha: Number = 1) -> None:

@@ -1,7 +1,6 @@
 """What is cached for one combination of shapes, strides, dtypes and chip, and how it is run."""
 
 import functools
-import math
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
@@ -15,8 +14,6 @@ from ascend_kernels._tiling.job import Job, View
 
 # For each op. A plan takes about 6 KB.
 CACHED_PLANS = 1024
-# From this size, a new CPU tensor is likely to lie in pages that the process has yet to touch.
-_MAPPED_BYTES = 4 << 20
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -47,8 +44,6 @@ class Call:
         self.given = [(position, name, view) for position, name, view in given if view is not None]
         self.written = self.given[0][0] if in_place else None
         self.spans = tuple([memory.Span.of(at, view, at == self.written) for at, _, view in self.given])
-        result_bytes = math.prod([dim.size for dim in job.dims]) * job.operands[job.destination].width
-        self.maps_pages = not in_place and result_bytes >= _MAPPED_BYTES
 
     def _examine(self, tensors: Sequence[Any]) -> None:
         """Raise, unless spans meet where elements do not."""
@@ -56,7 +51,8 @@ class Call:
         for source in placed[1:] if self.written is not None else ():
             memory.require_apart(self.op, source, placed[0])
 
-    def run(self, backend: Backend, tensors: Sequence[Any], scalars: bytes) -> None:
+    def run(self, backend: Backend, tensors: Sequence[Any], scalars: bytes, key: bytes = b"") -> None:
+        """With a `key` from `_C.repeat`, the next such call need not come here."""
         if self.warning:
             warnings.warn(self.warning, stacklevel=2)
         if self.prepared is None:
@@ -64,6 +60,6 @@ class Call:
         # Addresses are not in the cache's key, so every call checks them.
         if not _C.lie_clear(self.spans, tensors):
             self._examine(tensors)
-        if self.maps_pages and tensors[-1].is_cpu:
-            _C.use_huge_pages(tensors[-1].data_ptr(), tensors[-1].nbytes)
         backend.launch(self.prepared, tensors, scalars)
+        if key and not self.warning:
+            _C.remember(key, self.prepared.packed, self.spans, scalars)

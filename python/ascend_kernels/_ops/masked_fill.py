@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from ascend_kernels import _C
 from ascend_kernels._ops import cast, memory, numbers
 from ascend_kernels._ops.call import Call, cached
 from ascend_kernels._ops.operands import (
@@ -19,7 +20,7 @@ from ascend_kernels._ops.operands import (
     require_dtype,
     view_of,
 )
-from ascend_kernels._runtime.backend import select
+from ascend_kernels._runtime.backend import select, thread_state
 from ascend_kernels._tiling import masked_fill as tiling
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.job import View, contiguous_strides
@@ -60,21 +61,23 @@ def _check(
 @cached
 def _prepare(
     op: str, chip: Chip, x: Description, mask: Description, value: Description | None, invert: bool
-) -> tuple[Call, tuple[int, ...]]:
+) -> tuple[Call, View]:
     data, flags, fill, shape = _check(op, x, mask, value)
     in_place = op == "masked_fill_"
     result = data if in_place else View(shape, contiguous_strides(shape), data.dtype, data.width)
     if in_place:
         memory.require_distinct_elements(op, "x", data)
     job = None if 0 in shape else tiling.job(data, flags, fill, result, invert, chip.native)
-    return Call(op, chip, job, [(0, "x", data), (1, "mask", flags), (2, "value", fill)], in_place), shape
+    return Call(op, chip, job, [(0, "x", data), (1, "mask", flags), (2, "value", fill)], in_place), result
 
 
-def _run(op: str, x: Tensor, mask: Tensor, value: Tensor | Number, invert: bool, z: Tensor | None) -> Tensor:
+def _run(
+    op: str, x: Tensor, mask: Tensor, value: Tensor | Number, invert: bool, z: Tensor | None, key: bytes = b""
+) -> Tensor:
     data, flags = describe(op, "x", x), describe(op, "mask", mask)
     fill = describe_value(op, value, data)
     backend = select(op, (x, mask) if fill is None else (x, mask, value))  # type: ignore[arg-type]
-    call, shape = _prepare(op, backend.chip, data, flags, fill, invert)
+    call, result = _prepare(op, backend.chip, data, flags, fill, invert)
     tensor, scalars = None, numbers.NO_SCALARS
     if not isinstance(value, Tensor) or fill is None:
         number = host_number(op, value) if isinstance(value, Tensor) else value
@@ -84,7 +87,8 @@ def _run(op: str, x: Tensor, mask: Tensor, value: Tensor | Number, invert: bool,
             + numbers.NO_ALPHA
         )
     else:
-        tensor = value
+        # Such a call is never just repeated, because these checks depend on more than its layout.
+        tensor, key = value, b""
         # On an NPU this would mean waiting for the value, so there it is converted as cast would.
         if value.is_cpu and fill[2] != data[2]:
             numbers.require_in_range(op, "value", host_number(op, value), dtype_name(data[2]))
@@ -92,8 +96,8 @@ def _run(op: str, x: Tensor, mask: Tensor, value: Tensor | Number, invert: bool,
             # As in x.masked_fill_(mask, x[0]): one core would read it while another writes it.
             return _run(op, x, mask, cast.run(value, value.dtype), invert, z)
     if z is None:
-        z = torch.empty(shape, dtype=data[2], device=data[3])
-    call.run(backend, (x, mask, tensor, z), scalars)
+        z = torch.empty_strided(result.shape, result.strides, dtype=data[2], device=data[3])
+    call.run(backend, (x, mask, tensor, z), scalars, key)
     return z
 
 
@@ -102,7 +106,9 @@ def run(x: Tensor, mask: Tensor, value: Tensor | Number, *, invert: bool = False
 
 
 def run_inplace(x: Tensor, mask: Tensor, value: Tensor | Number, *, invert: bool = False) -> None:
-    _run("masked_fill_", x, mask, value, invert, x)
+    key = _C.repeat("masked_fill", thread_state.simulation or torch.get_num_threads(), x, mask, value, invert)
+    if key is not None:
+        _run("masked_fill_", x, mask, value, invert, x, key)
 
 
 def _result_shape(op: str, x: Tensor, mask: Tensor, value: Tensor | Number) -> tuple[int, ...]:

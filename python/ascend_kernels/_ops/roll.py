@@ -11,7 +11,7 @@ from ascend_kernels._ops.operands import Description, Number, describe, view_of
 from ascend_kernels._runtime.backend import select
 from ascend_kernels._tiling import roll as tiling
 from ascend_kernels._tiling.chips import Chip
-from ascend_kernels._tiling.job import View
+from ascend_kernels._tiling.job import View, contiguous_strides
 
 
 def _check(x: Description, shifts: Sequence[int], dims: Sequence[int]) -> View:
@@ -29,53 +29,58 @@ def _check(x: Description, shifts: Sequence[int], dims: Sequence[int]) -> View:
     return source
 
 
-def _new_result(x: Tensor, dims: Sequence[int]) -> Tensor:
-    """Contiguous, as PyTorch's is, unless x is channels-last."""
-    if dims and x.dim() in (4, 5) and not x.is_contiguous():
-        last = torch.channels_last if x.dim() == 4 else torch.channels_last_3d
-        if x.is_contiguous(memory_format=last):
-            # torch_npu ignores or refuses a memory_format, but honours strides.
-            strides = torch.empty(x.shape, device="meta", memory_format=last).stride()
-            return torch.empty_strided(x.shape, strides, dtype=x.dtype, device=x.device)
-    # Not new_empty, which first copies a conjugated or negated x.
-    return torch.empty(x.shape, dtype=x.dtype, device=x.device)
+def _result_strides(x: View, dims: Sequence[int]) -> tuple[int, ...]:
+    """Contiguous, as PyTorch's result is, unless x is channels-last."""
+    plain = contiguous_strides(x.shape)
+    if not dims or len(x.shape) not in (4, 5):
+        return plain
+    batch, *spatial, channel = contiguous_strides((x.shape[0], *x.shape[2:], x.shape[1]))
+    last = batch, channel, *spatial
+    return last if _lies_as(x, last) and not _lies_as(x, plain) else plain
+
+
+def _holds(condition: bool) -> bool:
+    """While tracing, a size that depends on data cannot be compared. It is then taken to differ."""
+    try:
+        return bool(condition)
+    except RuntimeError:
+        return False
+
+
+def _lies_as(x: View, strides: Sequence[int]) -> bool:
+    return all(
+        _holds(size == 1) or _holds(a == b) for size, a, b in zip(x.shape, x.strides, strides, strict=True)
+    )
 
 
 @cached
 def _prepare(
-    chip: Chip,
-    x: Description,
-    strides: tuple[int, ...],
-    shifts: tuple[int, ...],
-    dims: tuple[int, ...],
-    fills: bool,
-) -> Call:
+    chip: Chip, x: Description, shifts: tuple[int, ...], dims: tuple[int, ...], fills: bool
+) -> tuple[Call, tuple[int, ...]]:
     source = _check(x, shifts, dims)
-    job = None
+    job, strides = None, _result_strides(source, dims)
     if 0 not in source.shape:
         totals = [0] * len(source.shape)
         for shift, dim in zip(shifts, dims, strict=False):
             totals[dim] += shift
         result = View(source.shape, strides, source.dtype, source.width)
         job = tiling.job(source, result, totals if dims else shifts[0], fills, chip)
-    return Call("roll", chip, job, [(0, "x", source)])
+    return Call("roll", chip, job, [(0, "x", source)]), strides
 
 
 def run(x: Tensor, shifts: Sequence[int], dims: Sequence[int] = (), *, fill: Number | None = None) -> Tensor:
-    description = describe("roll", "x", x)
+    data = describe("roll", "x", x)
     backend = select("roll", (x,))
-    if x.is_quantized:
-        # Allocating the result would fail first, without naming the cause.
-        _check(description, shifts, dims)
-    y = _new_result(x, dims)
-    call = _prepare(backend.chip, description, y.stride(), tuple(shifts), tuple(dims), fill is not None)
+    call, strides = _prepare(backend.chip, data, tuple(shifts), tuple(dims), fill is not None)
     scalars = numbers.NO_SCALARS
     if fill is not None:
-        scalars = numbers.constant("roll", "fill", fill, description[2]) + numbers.NO_ALPHA
+        scalars = numbers.constant("roll", "fill", fill, data[2]) + numbers.NO_ALPHA
+    # new_empty would first copy a conjugated x, and torch_npu honours strides but no memory_format.
+    y = torch.empty_strided(data[0], strides, dtype=data[2], device=data[3])
     call.run(backend, (x, y), scalars)
     return y
 
 
 def fake(x: Tensor, shifts: Sequence[int], dims: Sequence[int] = (), *, fill: Number | None = None) -> Tensor:
-    _check(describe("roll", "x", x), shifts, dims)
-    return _new_result(x, dims)
+    source = _check(describe("roll", "x", x), shifts, dims)
+    return x.new_empty_strided(source.shape, _result_strides(source, dims))

@@ -71,5 +71,5 @@ def find(name: str) -> Chip:
 def host(threads: int) -> Chip:
     """The cpu back end: the 950's instructions, and a buffer that stays in a core's cache."""
     return Chip(
-        "cpu", ASCEND_950, threads, 256 << 10, tile_bytes=16 << 10, core_bytes=128 << 10, gather_row_bytes=96
+        "cpu", ASCEND_950, threads, 768 << 10, copy_bytes=64 << 10, core_bytes=128 << 10, gather_row_bytes=96
     )

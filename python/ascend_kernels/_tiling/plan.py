@@ -16,6 +16,7 @@ NO_AXIS = 0xFF
 
 BLOCK_BYTES = 32
 REPEAT_BYTES = 256
+TURNED_ROWS = 16  # by one repeat of TransDataTo5HD
 
 
 def ceil_div(value: int, divisor: int) -> int:
@@ -73,6 +74,8 @@ class Plan(NamedTuple):
     key: int
     cores: int
     destination: int
+    written_bytes: int
+    dense: bool
     buffer_use: int  # bytes of unified buffer, in all
     rank: int
     step_dim: int

@@ -30,7 +30,9 @@ _TABLE_LANES = 512
 _TABLE_PIECE = 1024
 # With this many tiles a core, filling and draining its pipeline is a small part of its time.
 _TILES_PER_CORE = 8
-_TOLERATED_IMBALANCE = 1.06
+# Each tile costs about as much as moving this many more bytes.
+_TILE_OVERHEAD_BYTES = 2048
+_TOLERATED_IMBALANCE = 1.07
 # Below this, what a launch reads may as well stay in L2.
 _BYPASS_L2_BYTES = 4 << 20
 
@@ -54,6 +56,10 @@ class _Builder:
     def _period(self, op: Op, staged: staging.Staged, fill_slot: int) -> tuple[int, int, int]:
         """The rearrangement's period, the source's move for each, and where its table lies."""
         layout, path = self.layout, self.path
+        if op.name == "Transpose":
+            return path.tile[path.axes[0]], 0, 0
+        if op.name == "Repeat":
+            return layout.pitch[staged.pitch.index(0)], 0, 0
         if op.name == "Splat":
             row = layout.pitch[-1] if any(staged.pitch) else round_up(layout.count, BLOCK_BYTES // op.width)
             self.scratch.need_temp(1, ceil_div(layout.count, row) * BLOCK_BYTES)
@@ -90,6 +96,8 @@ class _Builder:
         operand, staged = job.operands[index], self.layout.operands[index]
         is_destination = index == job.destination
         route, count = operand.route, staged.count
+        if is_destination and not job.has_body:
+            count = self.layout.room
         loaded_count = fill_slot = 0
         period = 0, 0, 0
         if staged.arrangement:
@@ -119,7 +127,7 @@ class _Builder:
             staged.pitch,
             buffers,
             buffer_bytes,
-            self.scratch.add(route, not job.has_body, count, tile_count),
+            self.scratch.add(route, not job.has_body, count, self.layout.room),
             reload_dims,
             read_once and self.traffic >= _BYPASS_L2_BYTES,
             operand.constant,
@@ -157,6 +165,8 @@ class _Builder:
             job.key,
             min(cores, granules),
             job.destination,
+            sum(sizes) * width,
+            sizes == (job.dims[-1].size * job.dims[-1].strides[job.destination],),
             self.buffer_use + scratch.bytes + scratch.temp_bytes,
             len(job.dims),
             path.order.index(path.step),
@@ -196,11 +206,15 @@ def plan(job: Job, chip: Chip, sizes: tuple[int, ...] = ()) -> Plan:
     traffic = elements * (sum(widths) + job.reads_destination * widths[0])
     cores = max(1, min(chip.cores, traffic // chip.core_bytes))
     share = ceil_div(elements, cores)
-    capacity = min(share, max(share // _TILES_PER_CORE, chip.copy_bytes // max(widths)))
+    # A transposed tile needs long bursts in both directions.
+    scale = 2 if walk.transposed_order(job) else 1
+    capacity = min(share, max(share // _TILES_PER_CORE, scale * chip.copy_bytes // max(widths)))
+    if len(job.dims) > 1 and capacity < job.dims[0].size <= min(share, 2 * capacity):
+        capacity = job.dims[0].size  # Better than a tile and a scrap for each row.
     capacity = min(capacity, chip.tile_bytes // max(widths))
 
     best: Plan | None = None
-    best_imbalance = math.inf
+    least_cost = math.inf
     attempts = 6
     while True:
         path = walk.choose(job, capacity, chip)
@@ -213,9 +227,13 @@ def plan(job: Job, chip: Chip, sizes: tuple[int, ...] = ()) -> Plan:
             fitting = held * chip.buffer_bytes // candidate.buffer_use if builder.gathers_fit else held // 2
             capacity = max(1, min(fitting, held - ceil_div(held, 64)))
             continue
-        imbalance = ceil_div(candidate.granules, cores) * cores / candidate.granules
-        if imbalance < best_imbalance:
-            best, best_imbalance = candidate, imbalance
+        inner = [job.dims[index].size for index in path.order[candidate.step_dim + 1 :]]
+        granule = math.prod([*candidate.tile[: candidate.step_dim], path.granule, *inner])
+        imbalance = ceil_div(candidate.granules, cores) * granule / share
+        tiles = path.rows * ceil_div(job.dims[path.step].size, path.tile[path.step])
+        cost = imbalance * (traffic + tiles * scale * _TILE_OVERHEAD_BYTES)
+        if cost < least_cost:
+            best, least_cost = candidate, cost
         attempts -= 1
         # Evening out a launch that leaves cores idle is not worth smaller copies.
         if best and (imbalance <= _TOLERATED_IMBALANCE or not attempts or cores < chip.cores or held == 1):

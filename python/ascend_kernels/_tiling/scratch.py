@@ -41,7 +41,9 @@ def with_arrangement(route: Steps, width: int, name: str, late: bool, plants_fil
     lanes = [index for index, own in enumerate(widths) if own in (2, 4)]
     places = lanes or [index for index, own in enumerate(widths) if own > 1] or [len(route)]
     place = len(route) if plants_fill else places[-1] if late else places[0]
-    # Splat moves single lanes, and A2 has none of one byte.
+    if name == "Transpose" and not plants_fill:
+        place = min(places, key=widths.__getitem__)
+    # Only Gather moves elements of several lanes, and A2 has no lanes of one byte.
     op = Op("Gather" if widths[place] > 4 else name, max(2, widths[place]))
     middle = (BYTE_TO_HALF, op, HALF_TO_BYTE) if widths[place] == 1 else (op,)
     plant = (Op("PlantFill", width),) if plants_fill else ()
@@ -72,7 +74,7 @@ class Scratch:
         slots = assign_slots(route, into_output)
         sizes = [0] * len(slots.widths)
         for op, slot in zip(route, slots.of_step, strict=True):
-            if op.name in ("Gather", "Splat"):
+            if op.name in ("Gather", "Splat", "Repeat", "Transpose"):
                 count = tile_count
             if op.planes:
                 self.need_temp(op.planes, count * op.lanes * op.plane_width)

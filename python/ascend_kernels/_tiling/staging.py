@@ -10,14 +10,16 @@ from typing import Literal, NamedTuple
 
 from ascend_kernels._tiling.chips import A2, Chip
 from ascend_kernels._tiling.job import Job
-from ascend_kernels._tiling.plan import BLOCK_BYTES, NO_AXIS, REPEAT_BYTES, round_up
+from ascend_kernels._tiling.plan import BLOCK_BYTES, NO_AXIS, REPEAT_BYTES, TURNED_ROWS, ceil_div, round_up
 from ascend_kernels._tiling.walk import Walk
 
 _MAX_BURSTS = 4095
 # An input with shorter rows than this is rearranged, so that the destination keeps its long bursts.
 _SHORT_ROW_BYTES = 64
+# TransDataTo5HD repeats up to 255 times, over blocks of at least 8 elements.
+_MAX_TURNED_COLUMNS = 255 * 8
 
-Arrangement = Literal["", "Gather", "Splat"]
+Arrangement = Literal["", "Gather", "Splat", "Repeat", "Transpose"]
 
 
 class Staged(NamedTuple):
@@ -34,6 +36,7 @@ class Staged(NamedTuple):
 class Staging(NamedTuple):
     pitch: tuple[int, ...]  # of the destination's tile, for each axis
     count: int  # type: ignore[assignment]
+    room: int  # elements that a rearranging step may write
     operands: list[Staged]
 
 
@@ -64,6 +67,27 @@ def _copies(
     return run_axes, burst, loops & ~(1 << burst)
 
 
+def _odd_multiple(length: int, unit: int) -> int:
+    """A pitch of an odd number of blocks keeps a column out of a single bank."""
+    return (ceil_div(length, unit) | 1) * unit
+
+
+def _turns(strides: Sequence[int], extents: Sequence[int], width: int) -> bool:
+    """Whether a tile is a matrix of columns that TransDataTo5HD can turn, some 25 times as fast as Gather."""
+    if len(strides) != 2 or strides[1] != 1 or width > 4 or min(extents) < TURNED_ROWS:
+        return False
+    # Columns that nearly touch are loaded as one run, and keep their pitch.
+    block = BLOCK_BYTES // width
+    aligned = strides[0] >= extents[1] + block or strides[0] % max(block, TURNED_ROWS) == 0
+    return aligned and strides[0] >= extents[1] and extents[1] <= _MAX_TURNED_COLUMNS
+
+
+def _repeats(strides: Sequence[int], pitch: Sequence[int]) -> bool:
+    """Whether the tile is one run of the input, over and over, with each copy starting on a block."""
+    axes = len(strides) - strides.count(0)
+    return axes < len(pitch) and list(strides[:axes]) == pitch[:axes] and 2 * pitch[axes] % BLOCK_BYTES == 0
+
+
 def _in_own_order(
     arrangement: Arrangement, strides: Sequence[int], extents: Sequence[int], width: int, chip: Chip
 ) -> Staged:
@@ -77,11 +101,13 @@ def _in_own_order(
         pitch[axis] = strides[axis]
         run += (extents[axis] - 1) * strides[axis]
         run_axes |= 1 << axis
-    # An odd number of blocks keeps a column out of a single bank.
-    count = (round_up(run, block) // block | 1) * block if order else run
+    turns = arrangement == "Transpose"
+    count = _odd_multiple(run, max(block, TURNED_ROWS * turns)) if order else run
     for axis in order:
         pitch[axis] = count
         count *= extents[axis]
+    if turns:
+        count = pitch[0] * round_up(extents[0], TURNED_ROWS)
     return Staged(arrangement, count, tuple(pitch), *_copies(strides, extents, run_axes, run, width, chip))
 
 
@@ -118,6 +144,18 @@ def stage(job: Job, walk: Walk, chip: Chip) -> Staging:
             arrangement = "Gather"
         arrangements.append(arrangement)
     for index, operand in enumerate(job.operands):
+        if (
+            not arrangements[index]
+            and runs[index][0] < row_axes
+            and _turns(strides[index], extents, operand.width)
+        ):
+            # Rows of the result start on blocks too, which is no reason to break short ones apart.
+            if row_axes == 2 and extents[0] % TURNED_ROWS and extents[0] * width >= REPEAT_BYTES:
+                row_axes = 1
+            if row_axes == 1 or extents[0] % TURNED_ROWS == 0:
+                arrangements[index] = "Transpose"
+    turns = "Transpose" in arrangements
+    for index, operand in enumerate(job.operands):
         if not (arrangements[index] or operand.constant):
             if runs[index][0] < row_axes:
                 arrangements[index] = "Gather"
@@ -127,12 +165,15 @@ def stage(job: Job, walk: Walk, chip: Chip) -> Staging:
     pitch, count = [], 1
     for axis, extent in enumerate(extents):
         if axis == row_axes:
-            count = round_up(count, BLOCK_BYTES // narrowest)
+            block = BLOCK_BYTES // narrowest
+            count = _odd_multiple(count, max(block, TURNED_ROWS)) if turns else round_up(count, block)
         pitch.append(count)
         count *= extent
 
     operands = []
     for operand, own, (axes, _), arrangement in zip(job.operands, strides, runs, arrangements, strict=True):
+        if arrangement == "Gather" and not walk.rolled_in_tile and _repeats(own, pitch):
+            arrangement = "Repeat"
         if arrangement:
             operands.append(_in_own_order(arrangement, own, extents, operand.width, chip))
             continue
@@ -141,7 +182,8 @@ def stage(job: Job, walk: Walk, chip: Chip) -> Staging:
         run = pitch[axes - 1] * extents[axes - 1] if axes else 1
         copies = _copies(own, extents, (1 << axes) - 1, run, operand.width, chip)
         operands.append(Staged("", count, tuple(pitch), *copies))
-    return Staging(tuple(pitch), count, operands)
+    room = pitch[1] * round_up(extents[1], TURNED_ROWS) if turns else count
+    return Staging(tuple(pitch), count, room, operands)
 
 
 def _fills_blocks(extents: Sequence[int], width: int) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.job import Dim, Job
-from ascend_kernels._tiling.plan import MAX_AXES, ceil_div, round_up
+from ascend_kernels._tiling.plan import MAX_AXES, TURNED_ROWS, ceil_div, round_up
 
 # Building an offset table pays only if it rolls at least this many rows.
 _ROWS_WORTH_A_TABLE = 8
@@ -49,9 +49,9 @@ def _grow(job: Job, tile: list[int], order: list[int] | range, limit: int, max_a
         tile[index] = dim.size
 
 
-def _transposed_order(job: Job) -> list[int]:
+def transposed_order(job: Job) -> list[int]:
     """The memory order of the first input that runs across the destination's, if there is one."""
-    for operand in range(len(job.operands)):
+    for operand in range(len(job.operands)) if len(job.dims) > 1 else ():
         strides = [dim.strides[operand] for dim in job.dims]
         order = sorted((index for index, stride in enumerate(strides) if stride), key=strides.__getitem__)
         if order and strides[0] != 0 and order[0] != 0:
@@ -59,9 +59,8 @@ def _transposed_order(job: Job) -> list[int]:
     return []
 
 
-def _shape(job: Job, capacity: int, chip: Chip) -> list[int]:
+def _shape(job: Job, across: list[int], capacity: int, chip: Chip) -> list[int]:
     tile = [1] * len(job.dims)
-    across = _transposed_order(job) if len(tile) > 1 else []
     # A near square gives both sides long bursts.
     _grow(job, tile, across, 1 << (capacity.bit_length() // 2), MAX_AXES // 2, chip)
     _grow(job, tile, range(len(tile)), capacity, MAX_AXES, chip)
@@ -76,8 +75,10 @@ def _rolled_in_tile(job: Job, tile: list[int], chip: Chip) -> list[int]:
         return []
     sizes = [dim.size for dim in job.dims]
     row_bytes = math.prod(sizes[: inside[0] + 1]) * job.operands[0].width
+    # With a fill, the table has to cover the whole tile.
     worthwhile = (
-        row_bytes < chip.gather_row_bytes and math.prod(sizes[inside[0] + 1 :]) >= _ROWS_WORTH_A_TABLE
+        row_bytes < chip.gather_row_bytes // (2 if job.fills else 1)
+        and math.prod(sizes[inside[0] + 1 :]) >= _ROWS_WORTH_A_TABLE
     )
     return inside if worthwhile else []
 
@@ -91,10 +92,20 @@ def _repeating_dims(job: Job, split: list[int]) -> list[int]:
     return []
 
 
+def _evened(size: int, extent: int, alignment: int) -> int:
+    """The smallest extent that needs no more tiles."""
+    return min(extent, round_up(ceil_div(size, ceil_div(size, extent)), alignment))
+
+
+def _is_ragged(size: int, extent: int) -> bool:
+    return round_up(size, extent) > 1.03 * size
+
+
 def choose(job: Job, capacity: int, chip: Chip) -> Walk:
     """A walk whose tiles hold at most `capacity` elements."""
     dims = job.dims
-    tile = _shape(job, capacity, chip)
+    turned = transposed_order(job)
+    tile = _shape(job, turned, capacity, chip)
     everything = range(len(dims))
     axes = [index for index in everything if tile[index] > 1]
     rolled = _rolled_in_tile(job, tile, chip)
@@ -106,6 +117,11 @@ def choose(job: Job, capacity: int, chip: Chip) -> Walk:
     if not split:
         step = len(dims) - 1
         granule = tile[step]
+    elif ragged := [index for index in split if turned and _is_ragged(dims[index].size, tile[index])]:
+        # Cores share other dimensions by the tile, and only this one more finely.
+        step = min(ragged, key=lambda index: dims[index].size)
+        granule = math.gcd(tile[step], TURNED_ROWS)
+        tile[step] = _evened(dims[step].size, tile[step], granule)
     else:
         candidates = repeating or [index for index in split if tile[index] > 1] or split[:1]
         step = max(candidates, key=lambda index: dims[index].size // tile[index])
@@ -113,6 +129,8 @@ def choose(job: Job, capacity: int, chip: Chip) -> Walk:
         is_outermost = not axes or step >= axes[-1]
         granule = _alignment(job, dims[step], tile[step], chip) if is_outermost else tile[step]
         tile[step] -= tile[step] % granule
+        if is_outermost and len(dims) > 1:
+            tile[step] = _evened(dims[step].size, tile[step], granule)
 
     inner = [index for index in axes if cut[index] and index != step]
     outer = [index for index in reversed(everything) if index != step and index not in inner]
@@ -122,7 +140,6 @@ def choose(job: Job, capacity: int, chip: Chip) -> Walk:
         dim = dims[index]
         if 1 < tile[index] < dim.size:
             # Cores share these tiles by count, so the last must not be much smaller.
-            even = ceil_div(dim.size, ceil_div(dim.size, tile[index]))
-            tile[index] = min(tile[index], round_up(even, _alignment(job, dim, tile[index], chip)))
+            tile[index] = _evened(dim.size, tile[index], _alignment(job, dim, tile[index], chip))
         rows *= ceil_div(dim.size, tile[index])
     return Walk(tile, axes, whole, rolled, [*outer, step, *reversed(inner)], step, granule, rows)

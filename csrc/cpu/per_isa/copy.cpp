@@ -1,0 +1,68 @@
+// Copies between global memory and the buffer.
+
+#include "cpu/per_isa/lanes.h"
+#include "cpu/rows.h"
+
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
+namespace ak::cpu::AK_ISA {
+namespace {
+
+template <int64_t kBytes>
+void CopyShortRows(uint8_t* to, int64_t to_pitch, const Rows from) {
+    for (int64_t row = 0; row < from.count; ++row) {
+        std::memcpy(to + row * to_pitch, from.first + row * from.pitch, kBytes);
+    }
+}
+
+#ifdef __AVX2__
+void StreamLine(uint8_t* to, const uint8_t* from) {
+#ifdef __AVX512F__
+    _mm512_stream_si512(reinterpret_cast<__m512i*>(to), _mm512_loadu_si512(from));
+#else
+    for (int half = 0; half < 2; ++half) {
+        _mm256_stream_si256(reinterpret_cast<__m256i*>(to) + half, Get<__m256i>(from, half));
+    }
+#endif
+}
+#endif
+
+void CopyRun(uint8_t* to, const uint8_t* from, int64_t bytes, [[maybe_unused]] bool streaming) {
+    int64_t done = 0;
+#ifdef __AVX2__
+    constexpr int64_t kLongBytes = 1024;
+    if (streaming && bytes >= kLongBytes) {
+        done = -reinterpret_cast<uintptr_t>(to) % kLineBytes;
+        std::memcpy(to, from, done);
+        for (; done + kLineBytes <= bytes; done += kLineBytes) StreamLine(to + done, from + done);
+    }
+#endif
+    std::memcpy(to + done, from + done, bytes - done);
+}
+
+}  // namespace
+
+void CopyRows(uint8_t* to, int64_t to_pitch, const Rows& from, bool streaming) {
+    if (from.count == 1 || (Dense(from) && to_pitch == from.bytes)) {
+        return CopyRun(to, from.first, from.count * from.bytes, streaming);
+    }
+    switch (from.bytes) {
+        case 1:
+            return CopyShortRows<1>(to, to_pitch, from);
+        case 2:
+            return CopyShortRows<2>(to, to_pitch, from);
+        case 4:
+            return CopyShortRows<4>(to, to_pitch, from);
+        case 8:
+            return CopyShortRows<8>(to, to_pitch, from);
+        case 16:
+            return CopyShortRows<16>(to, to_pitch, from);
+    }
+    for (int64_t row = 0; row < from.count; ++row) {
+        CopyRun(to + row * to_pitch, from.first + row * from.pitch, from.bytes, streaming);
+    }
+}
+
+}  // namespace ak::cpu::AK_ISA
