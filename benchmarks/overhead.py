@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from timing import Call
 from torch import Tensor
+
+from timing import Call
 
 _OURS: Any = torch.ops.ascend_kernels
 _ATEN: Any = torch.ops.aten
@@ -31,8 +32,9 @@ OPS: dict[str, tuple[Op, Op]] = {
 _SHAPES = 4096
 
 
-def calls() -> Iterator[tuple[str, dict[str, Call]]]:
-    whole = torch.randn(64 + _SHAPES), torch.randn(64 + _SHAPES), torch.rand(64 + _SHAPES) < 0.5
+def calls(device: str) -> Iterator[tuple[str, dict[str, Call]]]:
+    with torch.device(device):
+        whole = torch.randn(64 + _SHAPES), torch.randn(64 + _SHAPES), torch.rand(64 + _SHAPES) < 0.5
     operands = [[tensor[:length] for tensor in whole] for length in range(64, 64 + _SHAPES)]
     x, y, mask = operands[0]
     for name, (ours, twin) in OPS.items():

@@ -1,0 +1,152 @@
+"""Times each workload beside its PyTorch twin, on an NPU if there is one. `make bench` runs this."""
+
+import argparse
+import functools
+import json
+import platform
+import statistics
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import chart
+import overhead
+import timing
+from ascend_kernels import _C
+from workloads import WORKLOADS, Workload, minimum_traffic, tensors_in
+
+TINY = "tiny"
+
+
+def operands_on(device: str, workload: Workload) -> Any:
+    torch.manual_seed(0)
+    with torch.device(device):
+        return workload.operands()
+
+
+def require_agreement(workload: Workload, device: str) -> int:
+    """Returns the minimum traffic."""
+    operands = operands_on(device, workload)
+    result = workload.ours(*operands)
+    expected = workload.twin(*operands_on(device, workload))
+    tolerance = {"rtol": 0, "atol": 0} if workload.exact else {}
+    torch.testing.assert_close(tensors_in(result), tensors_in(expected), **tolerance)
+    return minimum_traffic(workload, operands, result)
+
+
+def on_threads(threads: int, call: timing.Call) -> timing.Call:
+    def limited() -> None:
+        before = torch.get_num_threads()
+        torch.set_num_threads(threads)
+        call()
+        torch.set_num_threads(before)
+
+    return limited
+
+
+def measure(workload: Workload, args: argparse.Namespace) -> dict[str, Any]:
+    traffic = require_agreement(workload, args.device)
+    peers = {"ours": workload.ours, "twin": workload.twin}
+    if args.compile:
+        torch.compiler.reset()
+        peers["compiled"] = torch.compile(lambda *operands: workload.twin(*operands))
+    if args.device == "npu" and workload.substitute:
+        peers["substitute"] = workload.substitute
+    operands = operands_on(args.device, workload)
+    calls: dict[str, timing.Call] = {name: functools.partial(peer, *operands) for name, peer in peers.items()}
+    if args.scaling:
+        calls |= {f"{name}_on_one_thread": on_threads(1, calls[name]) for name in ("ours", "twin")}
+    clock = timing.device_seconds if args.device == "npu" else timing.wall_seconds
+    seconds = timing.median_seconds(calls, args.rounds, clock)
+    return {
+        "name": workload.name,
+        "bytes": traffic,
+        "seconds": seconds,
+        "ratio": seconds["twin"] / seconds["ours"],
+        "gb_per_s": traffic / seconds["ours"] / 1e9,
+    }
+
+
+def describe(row: dict[str, Any]) -> str:
+    seconds = row["seconds"]
+    line = f"{seconds['ours'] * 1e3:9.3f} {seconds['twin'] * 1e3:10.3f}"
+    line += f" {row['ratio']:6.2f} {row['gb_per_s']:7.1f}"
+    for peer in ("compiled", "substitute"):
+        if peer in seconds:
+            line += f"   {peer} / ours {seconds[peer] / seconds['ours']:5.2f}"
+    if "ours_on_one_thread" in seconds:
+        ours, twin = (seconds[f"{name}_on_one_thread"] / seconds[name] for name in ("ours", "twin"))
+        line += f"   from one thread: ours {ours:.2f}, PyTorch {twin:.2f}"
+    return line
+
+
+def measure_overhead(args: argparse.Namespace) -> list[dict[str, Any]]:
+    print("\n64 elements, host time     ours µs    aten µs  ours / aten  new shape / aten")
+    rows = []
+    for name, calls in overhead.calls(args.device):
+        seconds = timing.median_seconds(calls, args.rounds)
+        ours, twin, new = (seconds[peer] for peer in ("ours", "twin", "new_shape"))
+        print(
+            f"{name:24} {ours * 1e6:9.2f} {twin * 1e6:10.2f} {ours / twin:12.2f} {new / twin:17.0f}",
+            flush=True,
+        )
+        rows.append({"name": name, "seconds": seconds})
+    return rows
+
+
+def machine(device: str) -> str:
+    if device == "npu":
+        return f"{torch.get_device_module('npu').get_device_name()}, torch {torch.__version__}"
+    threads = torch.get_num_threads()
+    return f"CPU ({platform.machine()}, {_C.INSTRUCTION_SET}, threads: {threads}), torch {torch.__version__}"
+
+
+def parse_arguments() -> argparse.Namespace:
+    has_npu = hasattr(torch, "npu") and torch.npu.is_available()
+    names = [workload.name for workload in WORKLOADS] + [TINY]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", help=f"any of {', '.join(names)}; by default all")
+    parser.add_argument(
+        "--device", choices=["cpu", "npu"], type=str.lower, default="npu" if has_npu else "cpu"
+    )
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads(), help="for both sides")
+    parser.add_argument("--rounds", type=int, default=31, help="batches of each call; the median counts")
+    parser.add_argument("--compile", action="store_true", help="also time the twin under torch.compile")
+    parser.add_argument("--scaling", action="store_true", help="also time both sides on one thread")
+    parser.add_argument("--output", type=Path, default=Path(__file__).with_name("results"), help="a folder")
+    args = parser.parse_args()
+    if unknown := [row for row in args.rows if row not in names]:
+        parser.error(f"there is no row {unknown[0]!r}; choose from {', '.join(names)}")
+    if args.device == "npu" and not has_npu:
+        parser.error("no NPU is available; see `python -m ascend_kernels info`")
+    if min(args.threads, args.rounds) < 1:
+        parser.error("--threads and --rounds must be at least 1")
+    args.rows = args.rows or names
+    return args
+
+
+def main() -> None:
+    args = parse_arguments()
+    torch.set_num_threads(args.threads)
+    args.output.mkdir(parents=True, exist_ok=True)
+    report: dict[str, Any] = {"measured_on": machine(args.device), "rows": []}
+    print(f"Measured on {report['measured_on']}. A ratio above 1 means that ours is faster.\n")
+    print(f"{'':24} {'ours ms':>9} {'PyTorch ms':>10} {'ratio':>6} {'GB/s':>7}")
+    chosen = [workload for workload in WORKLOADS if workload.name in args.rows]
+    for index, workload in enumerate(chosen, start=1):
+        print(f"[{index:2}/{len(chosen):2}] {workload.name:16}", end=" ", flush=True)
+        report["rows"].append(measure(workload, args))
+        print(describe(report["rows"][-1]))
+    if chosen:
+        report["geometric_mean"] = statistics.geometric_mean(row["ratio"] for row in report["rows"])
+        print(f"{'geometric mean':45} {report['geometric_mean']:6.2f}")
+        chart.save(report, args.output / "benchmark.svg")
+    if TINY in args.rows:
+        report[TINY] = measure_overhead(args)
+    (args.output / "benchmark.json").write_text(json.dumps(report, indent=1) + "\n")
+    print(f"\nSaved in {args.output}")
+
+
+if __name__ == "__main__":
+    main()

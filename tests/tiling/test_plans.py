@@ -1,0 +1,172 @@
+"""Tiling alone, at sizes that no machine here could allocate."""
+
+import itertools
+import math
+import subprocess
+import sys
+from pathlib import Path
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ascend_kernels import _C, _tiling
+from ascend_kernels._tiling import assign, assign_sub, chips, dtypes, lists, masked_fill, planner, roll
+from ascend_kernels._tiling.job import View
+from ascend_kernels._tiling.plan import BLOCK_BYTES, DIM_WORDS, NO_AXIS, SEGMENT_WORDS, ceil_div
+from tensors import strides_for
+
+MOST_ELEMENTS = 2**40
+
+any_dtype = st.sampled_from(dtypes.CASTABLE)
+any_chip = st.builds(
+    lambda chip, cores, buffer_bytes: chip._replace(
+        cores=cores, buffer_bytes=buffer_bytes or chip.buffer_bytes
+    ),
+    st.sampled_from([chips.find("910B2"), chips.find("950PR_9579"), chips.host(2)]),
+    st.integers(1, 72),
+    st.sampled_from([None, None, 12 << 10, 50000]),
+)
+
+
+@st.composite
+def shapes(draw):
+    shape = []
+    for _ in range(draw(st.integers(1, 6))):
+        size = 2 ** draw(st.integers(0, 6) | st.integers(0, 40)) + draw(st.integers(-1, 5))
+        shape.append(max(1, min(size, MOST_ELEMENTS // math.prod(shape))))
+    return tuple(draw(st.permutations(shape)))
+
+
+@st.composite
+def views(draw, shape, dtype, broadcasts=False):
+    own = tuple(1 if broadcasts and draw(st.integers(0, 3)) == 3 else size for size in shape)
+    order = draw(st.none() | st.permutations(range(len(shape))))
+    strides = strides_for(own, order, draw(st.sampled_from([1, 1, 2, 33])), draw(st.sampled_from([0, 0, 7])))
+    return View(own, tuple(strides), dtype, dtypes.WIDTH[dtype])
+
+
+@st.composite
+def jobs(draw, shape, chip):
+    dtype, op = draw(any_dtype), draw(st.sampled_from([assign, assign_sub, masked_fill, roll]))
+    if op is assign:
+        value = draw(st.none() | views(shape, dtype, True) | views(shape, draw(any_dtype), True))
+        return assign.job(draw(views(shape, dtype)), value, chip.native)
+    if op is assign_sub:
+        var = draw(views(shape, draw(st.sampled_from(list(assign_sub.KEY_OF_DTYPE)))))
+        value = draw(st.none() | views(shape, draw(st.sampled_from([var.dtype, "int64"])), True))
+        return assign_sub.job(var, value, draw(st.booleans()), chip.native)
+    x = draw(views(shape, dtype))
+    if op is masked_fill:
+        return masked_fill.job(x, draw(views(shape, "bool", True)), None, x, draw(st.booleans()), chip.native)
+    shifts = draw(st.integers(-(2**41), 2**41) | st.tuples(*[st.integers(-size, size) for size in shape]))
+    return roll.job(x, x._replace(strides=tuple(strides_for(shape))), shifts, draw(st.booleans()), chip)
+
+
+def elements_of_each_core(plan):
+    """As the walker shares the granules out, but summed in closed form."""
+    step, sizes, tile = plan.step_dim, plan.sizes, plan.tile
+    lengths = plan.table[plan.rank * DIM_WORDS :: SEGMENT_WORDS]
+    outer = list(zip(sizes[:step], tile[:step], strict=True))
+
+    def before(granule):
+        total = 0
+        for length in lengths:
+            in_row = ceil_div(length, plan.granule)
+            if granule >= plan.rows * in_row:
+                total += math.prod(sizes[:step]) * length
+                granule -= plan.rows * in_row
+                continue
+            row, first = divmod(granule, in_row)
+            inside, slab = first * plan.granule, length
+            for size, extent in reversed(outer):
+                row, index = divmod(row, ceil_div(size, extent))
+                inside = index * extent * slab + min(extent, size - index * extent) * inside
+                slab *= size
+            assert row == 0
+            return total + inside
+        assert granule == 0
+        return total
+
+    share, extra = divmod(plan.granules, plan.cores)
+    edges = [before(core * share + min(core, extra)) for core in range(plan.cores + 1)]
+    return [(end - start) * math.prod(sizes[step + 1 :]) for start, end in itertools.pairwise(edges)]
+
+
+def assert_covers_once(plan, elements):
+    assert plan.rows == math.prod(map(ceil_div, plan.sizes[: plan.step_dim], plan.tile))
+    shares = elements_of_each_core(plan)
+    assert sum(shares) == elements
+    assert min(shares) > 0
+    # Distinct indices of the walk are distinct elements of the destination.
+    strides = plan.table[3 + plan.destination : plan.rank * DIM_WORDS : DIM_WORDS]
+    reach = 0
+    for stride, size in sorted(zip(strides, plan.sizes, strict=True)):
+        assert stride > reach
+        reach += (size - 1) * stride
+
+
+def assert_fits_the_hardware(plan, chip):
+    _C.Plan(plan)  # Raises if a value does not fit its field.
+    assert 1 <= plan.cores <= chip.cores
+    assert plan.buffer_use <= chip.buffer_bytes
+    queues = sum(access.buffers * access.buffer_bytes for access in plan.access)
+    assert queues + plan.scratch_bytes + plan.temp_bytes <= plan.buffer_use
+    extents = [plan.tile[axis.dim] for axis in plan.axes]
+    assert math.prod(extents) == math.prod(plan.tile) <= plan.tile_count
+    for index, access in enumerate(plan.access):
+        if access.constant:
+            continue
+        reach = 1 + sum((extent - 1) * pitch for extent, pitch in zip(extents, access.pitch, strict=True))
+        assert reach * access.width <= access.buffer_bytes < 2**21
+        for axis, pitch in enumerate(access.pitch):
+            if axis == access.burst_axis or access.loop_axes >> axis & 1:
+                assert pitch * access.width % BLOCK_BYTES == 0
+        if access.burst_axis != NO_AXIS:
+            assert extents[access.burst_axis] <= 4095
+            stride = plan.table[plan.axes[access.burst_axis].dim * DIM_WORDS + 3 + index]
+            assert 0 < stride < (2**32 if chip.arch == chips.A2 else 2**40)
+
+
+@settings(max_examples=10 * settings.default.max_examples)
+@given(st.data(), shapes(), any_chip)
+def test_a_plan_covers_each_element_once_and_fits(data, shape, chip):
+    plan = planner.plan(data.draw(jobs(shape, chip)), chip)
+    assert_covers_once(plan, math.prod(shape))
+    assert_fits_the_hardware(plan, chip)
+
+
+@given(st.lists(st.integers(1, 5000) | st.integers(1, 2**33), min_size=1, max_size=200), any_chip, any_dtype)
+def test_a_list_covers_each_member_once_and_fits(sizes, chip, dtype):
+    width = dtypes.WIDTH[dtype]
+    members = [
+        assign.job(View((size,), (1,), "float32", 4), View((size,), (1,), dtype, width), chip.native)
+        for size in sizes
+    ]
+    seen = []
+    for plan, indices in lists.launches(members, chip):
+        seen += indices
+        assert_covers_once(plan, sum(sizes[index] for index in indices))
+        assert_fits_the_hardware(plan, chip)
+    assert sorted(seen) == list(range(len(sizes)))
+
+
+@given(st.integers(1, MOST_ELEMENTS), any_chip)
+def test_cores_differ_by_one_aligned_piece_at_most(size, chip):
+    x, y = View((size,), (1,), "float32", 4), View((size,), (1,), "float16", 2)
+    plan = planner.plan(assign.job(y, x, chip.native), chip)
+    *shares, last = elements_of_each_core(plan)
+    assert all(0 <= share - min(shares) <= plan.granule and share * 2 % BLOCK_BYTES == 0 for share in shares)
+    assert all(share - last < 2 * plan.granule for share in shares)
+    assert plan.cores == 1 or plan.granule * 2 <= chip.line_bytes
+
+
+def test_tiling_needs_no_torch():
+    folder = Path(_tiling.__file__).parent
+    program = f"""
+import sys, types
+sys.modules["torch"] = None
+package = sys.modules["ascend_kernels"] = types.ModuleType("ascend_kernels")
+package.__path__ = [{str(folder.parent)!r}]
+from ascend_kernels._tiling import {", ".join(path.stem for path in folder.glob("[a-z]*.py"))}
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
