@@ -53,6 +53,24 @@ def test_strides_past_4_gib(target):
     assert torch.equal(framed.cpu(), expected_frame)
 
 
+@pytest.mark.parametrize("chip", ["Ascend910B2", "Ascend950PR_9579"])
+def test_work_is_linear_in_the_size(chip):
+    def instructions(rows):
+        x, y = torch.zeros(2, rows, 24, 40, dtype=torch.half)
+        with ak.simulate(chip) as run:
+            ak.assign(x.view(rows, -1), y.view(-1, rows).t())
+            ak.assign_sub(x, y[..., :1], alpha=2)
+            ak.cast(x[..., ::2], torch.float32)
+            ak.masked_fill_(x, torch.zeros(rows, 1, 40, dtype=torch.bool), 1)
+            ak.roll(x, (3, 3), (1, 2))
+        return [
+            sum(core.copies + core.vector_instructions for core in each.per_core) for each in run.launches
+        ]
+
+    for small, large in zip(instructions(2048), instructions(20480), strict=True):
+        assert large <= 11 * small
+
+
 def _is_periodic(x, pattern):
     whole = len(x) // len(pattern) * len(pattern)
     rows = x[:whole].view(-1, len(pattern))

@@ -275,6 +275,16 @@ def test_sizes_and_shifts_that_depend_on_data():
         assert_equal(compiled(ak, random(3, 4), chosen), function(twins, random(3, 4), chosen))
 
 
+@pytest.mark.parametrize("order", [(0, 3, 1, 2), (0, 2, 1, 3)], ids=["channels-last", "strided"])
+def test_rolling_four_strided_dims_of_which_one_depends_on_data(order):
+    def function(ops, x, chosen):
+        return ops.roll(x[chosen].permute(order), 1, 2)
+
+    inputs = random(3, 4, 5, 6), torch.tensor([True, False, True])
+    compiled = torch.compile(function, backend="aot_eager", fullgraph=True)
+    assert_equal(compiled(ak, *inputs), function(twins, *inputs))
+
+
 @pytest.mark.parametrize("backend", ["eager", "aot_eager"])
 def test_a_dual_level_inside_a_graph(backend, monkeypatch):
     def function(ops, x, tangent):
