@@ -12,35 +12,39 @@ struct Ends {
     GM_ADDR destination_address;
 };
 
-// The tile that stands for a number, or for what a roll would bring round. It is written once.
+// The tile that stands for a number, or for what a roll would bring round. It is written only as far as
+// it is read, and again only if a later store reads further.
 class Filler {
 public:
     __aicore__ inline Filler(const Workspace& space, const Ends& ends)
-        : always_(space.tiling.access[ends.source].constant), fills_(always_ || space.tiling.fills) {
-        destination_.Bind(space.tiling, ends.destination, ends.destination_address);
-        if (!fills_) return;
-        const uint32_t bytes = destination_.access().buffer_bytes;
-        slot_.Init(space, 1, bytes);
-        vec::Fill(slot_.Renew(), space.tiling.constant, bytes);
-        slot_.Publish();
+        : tiling_(space.tiling), always_(tiling_.access[ends.source].constant) {
+        destination_.Bind(tiling_, ends.destination, ends.destination_address);
+        if (always_ || tiling_.fills) slot_.Init(space, 1, destination_.access().buffer_bytes);
     }
 
     // Returns whether that was all the tile needed.
-    __aicore__ inline bool Store(const Walker& walker) const {
-        if (!always_ && !(fills_ && walker.Wraps(destination_.index()))) return false;
-        destination_.Store(slot_.tile(), walker);
+    __aicore__ inline bool Store(const Walker& walker) {
+        if (!always_ && !(tiling_.fills && walker.Wraps(destination_.index()))) return false;
+        const uint32_t needed = destination_.UniformBytes(walker);
+        if (needed > written_) {
+            vec::Fill(slot_.Renew(), tiling_.constant, needed);
+            slot_.Publish();
+            written_ = needed;
+        }
+        destination_.StoreUniform(slot_.tile(), walker);
         return true;
     }
 
 private:
+    const Tiling& tiling_;
     bool always_;
-    bool fills_;
+    uint32_t written_ = 0;
     Operand destination_;
     OutputSlot slot_;
 };
 
 // Bits that need no rearranging never meet the vector pipe.
-__aicore__ inline void Relay(const Workspace& space, const Ends& ends, const Filler& filler, Walker& walker) {
+__aicore__ inline void Relay(const Workspace& space, const Ends& ends, Filler& filler, Walker& walker) {
     Operand source, destination;
     source.Bind(space.tiling, ends.source, ends.source_address);
     destination.Bind(space.tiling, ends.destination, ends.destination_address);
@@ -56,8 +60,7 @@ __aicore__ inline void Relay(const Workspace& space, const Ends& ends, const Fil
     }
 }
 
-__aicore__ inline void Transform(const Workspace& space, const Ends& ends, const Filler& filler,
-                                 Walker& walker) {
+__aicore__ inline void Transform(const Workspace& space, const Ends& ends, Filler& filler, Walker& walker) {
     Input source;
     Output destination;
     source.Init(space, ends.source, ends.source_address);
@@ -75,7 +78,7 @@ __aicore__ inline void Transform(const Workspace& space, const Ends& ends, const
 __aicore__ inline void Transfer(const Tiling& tiling, const Ends& ends) {
     AscendC::TPipe pipe;
     const Workspace space(pipe, tiling);
-    const Filler filler(space, ends);
+    Filler filler(space, ends);
     Walker walker(tiling);
     if (tiling.access[ends.source].route.count == 0) {
         Relay(space, ends, filler, walker);

@@ -153,9 +153,11 @@ __aicore__ inline void SetLanes(const Bytes& dst, uint32_t lanes, uint32_t value
 __aicore__ inline void Fill(const Bytes& dst, const uint32_t (&pattern)[4], uint32_t bytes) {
     AscendC::Duplicate(As<uint32_t>(dst), pattern[0], static_cast<int32_t>(CeilDiv(bytes, 4u)));
     AscendC::PipeBarrier<PIPE_V>();
-    for (uint32_t lane = 1; lane < 4; ++lane) {
-        if (pattern[lane] != pattern[0]) SetLanes(dst, 1u << lane, pattern[lane], bytes);
+    if (pattern[2] == pattern[0] && pattern[3] == pattern[1]) {
+        if (pattern[1] != pattern[0]) SetLanes(dst, 0b1010, pattern[1], bytes);
+        return;
     }
+    for (uint32_t lane = 1; lane < 4; ++lane) SetLanes(dst, 1u << lane, pattern[lane], bytes);
 }
 
 }  // namespace vec

@@ -32,7 +32,7 @@ void StreamLine(uint8_t* to, const uint8_t* from) {
 void CopyRun(uint8_t* to, const uint8_t* from, int64_t bytes, [[maybe_unused]] bool streaming) {
     int64_t done = 0;
 #ifdef __AVX2__
-    constexpr int64_t kLongBytes = 1024;
+    constexpr int64_t kLongBytes = 256;
     if (streaming && bytes >= kLongBytes) {
         done = -reinterpret_cast<uintptr_t>(to) % kLineBytes;
         std::memcpy(to, from, done);
