@@ -8,6 +8,8 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 import ascend_kernels as ak
 import references
+from ascend_kernels import _C
+from ascend_kernels._runtime import backend
 from ascend_kernels._tiling import chips
 
 
@@ -58,22 +60,37 @@ def assert_same(actual, expected, any_nan=False):
     assert not where, f"{wrong.sum()} of {len(wrong)} elements differ; (index, ours, PyTorch's): {shown}"
 
 
+@contextlib.contextmanager
+def _using(host):
+    backend.thread_state.simulation = host
+    try:
+        yield
+    finally:
+        backend.thread_state.simulation = None
+
+
 @dataclass(frozen=True)
 class Target:
     device: str
-    chip: chips.Chip | None = None
+    chip: chips.Chip | None = None  # simulated
+    host: backend.Backend | None = None
 
     def __str__(self):
         return self.chip.name if self.chip else self.device
 
     def active(self):
-        return ak.simulate(self.chip) if self.chip else contextlib.nullcontext()
+        if self.chip:
+            return ak.simulate(self.chip)
+        return _using(self.host) if self.host else contextlib.nullcontext()
 
     def resized(self, cores, buffer_bytes):
-        """A simulated chip on which small tensors cross tile and core boundaries. Others stay as they are."""
-        if not self.chip:
-            return self
-        return Target("cpu", self.chip._replace(cores=cores, buffer_bytes=buffer_bytes, core_bytes=64))
+        """A machine on which small tensors cross tile and core boundaries. A real chip stays as it is."""
+        sizes = {"cores": cores, "buffer_bytes": buffer_bytes, "core_bytes": 64}
+        if self.chip:
+            return Target("cpu", self.chip._replace(**sizes))
+        if self.device == "cpu":
+            return Target("cpu", host=backend.Backend(chips.host(2)._replace(**sizes), _C.HostTarget(2)))
+        return self
 
     def put(self, arguments):
         return copy_views(arguments, self.device)

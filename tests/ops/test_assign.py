@@ -108,6 +108,14 @@ def test_views_of_one_storage_that_do_not_overlap(target):
         target.check("assign", ref, value)
 
 
+def test_copies_large_enough_to_go_round_the_cache(target):
+    for layout in ("contiguous", "offset", "sliced"):
+        target.check(
+            "assign", make((4200, 1001), torch.int32, layout), make((4200, 1001), torch.int32, seed=1)
+        )
+    target.check("roll", make((4200, 1001), torch.int32), (3, 70), (0, 1), fill=5)
+
+
 def test_returns_ref(target):
     ref = target.put(torch.zeros(3))
     with target.active():

@@ -138,7 +138,7 @@ def test_losing_the_imaginary_part_warns(target):
 
 @pytest.mark.parametrize("source", ALL, ids=name_of)
 def test_tiles_that_fill_the_whole_buffer(target, source):
-    one_core = target.resized(1, target.chip and target.chip.buffer_bytes)
+    one_core = target.resized(1, target.chip.buffer_bytes) if target.chip else target
     x = values(((600 << 10) // max(source.itemsize, 2),), source)
     for dtype in (torch.int8, torch.bool, torch.bfloat16, torch.int64):
         one_core.check("cast", x, dtype, any_nan=True)
