@@ -13,6 +13,11 @@ namespace {
 // (op, name, tensor): see Description in _ops/operands.py.
 py::object Describe(PyObject* const* arguments, Py_ssize_t) {
     const py::handle op = arguments[0], name = arguments[1], tensor = arguments[2];
+    // The dispatcher lets None through wherever a schema says Tensor.
+    if (tensor.is_none()) {
+        py::set_error(PyExc_TypeError, py::str("{}: {} is None").format(op, name));
+        throw py::error_already_set();
+    }
     if (!torch->IsStrided(tensor)) {
         const bool nested = torch->is_nested.Get(tensor).ptr() == Py_True;
         py::set_error(PyExc_NotImplementedError,

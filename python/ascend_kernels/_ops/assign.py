@@ -60,7 +60,7 @@ def run(ref: Tensor, value: Tensor | Number) -> None:
     if key is None:
         return
     target = describe("assign", "ref", ref)
-    if isinstance(value, Tensor):
+    if not isinstance(value, Number):
         source = describe("assign", "value", value)
         if not is_host_scalar(source, target):
             backend = select("assign", (ref, value))

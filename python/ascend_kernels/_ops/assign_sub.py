@@ -97,7 +97,7 @@ def run(var: Tensor, value: Tensor | Number, *, alpha: Number = 1) -> None:
     if key is None:
         return
     target = describe("assign_sub", "var", var)
-    if isinstance(value, Tensor):
+    if not isinstance(value, Number):
         source = describe("assign_sub", "value", value)
         if not is_host_scalar(source, target):
             backend = select("assign_sub", (var, value))

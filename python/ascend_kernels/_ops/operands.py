@@ -15,6 +15,8 @@ Number: TypeAlias = bool | int | float | complex
 # A plain tuple, because every call builds one for each operand to look its plan up.
 Description: TypeAlias = tuple[torch.Size, tuple[int, ...], torch.dtype, torch.device, bool, bool]
 
+_NUMBERS = int, float, complex, torch.SymInt, torch.SymFloat, torch.SymBool
+
 # Refuses any tensor that is not strided.
 describe = _C.describe
 
@@ -46,7 +48,7 @@ def is_host_scalar(value: Description, beside: Description) -> bool:
 
 def describe_value(op: str, value: Tensor | Number, beside: Description) -> Description | None:
     """None for what the kernel gets as a number."""
-    if not isinstance(value, Tensor):
+    if isinstance(value, _NUMBERS):
         return None
     description = describe(op, "value", value)
     return None if is_host_scalar(description, beside) else description
