@@ -1,6 +1,10 @@
 // Vector instructions that only move bits, so only the element's width matters.
 #include "cpu/per_isa/lanes.h"
 
+#ifdef __AVX512BW__
+#include <immintrin.h>
+#endif
+
 namespace ak::cpu::AK_ISA {
 namespace {
 
@@ -70,6 +74,49 @@ void CopyBlocks(const Instruction& in, uint8_t* dst, const uint8_t* src, int64_t
     }
 }
 
+// Rolls of short rows and broadcasts gather from close by, and then 64 bytes take one permutation.
+// Returns how many elements it did.
+template <typename T>
+int64_t GatherNearby([[maybe_unused]] uint8_t* dst, [[maybe_unused]] const uint8_t* src,
+                     [[maybe_unused]] const uint8_t* offsets, [[maybe_unused]] int64_t count) {
+    int64_t done = 0;
+#ifdef __AVX512BW__
+    if constexpr (sizeof(T) == 2 || sizeof(T) == 4) {
+        constexpr int64_t kLanes = 64 / sizeof(T);
+        for (; done + kLanes <= count; done += kLanes) {
+            const uint8_t* own = offsets + 4 * done;
+            uint32_t lowest = UINT32_MAX, highest = 0;
+            for (int64_t i = 0; i < kLanes; ++i) {
+                const uint32_t offset = Get<uint32_t>(own, i);
+                lowest = offset < lowest ? offset : lowest;
+                highest = offset > highest ? offset : highest;
+            }
+            const uint32_t span = highest - lowest + sizeof(T);
+            if (span > 128) break;
+            const auto window = [&](uint32_t first) {
+                const uint32_t bytes = span < first ? 0 : span - first;
+                return _mm512_maskz_loadu_epi8(_bzhi_u64(~0ull, bytes), src + lowest + first);
+            };
+            alignas(64) T lanes[kLanes];
+            for (int64_t i = 0; i < kLanes; ++i)
+                lanes[i] = static_cast<T>((Get<uint32_t>(own, i) - lowest) / sizeof(T));
+            const __m512i index = _mm512_load_si512(lanes);
+            _mm512_storeu_si512(dst + done * sizeof(T),
+                                sizeof(T) == 2 ? _mm512_permutex2var_epi16(window(0), index, window(64))
+                                               : _mm512_permutex2var_epi32(window(0), index, window(64)));
+        }
+    }
+#endif
+    return done;
+}
+
+template <typename T>
+void Gather(uint8_t* dst, const uint8_t* src, const uint8_t* offsets, int64_t count) {
+    const int64_t done = GatherNearby<T>(dst, src, offsets, count);
+    Generate<T>(dst + done * sizeof(T), count - done,
+                [=](auto i) { return Get<T>(src + Get<uint32_t>(offsets, done + i), 0); });
+}
+
 // Each interleaving of the two halves moves one bit of the row index into the column index.
 template <typename T>
 void Transpose(const Instruction& in, uint8_t* dst, const uint8_t* src) {
@@ -101,9 +148,7 @@ void Move(const Instruction& in, uint8_t* dst, const uint8_t* src, const uint8_t
         case Op::kDuplicateMasked:
             return DuplicateMasked<T>(in, dst);
         case Op::kGather:
-            return Generate<T>(dst, in.count, [base = src + in.scalar, offsets](auto i) {
-                return Get<T>(base + Get<uint32_t>(offsets, i), 0);
-            });
+            return Gather<T>(dst, src + in.scalar, offsets, in.count);
         case Op::kGatherMask:
             if (in.mode == 1 || in.mode == 2) return KeepOneIn<T, 2>(in, dst, src, in.mode - 1);
             if (in.mode >= 3 && in.mode <= 6) return KeepOneIn<T, 4>(in, dst, src, in.mode - 3);
