@@ -276,6 +276,7 @@ def test_sizes_and_shifts_that_depend_on_data():
 
 
 @pytest.mark.parametrize("order", [(0, 3, 1, 2), (0, 2, 1, 3)], ids=["channels-last", "strided"])
+@torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True)
 def test_rolling_four_strided_dims_of_which_one_depends_on_data(order):
     def function(ops, x, chosen):
         return ops.roll(x[chosen].permute(order), 1, 2)
