@@ -1,22 +1,32 @@
 """Times each workload beside its PyTorch twin, on an NPU if there is one. `make bench` runs this."""
 
 import argparse
+import copy
 import functools
 import json
+import os
 import platform
 import statistics
 from pathlib import Path
 from typing import Any
 
+if __name__ == "__main__":
+    # We ask for huge pages for a large result, so PyTorch should too. It reads this before its first tensor.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+
 import torch
 
+import caches
 import chart
 import overhead
 import timing
 from ascend_kernels import _C
-from workloads import WORKLOADS, Workload, minimum_traffic, tensors_in
+from workloads import CLIFFS, DENSE, KINDS, WORKLOADS, Workload, minimum_traffic, resized, tensors_in
 
 TINY = "tiny"
+# The kinds at their reference shapes: the default on an NPU, where the host's caches mean nothing.
+REFERENCE = "reference"
+OTHER_GROUPS = {"dense": DENSE, "cliffs": CLIFFS}
 
 
 def operands_on(device: str, workload: Workload) -> Any:
@@ -25,14 +35,17 @@ def operands_on(device: str, workload: Workload) -> Any:
         return workload.operands()
 
 
-def require_agreement(workload: Workload, device: str) -> int:
-    """Returns the minimum traffic."""
+def require_agreement(workload: Workload, device: str) -> tuple[Any, int]:
+    """Returns the operands, and the minimum traffic."""
     operands = operands_on(device, workload)
+    expected = workload.twin(*copy.deepcopy(operands))
     result = workload.ours(*operands)
-    expected = workload.twin(*operands_on(device, workload))
     tolerance = {"rtol": 0, "atol": 0} if workload.exact else {}
-    torch.testing.assert_close(tensors_in(result), tensors_in(expected), **tolerance)
-    return minimum_traffic(workload, operands, result)
+    for ours, theirs in zip(tensors_in(result), tensors_in(expected), strict=True):
+        # The first test is several times as quick.
+        if ours.dtype != theirs.dtype or not torch.equal(ours, theirs):
+            torch.testing.assert_close(ours, theirs, **tolerance)
+    return operands, minimum_traffic(workload, operands, result)
 
 
 def on_threads(threads: int, call: timing.Call) -> timing.Call:
@@ -46,14 +59,13 @@ def on_threads(threads: int, call: timing.Call) -> timing.Call:
 
 
 def measure(workload: Workload, args: argparse.Namespace) -> dict[str, Any]:
-    traffic = require_agreement(workload, args.device)
+    operands, traffic = require_agreement(workload, args.device)
     peers = {"ours": workload.ours, "twin": workload.twin}
     if args.compile:
         torch.compiler.reset()
         peers["compiled"] = torch.compile(lambda *operands: workload.twin(*operands))
     if args.device == "npu" and workload.substitute:
         peers["substitute"] = workload.substitute
-    operands = operands_on(args.device, workload)
     calls: dict[str, timing.Call] = {name: functools.partial(peer, *operands) for name, peer in peers.items()}
     if args.scaling:
         calls |= {f"{name}_on_one_thread": on_threads(1, calls[name]) for name in ("ours", "twin")}
@@ -70,7 +82,7 @@ def measure(workload: Workload, args: argparse.Namespace) -> dict[str, Any]:
 
 def describe(row: dict[str, Any]) -> str:
     seconds = row["seconds"]
-    line = f"{seconds['ours'] * 1e3:9.3f} {seconds['twin'] * 1e3:10.3f}"
+    line = f"{seconds['ours'] * 1e6:9.1f} {seconds['twin'] * 1e6:10.1f}"
     line += f" {row['ratio']:6.2f} {row['gb_per_s']:7.1f}"
     for peer in ("compiled", "substitute"):
         if peer in seconds:
@@ -99,14 +111,23 @@ def machine(device: str) -> str:
     if device == "npu":
         return f"{torch.get_device_module('npu').get_device_name()}, torch {torch.__version__}"
     threads = torch.get_num_threads()
-    return f"CPU ({platform.machine()}, {_C.INSTRUCTION_SET}, threads: {threads}), torch {torch.__version__}"
+    pages = "both sides" if os.environ.get("THP_MEM_ALLOC_ENABLE") == "1" else "ours alone"
+    details = f"{platform.machine()}, {_C.INSTRUCTION_SET}, threads: {threads}, huge pages: {pages}"
+    return f"CPU ({details}), torch {torch.__version__}"
 
 
 def parse_arguments() -> argparse.Namespace:
     has_npu = hasattr(torch, "npu") and torch.npu.is_available()
-    names = [workload.name for workload in WORKLOADS] + [TINY]
+    groups = {"kinds": KINDS, **OTHER_GROUPS}
+    names = [*groups, TINY, *(workload.name for group in groups.values() for workload in group)]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", help=f"any of {', '.join(names)}; by default all")
+    parser.add_argument(
+        "--size",
+        action="append",
+        choices=[*caches.LEVELS, REFERENCE],
+        help=f"of the kinds; may be repeated; by default the first three, or {REFERENCE} on an NPU",
+    )
     parser.add_argument(
         "--device", choices=["cpu", "npu"], type=str.lower, default="npu" if has_npu else "cpu"
     )
@@ -123,25 +144,53 @@ def parse_arguments() -> argparse.Namespace:
     if min(args.threads, args.rounds) < 1:
         parser.error("--threads and --rounds must be at least 1")
     args.rows = args.rows or names
+    args.rows += [workload.name for row in args.rows for workload in groups.get(row, [])]
+    args.size = args.size or ([REFERENCE] if args.device == "npu" else caches.LEVELS)
     return args
+
+
+def chosen_groups(args: argparse.Namespace, working_sets: dict[str, int]) -> dict[str, list[Workload]]:
+    def chosen(group: list[Workload]) -> list[Workload]:
+        return [workload for workload in group if workload.name in args.rows]
+
+    groups = {
+        size: chosen(WORKLOADS)
+        if size == REFERENCE
+        else [resized(kind, working_sets[size]) for kind in chosen(KINDS)]
+        for size in args.size
+    }
+    groups |= {name: chosen(group) for name, group in OTHER_GROUPS.items()}
+    return {name: group for name, group in groups.items() if group}
 
 
 def main() -> None:
     args = parse_arguments()
     torch.set_num_threads(args.threads)
     args.output.mkdir(parents=True, exist_ok=True)
-    report: dict[str, Any] = {"measured_on": machine(args.device), "rows": []}
-    print(f"Measured on {report['measured_on']}. A ratio above 1 means that ours is faster.\n")
-    print(f"{'':24} {'ours ms':>9} {'PyTorch ms':>10} {'ratio':>6} {'GB/s':>7}")
-    chosen = [workload for workload in WORKLOADS if workload.name in args.rows]
-    for index, workload in enumerate(chosen, start=1):
-        print(f"[{index:2}/{len(chosen):2}] {workload.name:16}", end=" ", flush=True)
-        report["rows"].append(measure(workload, args))
-        print(describe(report["rows"][-1]))
-    if chosen:
-        report["geometric_mean"] = statistics.geometric_mean(row["ratio"] for row in report["rows"])
-        print(f"{'geometric mean':45} {report['geometric_mean']:6.2f}")
-        chart.save(report, args.output / "benchmark.svg")
+    working_sets = caches.working_sets(args.threads)
+    rows: list[dict[str, Any]] = []
+    means: dict[str, float] = {}
+    report: dict[str, Any] = {
+        "measured_on": machine(args.device),
+        "working_sets": working_sets,
+        "rows": rows,
+        "geometric_means": means,
+    }
+    print(f"Measured on {report['measured_on']}. A ratio above 1 means that ours is faster.")
+    for name, group in chosen_groups(args, working_sets).items():
+        title = f"{name}: {working_sets[name] / 2**20:.1f} MiB" if name in working_sets else name
+        print(f"\n{title:24} {'ours µs':>9} {'PyTorch µs':>10} {'ratio':>6} {'GB/s':>7}")
+        for index, workload in enumerate(group, start=1):
+            print(f"[{index:2}/{len(group):2}] {workload.name:16}", end=" ", flush=True)
+            rows.append({"group": name, **measure(workload, args)})
+            print(describe(rows[-1]))
+        means[name] = statistics.geometric_mean(row["ratio"] for row in rows if row["group"] == name)
+        print(f"{'geometric mean':45} {means[name]:6.2f}")
+    if kinds := [row for row in rows if row["group"] not in OTHER_GROUPS]:
+        report["geometric_mean"] = statistics.geometric_mean(row["ratio"] for row in kinds)
+        print(f"\n{'geometric mean of the kinds':45} {report['geometric_mean']:6.2f}")
+    if rows:
+        chart.save({**report, "rows": kinds or rows}, args.output / "benchmark.svg")
     if TINY in args.rows:
         report[TINY] = measure_overhead(args)
     (args.output / "benchmark.json").write_text(json.dumps(report, indent=1) + "\n")

@@ -1,5 +1,10 @@
-"""Calls from real training code, each beside its PyTorch twin."""
+"""Calls from real training code, each beside its PyTorch twin.
 
+KINDS are the twenty calls of the headline, which `resized` gives any size. WORKLOADS are the same calls at
+fixed reference shapes. DENSE are small contiguous calls, and CLIFFS are the hardest layouts and dtypes.
+"""
+
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -8,12 +13,14 @@ from torch import Tensor
 
 import ascend_kernels as ak
 
-f16, bf16, f32, i64 = torch.float16, torch.bfloat16, torch.float32, torch.int64
+f16, bf16, f32, i64, u8 = torch.float16, torch.bfloat16, torch.float32, torch.int64, torch.uint8
+
+Operands = Callable[..., Sequence[Any]]
 
 
 class Workload(NamedTuple):
     name: str
-    operands: Callable[[], Sequence[Any]]  # made on the default device
+    operands: Operands  # made on the default device; a kind's take a scale
     ours: Callable[..., Any]
     twin: Callable[..., Any]
     reads_first: bool = True  # false where the first operand is only written
@@ -22,15 +29,22 @@ class Workload(NamedTuple):
 
 
 def _random(*shape: int, dtype: torch.dtype = f32) -> Tensor:
-    return torch.randint(50000, shape) if dtype == i64 else torch.randn(shape).to(dtype)
+    if dtype.is_floating_point:
+        return torch.randn(shape).to(dtype)
+    return torch.randint(min(50000, torch.iinfo(dtype).max), shape, dtype=dtype)
 
 
 def _mask(*shape: int, density: float = 0.5) -> Tensor:
     return torch.rand(shape) < density
 
 
-def _padding_mask() -> Tensor:
-    return (torch.arange(512) >= torch.randint(256, 512, (8, 1))).view(8, 1, 1, 512)
+def _scaled(scale: float, *extents: int) -> list[int]:
+    """Extents with about `scale` times the product. One shrinks only when those before it are down to 1."""
+    scaled = []
+    for extent in extents:
+        scaled.append(max(1, round(extent * scale)))
+        scale = scale * extent if extent * scale < 1 else 1
+    return scaled
 
 
 def resnet50_shapes() -> list[tuple[int, ...]]:
@@ -52,8 +66,44 @@ def resnet50_shapes() -> list[tuple[int, ...]]:
     return [*shapes, (1000, channels), (1000,)]
 
 
-def _model(dtype: torch.dtype) -> list[Tensor]:
-    return [_random(*shape, dtype=dtype) for shape in resnet50_shapes()]
+def _model(scale: float, dtype: torch.dtype) -> list[Tensor]:
+    return [_random(*_scaled(scale, *shape), dtype=dtype) for shape in resnet50_shapes()]
+
+
+def _causal_scores(scale: float) -> list[Tensor]:
+    batch, heads, queries = _scaled(scale, 4, 16, 512)
+    future = torch.ones(queries, 512, dtype=torch.bool).triu(513 - queries)
+    return [_random(batch, heads, queries, 512, dtype=bf16), future]
+
+
+def _padded_scores(scale: float) -> list[Tensor]:
+    heads, queries = _scaled(scale, 12, 512)
+    padding = torch.arange(512) >= torch.randint(256, 512, (8, 1))
+    return [_random(8, heads, queries, 512), padding.view(8, 1, 1, 512)]
+
+
+def _transposed(scale: float) -> list[Tensor]:
+    rows, columns = (64 * max(1, round(extent * scale**0.5 / 64)) for extent in (2048, 4096))
+    return [_random(rows, columns, dtype=bf16), _random(columns, rows).T]
+
+
+def _cache_and_entries(scale: float) -> list[Tensor]:
+    (tokens,) = _scaled(scale, 2048)
+    cache = _random(2 * tokens, 8, 8, 128, dtype=bf16)
+    return [cache[:tokens, :4], _random(tokens, 4, 8, 128, dtype=bf16)]
+
+
+def _rows(rows: int, *operands: tuple[tuple[int, ...], torch.dtype]) -> Operands:
+    """Operands that share a first dimension, each given by the rest of its shape and its dtype."""
+
+    def make(scale: float) -> list[Tensor]:
+        (count,) = _scaled(scale, rows)
+        return [
+            _mask(count, *rest) if dtype == torch.bool else _random(count, *rest, dtype=dtype)
+            for rest, dtype in operands
+        ]
+
+    return make
 
 
 def _shift_labels(labels: Tensor) -> Tensor:
@@ -62,7 +112,7 @@ def _shift_labels(labels: Tensor) -> Tensor:
     return shifted
 
 
-def _roll(name: str, shape: Sequence[int], dtype: torch.dtype, *arguments: Any) -> Workload:
+def _roll(name: str, operands: Operands, *arguments: Any) -> Workload:
     def contrib_roll(x: Tensor) -> Any:
         from torch_npu.contrib.function import roll
 
@@ -70,90 +120,142 @@ def _roll(name: str, shape: Sequence[int], dtype: torch.dtype, *arguments: Any) 
 
     return Workload(
         name,
-        lambda: [_random(*shape, dtype=dtype)],
+        operands,
         lambda x: ak.roll(x, *arguments),
         lambda x: torch.roll(x, *arguments),
         substitute=contrib_roll if name.startswith("swin") else None,
     )
 
 
-def _masked_fill(name: str, op: str, operands: Callable[[], Sequence[Tensor]], value: float) -> Workload:
+def _masked_fill(name: str, op: str, operands: Operands, value: float) -> Workload:
     ours, twin = getattr(ak, op), getattr(Tensor, op)
     return Workload(
         name, operands, lambda x, mask: ours(x, mask, value), lambda x, mask: twin(x, mask, value)
     )
 
 
-def _assign(name: str, operands: Callable[[], Sequence[Tensor]]) -> Workload:
+def _assign(name: str, operands: Operands) -> Workload:
     return Workload(name, operands, ak.assign, Tensor.copy_, reads_first=False)
 
 
-WORKLOADS = [
-    _roll("swin_early", (32, 56, 56, 96), f16, (-3, -3), (1, 2)),
-    _roll("swin_late", (32, 14, 14, 384), f32, (3, 3), (1, 2)),
-    Workload(
-        "label_shift",
-        lambda: [_random(64, 4096, dtype=i64)],
-        lambda x: ak.roll(x, -1, 1, fill=-100),
-        _shift_labels,
-    ),
-    _roll("mamba_state", (64, 5120, 4), bf16, -1, -1),
-    _roll("flat_roll", (8388611,), f32, 12345),
-    _masked_fill(
-        "causal_mask",
-        "masked_fill",
-        lambda: [_random(4, 16, 512, 512, dtype=bf16), torch.ones(512, 512, dtype=torch.bool).triu(1)],
-        -torch.inf,
-    ),
-    _masked_fill("padding_mask", "masked_fill_", lambda: [_random(8, 12, 512, 512), _padding_mask()], -1e4),
+def _zero(name: str, view: Callable[[], Tensor]) -> Workload:
+    return Workload(
+        name, lambda: [view()], lambda x: ak.assign(x, 0), lambda x: x.fill_(0), reads_first=False
+    )
+
+
+def _cast(name: str, operands: Operands, dtype: torch.dtype) -> Workload:
+    return Workload(name, operands, lambda x: ak.cast(x, dtype), lambda x: x.to(dtype))
+
+
+def _assign_sub(name: str, operands: Operands) -> Workload:
+    return Workload(name, operands, ak.assign_sub, Tensor.sub_)
+
+
+def _foreach_assign(name: str, operands: Operands) -> Workload:
+    def twin(refs: list[Tensor], values: list[Tensor]) -> list[Tensor]:
+        torch._foreach_copy_(refs, values)
+        return refs
+
+    return Workload(name, operands, ak.foreach_assign, twin, reads_first=False)
+
+
+KINDS = [
+    _roll("swin_early", lambda s: [_random(*_scaled(s, 32, 56), 56, 96, dtype=f16)], (-3, -3), (1, 2)),
+    _roll("swin_late", lambda s: [_random(*_scaled(s, 32, 14), 14, 384)], (3, 3), (1, 2)),
+    Workload("label_shift", _rows(64, ((4096,), i64)), lambda x: ak.roll(x, -1, 1, fill=-100), _shift_labels),
+    _roll("mamba_state", _rows(64, ((5120, 4), bf16)), -1, -1),
+    _roll("flat_roll", _rows(8388611, ((), f32)), 12345),
+    _masked_fill("causal_mask", "masked_fill", _causal_scores, -torch.inf),
+    _masked_fill("padding_mask", "masked_fill_", _padded_scores, -1e4),
     Workload(
         "moe_groups",
-        lambda: [_random(4096, 256), _mask(4096, 256)],
+        _rows(4096, ((256,), f32), ((256,), torch.bool)),
         lambda x, mask: ak.masked_fill(x, mask, 0.0, invert=True),
         lambda x, mask: x.masked_fill(~mask, 0.0),
     ),
-    _masked_fill(
-        "dropped_tokens", "masked_fill", lambda: [_random(65536, 8, dtype=i64), _mask(65536, 8)], -1
-    ),
-    _masked_fill(
-        "embedding_rows", "masked_fill_", lambda: [_random(4096, 4096, dtype=bf16), _mask(4096, 1)], 0.0
-    ),
-    _assign("plain_copy", lambda: [_random(16777216), _random(16777216)]),
-    _assign("master_weights", lambda: [_random(4096, 4096, dtype=bf16), _random(4096, 4096)]),
-    _assign("transposed_cast", lambda: [_random(2048, 4096, dtype=bf16), _random(4096, 2048).T]),
-    _assign(
-        "kv_cache",
-        lambda: [_random(4096, 8, 8, 128, dtype=bf16)[:2048, :4], _random(2048, 4, 8, 128, dtype=bf16)],
-    ),
-    Workload(
-        "logits_cast",
-        lambda: [_random(512, 32000, dtype=bf16)],
-        lambda x: ak.cast(x, f32),
-        lambda x: x.to(f32),
-    ),
-    Workload("plain_sub", lambda: [_random(8388608), _random(8388608)], ak.assign_sub, Tensor.sub_),
+    _masked_fill("dropped_tokens", "masked_fill", _rows(65536, ((8,), i64), ((8,), torch.bool)), -1),
+    _masked_fill("embedding_rows", "masked_fill_", _rows(4096, ((4096,), bf16), ((1,), torch.bool)), 0.0),
+    _assign("plain_copy", _rows(16777216, ((), f32), ((), f32))),
+    _assign("master_weights", _rows(4096, ((4096,), bf16), ((4096,), f32))),
+    _assign("transposed_cast", _transposed),
+    _assign("kv_cache", _cache_and_entries),
+    _cast("logits_cast", _rows(512, ((32000,), bf16)), f32),
+    _assign_sub("plain_sub", _rows(8388608, ((), f32), ((), f32))),
     Workload(
         "sgd_step",
-        lambda: [_random(8388608), _random(8388608, dtype=bf16)],
+        _rows(8388608, ((), f32), ((), bf16)),
         lambda var, value: ak.assign_sub(var, value, alpha=0.01),
         lambda var, value: var.sub_(value, alpha=0.01),
         exact=False,
     ),
-    Workload("row_max", lambda: [_random(512, 32000), _random(512, 1)], ak.assign_sub, Tensor.sub_),
-    Workload(
-        "model_sync",
-        lambda: [_model(bf16), _model(f32)],
-        ak.foreach_assign,
-        lambda refs, values: (torch._foreach_copy_(refs, values), refs)[1],
-        reads_first=False,
-    ),
+    _assign_sub("row_max", _rows(512, ((32000,), f32), ((1,), f32))),
+    _foreach_assign("model_sync", lambda s: [_model(s, bf16), _model(s, f32)]),
     Workload(
         "model_step",
-        lambda: [_model(f32), _model(f32)],
+        lambda s: [_model(s, f32), _model(s, f32)],
         lambda vars, values: ak.foreach_assign_sub(vars, values, alpha=0.01),
         lambda vars, values: (torch._foreach_sub_(vars, values, alpha=0.01), vars)[1],
         exact=False,
     ),
+]
+
+
+def _at_scale(kind: Workload, scale: float) -> Workload:
+    return kind._replace(operands=functools.partial(kind.operands, scale))
+
+
+WORKLOADS = [_at_scale(kind, 1) for kind in KINDS]
+
+
+def resized(kind: Workload, working_set: int) -> Workload:
+    """The kind at a shape where its operands and its result come to about so many bytes."""
+    with torch.device("meta"):
+        operands = kind.operands(1)
+        distinct = {id(tensor): tensor.nbytes for tensor in tensors_in([operands, kind.twin(*operands)])}
+    return _at_scale(kind, working_set / sum(distinct.values()))
+
+
+def _dense(size: str, count: int) -> list[Workload]:
+    return [
+        _assign(f"assign_{size}", lambda: [_random(count, dtype=f16), _random(count, dtype=f16)]),
+        _cast(f"cast_{size}", lambda: [_random(count, dtype=f16)], f32),
+        _assign_sub(f"assign_sub_{size}", lambda: [_random(count, dtype=f16), _random(count, dtype=f16)]),
+        _masked_fill(
+            f"masked_fill_{size}", "masked_fill_", lambda: [_random(count, dtype=f16), _mask(count)], -1.0
+        ),
+    ]
+
+
+DENSE = _dense("64k", 1 << 15) + _dense("1m", 1 << 19)
+
+
+def _view_and_value(shape: Sequence[int], index: Any, dtype: torch.dtype = f16) -> Operands:
+    def make() -> list[Tensor]:
+        view = _random(*shape, dtype=dtype)[index]
+        return [view, _random(*view.shape, dtype=dtype)]
+
+    return make
+
+
+_EVEN, _ODD = slice(0, None, 2), slice(1, None, 2)
+
+CLIFFS = [
+    _zero("zero_alternate", lambda: _random(1 << 20, dtype=f16)[::2]),
+    _zero("zero_channel", lambda: _random(16, 224, 224, 3, dtype=f16)[..., 0]),
+    _zero("zero_column", lambda: _random(32768, 128, dtype=u8)[:, 5]),
+    _assign("rope_assign", _view_and_value((2, 1024, 12, 64), (..., _ODD))),
+    _assign_sub("rope_sub", _view_and_value((2, 1024, 12, 64), (..., _EVEN))),
+    _assign("upsample", _view_and_value((8, 64, 112, 112), (..., _EVEN, _EVEN), u8)),
+    _assign("rows_of_2", _view_and_value((1 << 18, 4), (..., slice(2)))),
+    _assign("rows_of_8", _view_and_value((1 << 16, 16), (..., slice(8)))),
+    _foreach_assign(
+        "stack_columns",
+        lambda: [list(_random(4096, 64, dtype=f16).unbind(1)), [_random(4096, dtype=f16) for _ in range(64)]],
+    ),
+    _roll("permuted_roll", lambda: [_random(8, 3, 224, 224, dtype=u8).permute(0, 2, 3, 1)], 12345),
+    _cast("from_float64", lambda: [_random(1 << 20, dtype=torch.float64)], f32),
+    _cast("to_float8", lambda: [_random(1 << 22, dtype=bf16)], torch.float8_e4m3fn),
 ]
 
 

@@ -6,13 +6,16 @@ import sys
 import pytest
 import torch
 
+import caches
 import run
-from workloads import Workload
+from workloads import KINDS, Workload, resized, tensors_in
 
 
 def test_it_saves_a_report_and_a_chart(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(
-        sys, "argv", ["run", "label_shift", "--rounds=1", "--scaling", f"--output={tmp_path}"]
+        sys,
+        "argv",
+        ["run", "label_shift", "--size=reference", "--rounds=1", "--scaling", f"--output={tmp_path}"],
     )
     run.main()
     (row,) = json.loads((tmp_path / "benchmark.json").read_text())["rows"]
@@ -26,3 +29,24 @@ def test_a_row_whose_results_differ_is_not_timed():
     wrong = Workload("wrong", lambda: [torch.arange(9.0)], lambda x: x.roll(1), lambda x: x.roll(2))
     with pytest.raises(AssertionError, match="not equal"):
         run.require_agreement(wrong, "cpu")
+
+
+@pytest.mark.parametrize("working_set", [1 << 20, 100 << 20])
+@pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.name)
+def test_a_kind_takes_the_size_asked_for(kind, working_set):
+    with torch.device("meta"):
+        operands = resized(kind, working_set).operands()
+        distinct = {id(tensor): tensor.nbytes for tensor in tensors_in([operands, kind.twin(*operands)])}
+    assert sum(distinct.values()) == pytest.approx(working_set, rel=0.25)
+
+
+def test_the_sizes_follow_the_caches_that_the_threads_use(tmp_path, monkeypatch):
+    for cpu in range(4):
+        for level, size, sharers in (2, "512K", cpu), (3, "15360K", "0-3"):
+            cache = tmp_path / f"cpu{cpu}/cache/index{level}"
+            cache.mkdir(parents=True)
+            for name, value in {"level": level, "size": size, "shared_cpu_list": sharers}.items():
+                (cache / name).write_text(f"{value}\n")
+    monkeypatch.setattr(caches, "_CPUS", tmp_path)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: {0, 1, 2, 3}, raising=False)
+    assert caches.working_sets(2) == {"l2": 512 << 10, "llc": 4 << 20, "memory": 32 << 20}
