@@ -71,3 +71,8 @@ def test_the_destination_has_a_negation_bit_too(on):
     z = on(torch.zeros(1, dtype=torch.complex64))
     ak.assign(z.conj().imag, on(torch.tensor([3.0])))
     assert z.cpu().imag.tolist() == [-3]
+
+
+def test_a_broadcast_slice_whose_stride_is_the_tiles_padded_pitch(on):
+    ref, value = on((torch.zeros(2, 4, 16).bfloat16()[..., :4], torch.arange(1.0, 65).view(4, 16)[:, :4]))
+    assert ak.assign(ref, value).cpu()[0, 1].tolist() == [17, 18, 19, 20]

@@ -4,10 +4,20 @@ import math
 
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tensors import ALL, FLOATS, INTEGERS, random_bits, random_values, strided, strides_for
+from tensors import (
+    ALL,
+    FLOATS,
+    INTEGERS,
+    ONE_OF_EACH_WIDTH,
+    random_bits,
+    random_values,
+    strided,
+    strides_for,
+    values,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*discards the imaginary part")
 
@@ -30,12 +40,24 @@ def shapes(draw):
 
 
 @st.composite
+def power_of_two_parents(draw, shape):
+    """A tile's rows are padded to 32 bytes. Slices of these have such pitches, and random strides do not."""
+    parent = list(shape)
+    for dim in draw(st.sets(st.sampled_from(range(len(shape))), min_size=1, max_size=2)) if shape else ():
+        parent[dim] = max(1 << (shape[dim] - 1).bit_length(), draw(st.sampled_from([1, 8, 16, 32])))
+    return parent
+
+
+@st.composite
 def tensors(draw, shape, dtype, broadcasts=False, fill=random_bits):
     own = [1 if broadcasts and draw(st.integers(0, 3)) == 3 else size for size in shape]
     order = draw(st.none() | st.permutations(range(len(shape))))
-    strides = strides_for(
-        own, order, draw(st.sampled_from([1, 1, 1, 2, 19])), draw(st.sampled_from([0, 0, 1, 16]))
-    )
+    if draw(st.integers(0, 2)) == 2:
+        strides = strides_for(draw(power_of_two_parents(own)), order)
+    else:
+        strides = strides_for(
+            own, order, draw(st.sampled_from([1, 1, 1, 2, 19])), draw(st.sampled_from([0, 0, 1, 16]))
+        )
     tensor = strided(own, strides, dtype, draw(st.integers(0, 9)), draw(st.integers(0, 99)), fill)
     return tensor.expand(shape) if draw(st.booleans()) and broadcasts else tensor
 
@@ -78,6 +100,20 @@ def test_roll(target, data, machine, shape, dtype, fill):
     sizes = [x.shape[dim] for dim in dims] or [x.numel()]
     shifts = [data.draw(st.integers(-size - 1, size + 1)) for size in sizes]
     target.resized(*machine).check("roll", x, shifts, dims, fill=fill)
+
+
+@settings(max_examples=2 * settings.default.max_examples)
+@given(st.data(), st.tuples(*[st.integers(2, 7)] * 3), *[st.sampled_from(ONE_OF_EACH_WIDTH[:4])] * 2)
+def test_broadcast_slices_of_power_of_two_parents(target, data, shape, dtype, source):
+    def sliced(own, dtype):
+        pitch = data.draw(st.sampled_from([8, 16, 32]))
+        return values((*own[:-1], pitch), dtype, seed=len(own))[..., : own[-1]]
+
+    own = data.draw(st.sampled_from([shape[1:], (shape[0], 1, shape[2]), (*shape[:2], 1)]))
+    x = sliced(shape, dtype)
+    target.check("assign", x, sliced(own, source))
+    target.check("assign_sub", x, sliced(own, source if dtype in FLOATS else dtype))
+    target.check("masked_fill_", x, sliced(own, torch.bool), 1)
 
 
 @given(st.data(), machines, st.lists(shapes(), min_size=1, max_size=3), st.booleans())

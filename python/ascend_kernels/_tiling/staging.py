@@ -82,10 +82,10 @@ def _turns(strides: Sequence[int], extents: Sequence[int], width: int) -> bool:
     return aligned and strides[0] >= extents[1] and extents[1] <= _MAX_TURNED_COLUMNS
 
 
-def _repeats(strides: Sequence[int], pitch: Sequence[int]) -> bool:
-    """Whether the tile is one run of the input, over and over, with each copy starting on a block."""
-    axes = len(strides) - strides.count(0)
-    return axes < len(pitch) and list(strides[:axes]) == pitch[:axes] and 2 * pitch[axes] % BLOCK_BYTES == 0
+def _repeats(loaded: Sequence[int], pitch: Sequence[int]) -> bool:
+    """Whether the tile is the input as loaded, over and over, with each copy starting on a block."""
+    axes = len(loaded) - loaded.count(0)
+    return axes < len(pitch) and list(loaded[:axes]) == pitch[:axes] and 2 * pitch[axes] % BLOCK_BYTES == 0
 
 
 def _in_own_order(
@@ -172,10 +172,11 @@ def stage(job: Job, walk: Walk, chip: Chip) -> Staging:
 
     operands = []
     for operand, own, (axes, _), arrangement in zip(job.operands, strides, runs, arrangements, strict=True):
-        if arrangement == "Gather" and not walk.rolled_in_tile and _repeats(own, pitch):
-            arrangement = "Repeat"
         if arrangement:
-            operands.append(_in_own_order(arrangement, own, extents, operand.width, chip))
+            staged = _in_own_order(arrangement, own, extents, operand.width, chip)
+            if arrangement == "Gather" and not walk.rolled_in_tile and _repeats(staged.pitch, pitch):
+                staged = staged._replace(arrangement="Repeat")
+            operands.append(staged)
             continue
         if axes > row_axes and pitch[row_axes] != own[row_axes]:
             axes = row_axes
