@@ -3,6 +3,7 @@
 #include <pybind11/stl.h>
 
 #include "binding.h"
+#include "cpu/entries.h"
 #include "cpu/host_target.h"
 #include "cpu/vector_math.h"
 #include "plan.h"
@@ -13,25 +14,15 @@ namespace py = pybind11;
 namespace ak {
 namespace {
 
-// `tensors` holds each member's operands in turn. Later members travel as offsets from the first.
-void Run(const KernelInfo& info, Target& target, const PackedPlan& plan, const py::sequence& tensors,
-         const py::bytes& scalars) {
-    Launch launch = plan.With(scalars);
-    Tiling& tiling = launch.tiling;
-    const size_t count = tiling.segments * info.operands;
-    if (launch.kernel != info.kernel || tensors.size() != count) {
-        throw py::value_error(std::string(info.name) + ": the plan and the tensors do not belong together");
+// `tensors` holds each member's operands in turn, and then any device scalars.
+void Run(Target& target, const PackedPlan& plan, const py::sequence& tensors, const py::bytes& scalars) {
+    if (tensors.size() < plan.members * plan.operands || tensors.size() > plan.AddressCount()) {
+        throw py::value_error("the plan and the tensors do not belong together");
     }
-    for (size_t i = 0; i < count; ++i) {
-        const uintptr_t address = torch->Address(py::object(tensors[i]));
-        const size_t member = i / info.operands, operand = i % info.operands;
-        if (member == 0) {
-            launch.operands[operand] = reinterpret_cast<uint8_t*>(address);
-        } else {
-            tiling.table[tiling.rank * kDimWords + member * kSegmentWords + kSegmentOffsets + operand] =
-                static_cast<int64_t>(address - reinterpret_cast<uintptr_t>(launch.operands[operand]));
-        }
-    }
+    std::vector<uintptr_t> addresses(plan.AddressCount());
+    for (size_t i = 0; i < tensors.size(); ++i) addresses[i] = torch->Address(py::object(tensors[i]));
+    Launch launch;
+    plan.Bind(addresses.data(), ScalarsFrom(scalars), launch);
     const py::gil_scoped_release unlocked;
     target.Run(launch);
 }
@@ -43,18 +34,17 @@ PYBIND11_MODULE(_C, module) {
     using namespace ak;
     static const Torch attributes;
     torch = &attributes;
-    py::class_<PackedPlan>(module, "Plan").def(py::init<py::handle>());
+    py::class_<PackedPlan>(module, "Plan").def(py::init(&PackPlan));
     py::class_<Target>(module, "Target");
     py::class_<cpu::HostTarget, Target>(module, "HostTarget").def(py::init<int>());
 
-    py::dict keys;
-    for (const KernelInfo& info : Kernels()) {
-        keys[info.name] = py::tuple(py::cast(info.keys));
-        module.def(info.name,
-                   [&info](Target& target, const PackedPlan& plan, const py::sequence& tensors,
-                           const py::bytes& scalars) { Run(info, target, plan, tensors, scalars); });
+    py::dict entries;
+    for (const cpu::Entry& entry : cpu::Entries()) {
+        const uint32_t argument_bytes = entry.pointers * sizeof(void*) + entry.tiling_bytes;
+        entries[entry.name] = py::make_tuple(entry.kernel, py::tuple(py::cast(entry.keys)), argument_bytes);
     }
-    module.attr("TILING_KEYS") = keys;
+    module.attr("ENTRIES") = entries;
+    module.def("launch", Run);
     module.attr("INSTRUCTION_SET") = cpu::InstructionSet();
     BindTensors(module);
     BindRepeats(module);

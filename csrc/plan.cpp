@@ -9,6 +9,7 @@
 #include <unordered_map>
 
 #include "common/steps.h"
+#include "cpu/entries.h"
 
 namespace py = pybind11;
 
@@ -93,11 +94,9 @@ void Pack(Access& access, py::handle source, const char*) {
 }
 
 void Pack(Tiling& tiling, py::handle source) {
-    AK_FIELD(tiling, key);
     AK_FIELD(tiling, rank);
     AK_FIELD(tiling, step_dim);
     AK_FIELD(tiling, granule);
-    AK_FIELD(tiling, segments);
     AK_FIELD(tiling, axis_count);
     AK_FIELD(tiling, tile_count);
     AK_FIELD(tiling, scratch_bytes);
@@ -117,47 +116,46 @@ void Pack(Tiling& tiling, py::handle source) {
 
 }  // namespace
 
-const std::vector<KernelInfo>& Kernels() {
-    static const std::vector<KernelInfo> kernels = {
-#define AK_INFO(name, operands, ...) {#name, Kernel::name, operands, {__VA_ARGS__}},
-        AK_KERNELS(AK_INFO)
-#undef AK_INFO
-    };
-    return kernels;
-}
+PackedPlan PackPlan(py::handle source) {
+    const auto name = source.attr("entry").cast<std::string>();
+    const auto& entries = cpu::Entries();
+    const auto entry = std::find_if(entries.begin(), entries.end(), [&](auto& e) { return e.name == name; });
+    if (entry == entries.end()) throw py::value_error("there is no entry '" + name + "'");
+    const auto key = source.attr("key").cast<uint32_t>();
+    if (std::find(entry->keys.begin(), entry->keys.end(), key) == entry->keys.end()) {
+        throw py::value_error(name + " has no tiling key " + std::to_string(key));
+    }
 
-PackedPlan::PackedPlan(py::handle source) {
-    const auto name = source.attr("kernel").cast<std::string>();
-    const auto info =
-        std::find_if(Kernels().begin(), Kernels().end(), [&](auto& k) { return k.name == name; });
-    if (info == Kernels().end()) throw py::value_error("there is no kernel '" + name + "'");
-    launch.kernel = info->kernel;
-    AK_FIELD(launch, cores);
-    AK_FIELD(launch, destination);
+    PackedPlan plan = {};
+    Launch& launch = plan.launch;
+    launch.entry = static_cast<uint32_t>(entry - entries.begin());
+    launch.kernel = entry->kernel;
+    launch.tiling_bytes = entry->tiling_bytes;
+    AK_FIELD(launch, block_dim);
     AK_FIELD(launch, written_bytes);
-    AK_FIELD(launch, dense);
-    Pack(launch.tiling, source);
+    AK_FIELD(launch, gapless);
+    AK_FIELD(plan, members);
+    plan.operands = static_cast<uint32_t>(py::len(source.attr("kernel").attr("operands")));
+    plan.device_scalars = entry->pointers - plan.operands;
+    if (launch.block_dim < 1 || launch.block_dim > 65535) Refuse("block_dim", source.attr("block_dim"));
 
-    const Tiling& tiling = launch.tiling;
-    if (std::find(info->keys.begin(), info->keys.end(), tiling.key) == info->keys.end()) {
-        throw py::value_error(name + " has no tiling key " + std::to_string(tiling.key));
+    Tiling& tiling = *reinterpret_cast<Tiling*>(launch.tiling);
+    Pack(tiling, source.attr("tiling"));
+    tiling.key = key;
+    if (tiling.rank < 1 || tiling.rank > kMaxRank) Refuse("rank", py::int_(tiling.rank));
+    if (plan.members < 1 || plan.members > (kTableWords - tiling.rank * kDimWords) / kSegmentWords) {
+        Refuse("members", source.attr("members"));
     }
-    if (launch.cores < 1 || launch.cores > 65535) Refuse("cores", source.attr("cores"));
-    if (tiling.rank < 1 || tiling.rank > kMaxRank) Refuse("rank", source.attr("rank"));
-    if (tiling.segments < 1 || tiling.segments > (kTableWords - tiling.rank * kDimWords) / kSegmentWords) {
-        Refuse("segments", source.attr("segments"));
-    }
+    plan.first_offset = offsetof(Tiling, table) + 8 * (tiling.rank * kDimWords + kSegmentOffsets);
+    plan.member_bytes = 8 * kSegmentWords;
+    return plan;
 }
 
-Launch PackedPlan::With(std::string_view scalars) const {
-    Launch filled = launch;
-    Tiling& tiling = filled.tiling;
-    if (scalars.size() != sizeof(tiling.constant) + sizeof(tiling.alpha)) {
-        throw py::value_error("the scalars must be a constant and alpha");
-    }
-    std::memcpy(tiling.constant, scalars.data(), sizeof(tiling.constant));
-    std::memcpy(tiling.alpha, scalars.data() + sizeof(tiling.constant), sizeof(tiling.alpha));
-    return filled;
+Scalars ScalarsFrom(std::string_view bytes) {
+    Scalars scalars = {};
+    if (bytes.size() > sizeof(scalars)) throw py::value_error("the scalars are a constant, alpha and a seed");
+    std::memcpy(&scalars, bytes.data(), bytes.size());
+    return scalars;
 }
 
 }  // namespace ak

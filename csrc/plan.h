@@ -1,30 +1,19 @@
-// A Python plan, packed into the struct that kernels receive.
+// A Python plan, packed into the struct that its entry receives.
 #pragma once
 
 #include <pybind11/pybind11.h>
+
+#include <string_view>
 
 #include "launch.h"
 
 namespace ak {
 
-struct KernelInfo {
-    const char* name;
-    Kernel kernel;
-    uint32_t operands;
-    std::vector<uint32_t> keys;
-};
+// Reads the plan's fields by name. Raises ValueError for an unknown entry, key or step, and for anything
+// that does not fit its field.
+PackedPlan PackPlan(pybind11::handle plan);
 
-const std::vector<KernelInfo>& Kernels();
-
-struct PackedPlan {
-    // Reads the plan's fields by name. Raises ValueError for an unknown kernel, key or step, and for
-    // anything that does not fit its field.
-    explicit PackedPlan(pybind11::handle plan);
-
-    // The launch, but for its addresses. `scalars` is the constant and then alpha.
-    Launch With(std::string_view scalars) const;
-
-    Launch launch = {};
-};
+// `bytes` holds the leading fields. The rest are 0.
+Scalars ScalarsFrom(std::string_view bytes);
 
 }  // namespace ak

@@ -89,9 +89,9 @@ py::object Repeat(PyObject* const* arguments, Py_ssize_t count) {
         const bool meets = start < written_end && written < start + bytes;
         if (meets || !torch->Holds(tensors[index], width, bytes)) return py::bytes();
         if (is_written) written = start, written_end = start + bytes;
-        launch.operands[position] = reinterpret_cast<uint8_t*>(start);
+        launch.pointers[position] = reinterpret_cast<uint8_t*>(start);
     }
-    launch.operands[launch.destination] = reinterpret_cast<uint8_t*>(written);
+    launch.pointers[0] = reinterpret_cast<uint8_t*>(written);
     cpu::HostTarget target(static_cast<int>(Unsigned(arguments[1])));
     {
         const py::gil_scoped_release unlocked;
@@ -102,7 +102,10 @@ py::object Repeat(PyObject* const* arguments, Py_ssize_t count) {
 
 void Remember(const py::bytes& key, const PackedPlan& plan, const Spans& spans, const py::bytes& scalars) {
     if (remembered.size() == kRemembered) remembered.clear();
-    remembered.insert_or_assign(key, std::pair(plan.With(scalars), spans));
+    const uintptr_t addresses[kMaxPointers] = {};
+    Launch launch;
+    plan.Bind(addresses, ScalarsFrom(scalars), launch);
+    remembered.insert_or_assign(key, std::pair(launch, spans));
 }
 
 }  // namespace

@@ -1,19 +1,16 @@
 """`python -m ascend_kernels info` and `selftest`, without an NPU."""
 
 import importlib.util
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import torch
 
 import ascend_kernels as ak
+from ascend_kernels import _C
 from ascend_kernels._cli import main, selftest, selftest_cases
 from ascend_kernels._runtime import npu
-
-KERNEL_LIST = Path(__file__).parents[1] / "ascend_kernels" / "common" / "kernel_list.h"
 
 without_ascend = pytest.mark.skipif(
     npu.has_kernels() or importlib.util.find_spec("torch_npu") is not None, reason="this is an Ascend host"
@@ -30,11 +27,10 @@ def test_selftest_passes_on_the_cpu():
 
 @pytest.mark.parametrize("chip", ["Ascend910B2", "Ascend950PR_9579"])
 def test_selftest_reaches_every_tiling_key(chip):
-    listed = re.findall(r"X\((\w+), \d, ([\d, ]+)\)", KERNEL_LIST.read_text())
     with ak.simulate(chip) as run:
         assert main(["selftest", "--device", "cpu"]) == 0
     reached = {(launch.kernel, launch.tiling_key) for launch in run.launches}
-    assert reached == {(kernel, int(key)) for kernel, keys in listed for key in keys.split(",")}
+    assert reached == {(kernel, key) for kernel, keys, _ in _C.ENTRIES.values() for key in keys}
 
 
 def stray_write(x):

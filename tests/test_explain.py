@@ -113,8 +113,8 @@ def test_it_prints_the_launch_that_the_call_makes(rows, monkeypatch, chip, line,
     assert shown["kernel"].split(",")[0] == record.kernel
     assert re.match(rf"{record.tiling_key}: \w", shown["key"])
     assert numbers(shown["cores"])[0] == record.cores
-    assert numbers(shown["tiles"]) == [*plan.tile, *plan.sizes]
-    assert numbers(shown["buffer"])[0] == plan.buffer_use
+    assert numbers(shown["tiles"]) == [*plan.tiling.tile, *plan.tiling.sizes]
+    assert numbers(shown["buffer"])[0] == plan.ub_bytes
     assert numbers(shown["time"])[0] == round(record.modelled_us, 1)
     for row, counted, least in ("read", record.bytes_read, read), ("written", record.bytes_written, written):
         ratio = [round(counted / least, 2)] if least else []
@@ -158,7 +158,7 @@ def test_other_spellings_mean_the_same(rows, line):
         ("assign 4.5", "'4.5' is not a list of integers"),
         ("assign 4x-4", "has a negative entry"),
         (f"assign 0x{2**64}", "does not fit in 64 bits"),
-        ("assign 4 --dtype fp17", "unknown dtype 'fp17'; the known ones are int8"),
+        ("assign 4 --dtype fp17", "unknown dtype 'fp17'; the known ones are float16"),
         ("assign 4 --dtype zeros", "unknown dtype 'zeros'"),
         ("assign 4 --chip 310P", "unknown chip '310P'; the known ones are Ascend910B1"),
         ("assign 4 --value x", "'x' is not a number"),
@@ -195,7 +195,12 @@ def test_the_limit_counts_the_result(run, monkeypatch):
 
 def test_a_kernel_fault_is_not_blamed_on_the_arguments(run, monkeypatch):
     plan = planner.plan
-    monkeypatch.setattr(planner, "plan", lambda *args: plan(*args)._replace(scratch_bytes=192 << 10))
+
+    def oversized(*args):
+        sound = plan(*args)
+        return sound._replace(tiling=sound.tiling._replace(scratch_bytes=192 << 10))
+
+    monkeypatch.setattr(planner, "plan", oversized)
     with pytest.raises(ak.KernelFault, match="resource-limit"):
         run("roll 12347 --shifts 77 --chip 910B4-1")
 

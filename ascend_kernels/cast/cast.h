@@ -3,6 +3,6 @@
 
 #include "common/transfer.h"
 
-__global__ __vector__ void cast(GM_ADDR x, GM_ADDR y, ak::Tiling tiling) {
-    ak::Transfer(tiling, {0, 1, x, y});
+__global__ __vector__ void cast(GM_ADDR y, GM_ADDR x, ak::Tiling tiling) {
+    ak::Transfer(tiling, {1, 0, x, y});
 }

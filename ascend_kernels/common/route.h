@@ -44,13 +44,13 @@ private:
 
 __aicore__ inline void ScaleInteger(const Workspace& space, const Bytes& dst, const Bytes& src,
                                     uint32_t width, uint32_t count) {
-    const uint32_t low = space.tiling.alpha[0];
+    const uint32_t low = space.tiling.scalars.alpha[0];
     if (width == 2) {
         vec::Muls<int16_t>(dst, src, static_cast<int16_t>(low), count);
     } else if (width == 4) {
         vec::Muls<int32_t>(dst, src, static_cast<int32_t>(low), count);
     } else {
-        ScaleInt64(dst, src, space.tiling.alpha, space.temp, count);
+        ScaleInt64(dst, src, space.tiling.scalars.alpha, space.temp, count);
     }
 }
 
@@ -127,7 +127,7 @@ __aicore__ inline void RunStep(const Workspace& space, const Access& access, con
             return ScaleInteger(space, dst, src, width, n);
         // Not Axpy: the 950 fuses it and A2 does not, so their results would differ.
         case StepOp::kScaleFloat:
-            return vec::Muls<float>(dst, src, FloatFromBits(space.tiling.alpha[0]), n);
+            return vec::Muls<float>(dst, src, FloatFromBits(space.tiling.scalars.alpha[0]), n);
 
         case StepOp::kE4m3ToFloat:
             return E4m3ToFloat(dst, src, temp, n);
@@ -150,7 +150,7 @@ __aicore__ inline void RunStep(const Workspace& space, const Access& access, con
             return Uint64ToFloat(dst, src, temp, n);
 
         case StepOp::kPlantFill:
-            return vec::Fill(dst[access.fill_slot * width], space.tiling.constant, width);
+            return vec::Fill(dst[access.fill_slot * width], space.tiling.scalars.constant, width);
         case StepOp::kGather:
             return GatherTile(dst, src, space.scratch[access.table], access, width, n);
         case StepOp::kSplat:

@@ -64,7 +64,7 @@ public:
         kept_ = (~access.reload_dims & walker.FastDims()) != 0;
         count_ = kept_ ? space.tiling.tile_count : walker.Count();
         if (access.constant) {
-            vec::Fill(slot_.Renew(), space.tiling.constant, count_ * access.width);
+            vec::Fill(slot_.Renew(), space.tiling.scalars.constant, count_ * access.width);
         } else {
             operand_.Load(slot_.Renew(), walker);
         }

@@ -10,6 +10,16 @@
 
 namespace ak {
 
+constexpr uint32_t kMaxPointers = 8;
+constexpr uint32_t kMaxTilingBytes = 4096;
+
+// The numbers of a call. Every tiling starts with them, so a plan does not depend on their values.
+struct Scalars {
+    uint32_t constant[4];  // A number's bits, repeated to 16 bytes.
+    uint32_t alpha[2];
+    uint32_t seed[2];
+};
+
 constexpr uint32_t kMaxOperands = 4;
 constexpr uint32_t kMaxRank = 32;
 constexpr uint32_t kMaxAxes = 4;
@@ -75,6 +85,7 @@ struct Access {
 };
 
 struct Tiling {
+    Scalars scalars;
     uint32_t key;
     uint32_t rank;
     uint32_t step_dim;  // Cores share the dimensions up to this one. Later ones they walk whole.
@@ -97,8 +108,6 @@ struct Tiling {
     Axis axes[kMaxAxes];  // Innermost first.
     Access access[kMaxOperands];
     Step steps[kMaxSteps];
-    uint32_t constant[4];  // A number's bits, repeated to 16 bytes.
-    uint32_t alpha[2];
     int64_t table[kTableWords];
 };
 

@@ -27,7 +27,7 @@ public:
         if (!always_ && !(tiling_.fills && walker.Wraps(destination_.index()))) return false;
         const uint32_t needed = destination_.UniformBytes(walker);
         if (needed > written_) {
-            vec::Fill(slot_.Renew(), tiling_.constant, needed);
+            vec::Fill(slot_.Renew(), tiling_.scalars.constant, needed);
             slot_.Publish();
             written_ = needed;
         }

@@ -6,21 +6,21 @@
 
 #include "common/streams.h"
 
-__global__ __vector__ void masked_fill(GM_ADDR x, GM_ADDR mask, GM_ADDR value, GM_ADDR z, ak::Tiling tiling) {
+__global__ __vector__ void masked_fill(GM_ADDR z, GM_ADDR x, GM_ADDR mask, GM_ADDR value, ak::Tiling tiling) {
     AscendC::TPipe pipe;
     const ak::Workspace space(pipe, tiling);
     ak::Input inputs[3];
     ak::Output output;
-    inputs[0].Init(space, 0, x);
-    inputs[1].Init(space, 1, mask);
-    inputs[2].Init(space, 2, value);
-    output.Init(space, 3, z);
+    inputs[0].Init(space, 1, x);
+    inputs[1].Init(space, 2, mask);
+    inputs[2].Init(space, 3, value);
+    output.Init(space, 0, z);
     const ak::Input &data = inputs[0], &keep = inputs[1], &fill = inputs[2];
     const ak::Bytes filled = space.scratch[tiling.result];
-    const uint32_t width = tiling.access[3].width;
+    const uint32_t width = tiling.access[0].width;
     // Zero, as in every backward pass, needs no Or.
-    const uint32_t* bits = tiling.constant;
-    const bool clears = tiling.access[2].constant && (bits[0] | bits[1] | bits[2] | bits[3]) == 0;
+    const uint32_t* bits = tiling.scalars.constant;
+    const bool clears = tiling.access[3].constant && (bits[0] | bits[1] | bits[2] | bits[3]) == 0;
 
     for (ak::Walker walker(tiling); walker.Next();) {
         for (ak::Input& input : inputs) input.Fetch(space, walker);

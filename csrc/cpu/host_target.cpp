@@ -25,9 +25,9 @@ constexpr int64_t kHugeBytes = 4 << 20;
 // does. Returns whether its pages are still to be mapped.
 bool MapInHugePages([[maybe_unused]] const Launch& launch) {
 #ifdef MADV_HUGEPAGE
-    if (!launch.dense || launch.written_bytes < kHugeBytes) return false;
+    if (!launch.gapless || launch.written_bytes < kHugeBytes) return false;
     const uintptr_t page = sysconf(_SC_PAGESIZE);
-    const auto address = reinterpret_cast<uintptr_t>(launch.operands[launch.destination]);
+    const auto address = reinterpret_cast<uintptr_t>(launch.pointers[0]);
     const uintptr_t first = (address + page - 1) / page * page,
                     end = (address + launch.written_bytes) / page * page;
     unsigned char state = 1;
@@ -43,7 +43,7 @@ bool MapInHugePages([[maybe_unused]] const Launch& launch) {
 void RunCore(const Launch& launch, uint32_t index, bool streams) {
     thread_local HostCore core;
     core.block_index = index;
-    core.block_count = launch.cores;
+    core.block_count = launch.block_dim;
     core.streams = streams;
     current_core = &core;
     RunKernel3510(launch);
@@ -56,15 +56,15 @@ void RunCore(const Launch& launch, uint32_t index, bool streams) {
 void HostTarget::Run(const Launch& launch) {
     // The system clears a new page through the cache, where ordinary stores then find it.
     const bool streams = !MapInHugePages(launch) && launch.written_bytes >= kStreamedBytes;
-    if (launch.cores == 1 || forked) {
-        for (uint32_t index = 0; index < launch.cores; ++index) RunCore(launch, index, streams);
+    if (launch.block_dim == 1 || forked) {
+        for (uint32_t index = 0; index < launch.block_dim; ++index) RunCore(launch, index, streams);
         return;
     }
     std::exception_ptr failure;
 #ifdef _OPENMP
 #pragma omp parallel for schedule(static, 1) num_threads(threads_)
 #endif
-    for (uint32_t index = 0; index < launch.cores; ++index) {
+    for (uint32_t index = 0; index < launch.block_dim; ++index) {
         try {
             RunCore(launch, index, streams);
         } catch (...) {

@@ -11,13 +11,6 @@
 namespace ak::npu {
 namespace {
 
-// What profilers and torch_npu's error messages call each kernel.
-const std::string kTaskNames[] = {
-#define AK_TASK_NAME(name, ...) "ascend_kernels_" #name,
-    AK_KERNELS(AK_TASK_NAME)
-#undef AK_TASK_NAME
-};
-
 class NpuTarget final : public Target {
 public:
     explicit NpuTarget(const std::string& kernel_library) : kernels_(kernel_library.c_str()) {}
@@ -28,7 +21,7 @@ public:
     void Run(const Launch& launch) override {
         // Asking for the stream inside the task can hang. Holding a tensor there can deadlock on the GIL.
         queue_.Enqueue(
-            kTaskNames[static_cast<size_t>(launch.kernel)],
+            std::string("ascend_kernels_") + launch.kernel,
             [launch, start = launch_, stream = queue_.CurrentStream()] { return start(&launch, stream); });
     }
 

@@ -52,12 +52,6 @@ void BindSimulator(py::module_& module) {
     fault.attr("__module__") = "ascend_kernels";
     fault.attr("__doc__") = "A kernel broke a rule of the simulated chip. The message says where, and which.";
 
-    py::dict operand_counts;
-#define AK_OPERAND_COUNT(name, operands, ...) operand_counts[#name] = operands;
-    AK_KERNELS(AK_OPERAND_COUNT)
-#undef AK_OPERAND_COUNT
-    module.attr("OPERAND_COUNTS") = operand_counts;
-
     py::class_<SimulatedTarget, Target>(module, "SimulatedTarget")
         .def(py::init([](int arch, uint32_t cores, uint32_t buffer_bytes, double clock_mhz, double l2_bytes,
                          double hbm_bytes_per_us) {

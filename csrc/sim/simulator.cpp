@@ -24,11 +24,8 @@ Simulator::Simulator(const Chip& chip) : chip_(chip) {
 }
 
 Report Simulator::Run(const Launch& launch, const std::vector<Region>& memory) const {
-#define AK_NAME(name, ...) #name,
-    constexpr const char* names[] = {AK_KERNELS(AK_NAME)};
-#undef AK_NAME
     const auto entry = chip_.arch == kA2 ? RunKernel2201 : RunKernel3510;
-    return Run(names[static_cast<int>(launch.kernel)], launch.cores, memory, [&](Core&) { entry(launch); });
+    return Run(launch.kernel, launch.block_dim, memory, [&](Core&) { entry(launch); });
 }
 
 Report Simulator::Run(const std::string& name, uint32_t cores, const std::vector<Region>& memory,

@@ -55,7 +55,10 @@ def test_every_key_is_reached():
             getattr(ak, op)(*args)
         (launch,) = run.launches
         reached[launch.kernel].add(launch.tiling_key)
-    assert reached == {kernel: set(keys) for kernel, keys in _C.TILING_KEYS.items()}
+    assert reached == {
+        kernel: {key for own, keys, _ in _C.ENTRIES.values() if own == kernel for key in keys}
+        for kernel in MEANINGS
+    }
     reached["roll"].add(roll.EMPTY_KEY)
     assert reached == {kernel: set(keys) for kernel, keys in MEANINGS.items()}
 
@@ -63,19 +66,24 @@ def test_every_key_is_reached():
 def test_every_step_is_reached_by_some_plan():
     steps = Path(__file__).parents[2].joinpath("ascend_kernels/common/steps.h").read_text()
     jobs = []
-    for native, source, dtype in itertools.product([False, True], dtypes.CASTABLE, dtypes.CASTABLE):
+    for chip, source, dtype in itertools.product(
+        [A2.chip, ASCEND_950.chip], dtypes.CASTABLE, dtypes.CASTABLE
+    ):
         x, y = (View((64, 64), (64, 1), name, dtypes.WIDTH[name]) for name in (source, dtype))
-        jobs.append(cast.job(x, y, native))
+        jobs.append(cast.job(x, y, chip))
     for dtype in ("int32", "float32"):
         y = View((64, 64), (64, 1), dtype, 4)
         jobs += [
-            assign_sub.job(y, y._replace(strides=each), True, True) for each in [(1, 64), (1, 0), (0, 1)]
+            assign_sub.job(y, y._replace(strides=each), True, ASCEND_950.chip)
+            for each in [(1, 64), (1, 0), (0, 1)]
         ]
     z = View((64, 4), (4, 1), "complex64", 8)
-    jobs += [assign.job(z, z._replace(conjugate=c, negate=n), True) for c, n in [(0, 1), (1, 0), (1, 1)]]
-    jobs.append(masked_fill.job(z, z._replace(dtype="bool", width=1), None, z, True, True))
+    jobs += [
+        assign.job(z, z._replace(conjugate=c, negate=n), ASCEND_950.chip) for c, n in [(0, 1), (1, 0), (1, 1)]
+    ]
+    jobs.append(masked_fill.job(z, z._replace(dtype="bool", width=1), None, z, True, ASCEND_950.chip))
     jobs.append(roll.job(z, z, [0, 1], True, A2.chip))
-    reached = {step.op for job in jobs for step in planner.plan(job, A2.chip).steps}
+    reached = {step.op for job in jobs for step in planner.plan(job, A2.chip).tiling.steps}
     assert reached == set(re.findall(r"\bX\(([A-Z]\w+)", steps))
 
 
@@ -109,7 +117,7 @@ def test_the_classes_of_roll(key):
     shape, shifts, dims = ROLL_CLASSES[key]
     x = View(shape, torch.empty(shape, device="meta").stride(), "int32", 4)
     totals = [dict(zip(dims, shifts, strict=True)).get(dim, 0) for dim in range(len(shape))]
-    chip = chips.ascend_950("example", 64)._replace(buffer_bytes=256 << 10)
+    chip = chips.of_device("Ascend950", 64)._replace(buffer_bytes=256 << 10)
     assert roll.job(x, x, totals, False, chip).key == key
 
 
@@ -124,10 +132,14 @@ def test_an_empty_call_launches_nothing():
 
 @pytest.mark.parametrize(
     ("field", "value", "message"),
-    [("key", 5, "no tiling key 5"), ("granule", 2**32, "'granule' cannot hold"), ("cores", 0, "'cores'")],
+    [
+        ("key", 5, "no tiling key 5"),
+        ("members", 2**32, "'members' cannot hold"),
+        ("block_dim", 0, "'block_dim'"),
+    ],
 )
 def test_the_binding_refuses_a_plan_that_no_kernel_could_run(field, value, message):
     x = View((100,), (1,), "float32", 4)
-    plan = planner.plan(assign.job(x, x, False), A2.chip)
+    plan = planner.plan(assign.job(x, x, A2.chip), A2.chip)
     with pytest.raises(ValueError, match=message):
         _C.Plan(plan._replace(**{field: value}))

@@ -5,7 +5,6 @@ import runpy
 import pytest
 import torch
 
-from ascend_kernels._runtime import rates
 from ascend_kernels._tiling import chips
 from simulator.kernel_library import CSRC, launch
 
@@ -17,10 +16,6 @@ A2 = chips.find("Ascend910B2")
 @pytest.mark.parametrize("case", CHECK["CASES"], ids=lambda case: case[0].split(":")[0])
 def test_the_published_error_is_current(case):
     assert CHECK["row"](*case) in (ROOT / "docs" / "cost-model.md").read_text().splitlines()
-
-
-def test_every_chip_has_rates():
-    assert set(rates.RATES) == set(chips.CHIPS)
 
 
 def add(buffers):

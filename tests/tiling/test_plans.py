@@ -50,34 +50,34 @@ def jobs(draw, shape, chip):
     dtype, op = draw(any_dtype), draw(st.sampled_from([assign, assign_sub, masked_fill, roll]))
     if op is assign:
         value = draw(st.none() | views(shape, dtype, True) | views(shape, draw(any_dtype), True))
-        return assign.job(draw(views(shape, dtype)), value, chip.native)
+        return assign.job(draw(views(shape, dtype)), value, chip)
     if op is assign_sub:
         var = draw(views(shape, draw(st.sampled_from(list(assign_sub.KEY_OF_DTYPE)))))
         value = draw(st.none() | views(shape, draw(st.sampled_from([var.dtype, "int64"])), True))
-        return assign_sub.job(var, value, draw(st.booleans()), chip.native)
+        return assign_sub.job(var, value, draw(st.booleans()), chip)
     x = draw(views(shape, dtype))
     if op is masked_fill:
-        return masked_fill.job(x, draw(views(shape, "bool", True)), None, x, draw(st.booleans()), chip.native)
+        return masked_fill.job(x, draw(views(shape, "bool", True)), None, x, draw(st.booleans()), chip)
     shifts = draw(st.integers(-(2**41), 2**41) | st.tuples(*[st.integers(-size, size) for size in shape]))
     return roll.job(x, x._replace(strides=tuple(strides_for(shape))), shifts, draw(st.booleans()), chip)
 
 
 def elements_of_each_core(plan):
     """As the walker shares the granules out, but summed in closed form."""
-    step, sizes, tile = plan.step_dim, plan.sizes, plan.tile
-    lengths = plan.table[plan.rank * DIM_WORDS :: SEGMENT_WORDS]
+    step, sizes, tile = plan.tiling.step_dim, plan.tiling.sizes, plan.tiling.tile
+    lengths = plan.tiling.table[plan.tiling.rank * DIM_WORDS :: SEGMENT_WORDS]
     outer = list(zip(sizes[:step], tile[:step], strict=True))
 
     def before(granule):
         total = 0
         for length in lengths:
-            in_row = ceil_div(length, plan.granule)
-            if granule >= plan.rows * in_row:
+            in_row = ceil_div(length, plan.tiling.granule)
+            if granule >= plan.tiling.rows * in_row:
                 total += math.prod(sizes[:step]) * length
-                granule -= plan.rows * in_row
+                granule -= plan.tiling.rows * in_row
                 continue
             row, first = divmod(granule, in_row)
-            inside, slab = first * plan.granule, length
+            inside, slab = first * plan.tiling.granule, length
             for size, extent in reversed(outer):
                 row, index = divmod(row, ceil_div(size, extent))
                 inside = index * extent * slab + min(extent, size - index * extent) * inside
@@ -87,33 +87,35 @@ def elements_of_each_core(plan):
         assert granule == 0
         return total
 
-    share, extra = divmod(plan.granules, plan.cores)
-    edges = [before(core * share + min(core, extra)) for core in range(plan.cores + 1)]
+    share, extra = divmod(plan.tiling.granules, plan.block_dim)
+    edges = [before(core * share + min(core, extra)) for core in range(plan.block_dim + 1)]
     return [(end - start) * math.prod(sizes[step + 1 :]) for start, end in itertools.pairwise(edges)]
 
 
 def assert_covers_once(plan, elements):
-    assert plan.rows == math.prod(map(ceil_div, plan.sizes[: plan.step_dim], plan.tile))
+    assert plan.tiling.rows == math.prod(
+        map(ceil_div, plan.tiling.sizes[: plan.tiling.step_dim], plan.tiling.tile)
+    )
     shares = elements_of_each_core(plan)
     assert sum(shares) == elements
     assert min(shares) > 0
     # Distinct indices of the walk are distinct elements of the destination.
-    strides = plan.table[3 + plan.destination : plan.rank * DIM_WORDS : DIM_WORDS]
+    strides = plan.tiling.table[3 : plan.tiling.rank * DIM_WORDS : DIM_WORDS]
     reach = 0
-    for stride, size in sorted(zip(strides, plan.sizes, strict=True)):
+    for stride, size in sorted(zip(strides, plan.tiling.sizes, strict=True)):
         assert stride > reach
         reach += (size - 1) * stride
 
 
 def assert_fits_the_hardware(plan, chip):
     _C.Plan(plan)  # Raises if a value does not fit its field.
-    assert 1 <= plan.cores <= chip.cores
-    assert plan.buffer_use <= chip.buffer_bytes
-    queues = sum(access.buffers * access.buffer_bytes for access in plan.access)
-    assert queues + plan.scratch_bytes + plan.temp_bytes <= plan.buffer_use
-    extents = [plan.tile[axis.dim] for axis in plan.axes]
-    assert math.prod(extents) == math.prod(plan.tile) <= plan.tile_count
-    for index, access in enumerate(plan.access):
+    assert 1 <= plan.block_dim <= chip.cores
+    assert plan.ub_bytes <= chip.buffer_bytes
+    queues = sum(access.buffers * access.buffer_bytes for access in plan.tiling.access)
+    assert queues + plan.tiling.scratch_bytes + plan.tiling.temp_bytes <= plan.ub_bytes
+    extents = [plan.tiling.tile[axis.dim] for axis in plan.tiling.axes]
+    assert math.prod(extents) == math.prod(plan.tiling.tile) <= plan.tiling.tile_count
+    for index, access in enumerate(plan.tiling.access):
         if access.constant:
             continue
         reach = 1 + sum((extent - 1) * pitch for extent, pitch in zip(extents, access.pitch, strict=True))
@@ -123,7 +125,7 @@ def assert_fits_the_hardware(plan, chip):
                 assert pitch * access.width % BLOCK_BYTES == 0
         if access.burst_axis != NO_AXIS:
             assert extents[access.burst_axis] <= 4095
-            stride = plan.table[plan.axes[access.burst_axis].dim * DIM_WORDS + 3 + index]
+            stride = plan.tiling.table[plan.tiling.axes[access.burst_axis].dim * DIM_WORDS + 3 + index]
             assert 0 < stride < (2**32 if chip.arch == chips.A2 else 2**40)
 
 
@@ -139,7 +141,7 @@ def test_a_plan_covers_each_element_once_and_fits(data, shape, chip):
 def test_a_list_covers_each_member_once_and_fits(sizes, chip, dtype):
     width = dtypes.WIDTH[dtype]
     members = [
-        assign.job(View((size,), (1,), "float32", 4), View((size,), (1,), dtype, width), chip.native)
+        assign.job(View((size,), (1,), "float32", 4), View((size,), (1,), dtype, width), chip)
         for size in sizes
     ]
     seen = []
@@ -153,11 +155,13 @@ def test_a_list_covers_each_member_once_and_fits(sizes, chip, dtype):
 @given(st.integers(1, MOST_ELEMENTS), any_chip)
 def test_cores_differ_by_one_aligned_piece_at_most(size, chip):
     x, y = View((size,), (1,), "float32", 4), View((size,), (1,), "float16", 2)
-    plan = planner.plan(assign.job(y, x, chip.native), chip)
+    plan = planner.plan(assign.job(y, x, chip), chip)
     *shares, last = elements_of_each_core(plan)
-    assert all(0 <= share - min(shares) <= plan.granule and share * 2 % BLOCK_BYTES == 0 for share in shares)
-    assert all(share - last < 2 * plan.granule for share in shares)
-    assert plan.cores == 1 or plan.granule * 2 <= chip.line_bytes
+    assert all(
+        0 <= share - min(shares) <= plan.tiling.granule and share * 2 % BLOCK_BYTES == 0 for share in shares
+    )
+    assert all(share - last < 2 * plan.tiling.granule for share in shares)
+    assert plan.block_dim == 1 or plan.tiling.granule * 2 <= chip.line_bytes
 
 
 def test_tiling_needs_no_torch():

@@ -12,30 +12,27 @@ using namespace ::ak;
 }  // namespace AK_ARCH_NAMESPACE
 
 namespace ak::cpu {
-namespace {
-
-void Call(void (*entry)(uint8_t*, uint8_t*, Tiling), const Launch& launch) {
-    entry(launch.operands[0], launch.operands[1], launch.tiling);
-}
-
-void Call(void (*entry)(uint8_t*, uint8_t*, uint8_t*, uint8_t*, Tiling), const Launch& launch) {
-    entry(launch.operands[0], launch.operands[1], launch.operands[2], launch.operands[3], launch.tiling);
-}
-
-}  // namespace
 
 #if __NPU_ARCH__ == 2201
+const std::vector<Entry>& Entries() {
+#define AK_BRACED(...) {__VA_ARGS__}
+#define AK_DESCRIBE(entry, kernel, pointers, Tiling, keys, ...) \
+    {#entry, #kernel, pointers, sizeof(Tiling), AK_BRACED keys},
+    static const std::vector<Entry> entries = {AK_ENTRIES(AK_DESCRIBE)};
+    return entries;
+}
+
 void RunKernel2201(const Launch& launch) {
 #else
 void RunKernel3510(const Launch& launch) {
 #endif
-    switch (launch.kernel) {
-#define AK_CASE(name, ...) \
-    case Kernel::name:     \
-        return Call(AK_ARCH_NAMESPACE::name, launch);
-        AK_KERNELS(AK_CASE)
-#undef AK_CASE
-    }
+#define AK_POINTER(index) bound.pointers[index]
+#define AK_CALL(entry, kernel, pointers, Tiling, ...)                                           \
+    [](const Launch& bound) {                                                                   \
+        AK_ARCH_NAMESPACE::entry(AK_POINTERS_##pointers(AK_POINTER), bound.TilingAs<Tiling>()); \
+    },
+    static constexpr void (*calls[])(const Launch&) = {AK_ENTRIES(AK_CALL)};
+    calls[launch.entry](launch);
 }
 
 }  // namespace ak::cpu

@@ -8,18 +8,10 @@ import torch
 from torch import Tensor
 
 from ascend_kernels._runtime.simulate import Launch
-from ascend_kernels._tiling import assign, assign_sub, cast, masked_fill, roll
+from ascend_kernels._tiling import roll
 from ascend_kernels._tiling.chips import Chip
+from ascend_kernels._tiling.kernel import Role
 from ascend_kernels._tiling.plan import Plan, Route
-
-# Each kernel's keys, and its operands in the entry's order.
-_KERNELS = {
-    "assign": (assign.KEYS, ("ref", "value")),
-    "assign_sub": (assign_sub.KEYS, ("var", "value")),
-    "cast": (cast.KEYS, ("x", "y")),
-    "masked_fill": (masked_fill.KEYS, ("x", "mask", "value", "z")),
-    "roll": (roll.KEYS, ("x", "y")),
-}
 
 
 class Seen(NamedTuple):
@@ -50,29 +42,31 @@ def _by(sizes: Sequence[int]) -> str:
 
 
 def _steps(plan: Plan, route: Route) -> str:
-    return " > ".join(step.op for step in plan.steps[route.first : route.first + route.count])
+    return " > ".join(step.op for step in plan.tiling.steps[route.first : route.first + route.count])
 
 
 def _plan_rows(seen: Seen, chip: Chip) -> Iterator[tuple[str, str]]:
     plan = seen.plan
-    keys, names = _KERNELS[plan.kernel]
-    yield "kernel", plan.kernel + (f", on {plan.segments} list members" if plan.segments > 1 else "")
+    keys, names = plan.kernel.keys, [operand.name for operand in plan.kernel.operands]
+    yield "kernel", plan.kernel.name + (f", on {plan.members} list members" if plan.members > 1 else "")
     yield "key", f"{plan.key}: {keys[plan.key]}"
-    yield "cores", f"{plan.cores} of {chip.cores}"
-    yield "tiles", f"{_by(plan.tile)} elements, in a walk over {_by(plan.sizes)}"
-    scratch = plan.scratch_bytes + plan.temp_bytes
-    yield "buffer", f"{plan.buffer_use:,} of {chip.buffer_bytes:,} B a core, {scratch:,} B of it scratch"
-    for index, (name, access, tensor) in enumerate(zip(names, plan.access, seen.tensors, strict=False)):
+    yield "cores", f"{plan.block_dim} of {chip.cores}"
+    yield "tiles", f"{_by(plan.tiling.tile)} elements, in a walk over {_by(plan.tiling.sizes)}"
+    scratch = plan.tiling.scratch_bytes + plan.tiling.temp_bytes
+    yield "buffer", f"{plan.ub_bytes:,} of {chip.buffer_bytes:,} B a core, {scratch:,} B of it scratch"
+    for index, (name, access, tensor) in enumerate(
+        zip(names, plan.tiling.access, seen.tensors, strict=False)
+    ):
         facts = ["a number" if access.constant or tensor is None else dtype_name(tensor.dtype)]
         if access.buffers:
             facts.append(f"queue of {access.buffers} x {access.buffer_bytes:,} B")
-        if access.bypass_l2 and (index != plan.destination or plan.kernel == "assign_sub"):
+        if access.bypass_l2 and Role.IN in plan.kernel.roles[index]:
             facts.append("loads bypass L2")
         if access.route.count:
             facts.append(_steps(plan, access.route))
         yield name, "; ".join(facts)
-    if plan.finish.count:
-        yield "result", _steps(plan, plan.finish)
+    if plan.tiling.finish.count:
+        yield "result", _steps(plan, plan.tiling.finish)
 
 
 def _distinct_elements(tensor: Tensor) -> int:
@@ -88,11 +82,11 @@ def _minimum_bytes(seen: Seen, most_read: int | None) -> tuple[int, int]:
     for position, tensor in enumerate(seen.tensors):
         if tensor is None:
             continue
-        index = position % len(plan.access)
-        elements, width = _distinct_elements(tensor), plan.access[index].width
-        if index == plan.destination:
+        index = position % len(plan.tiling.access)
+        elements, width = _distinct_elements(tensor), plan.tiling.access[index].width
+        if Role.OUT in plan.kernel.roles[index]:
             written += elements * width
-        if index != plan.destination or plan.kernel == "assign_sub":
+        if Role.IN in plan.kernel.roles[index]:
             read += (elements if most_read is None else min(elements, most_read)) * width
     return read, written
 

@@ -41,18 +41,16 @@ def check(names: Names, ref: Description, value: Description | None) -> tuple[Vi
 def job_for(names: Names, chip: Chip, target: View, source: View | None) -> Job | None:
     # As with fill_, a number may go into an expanded tensor: every writer agrees.
     memory.require_distinct_elements(names[0], names[1], target, allow_expanded=source is None)
-    return None if 0 in target.shape else tiling.job(target, source, chip.native)
+    return None if 0 in target.shape else tiling.job(target, source, chip)
 
 
 @cached
-def _prepare(chip: Chip, ref: Description, value: Description | None) -> tuple[Call, bool]:
-    """Also says whether the kernel is cast, whose operands come the other way round."""
+def _prepare(chip: Chip, ref: Description, value: Description | None) -> Call:
     target, source = check(_NAMES, ref, value)
     job = job_for(_NAMES, chip, target, source)
-    written = job.destination if job else 0
     warning = warning_for("assign", source.dtype, target.dtype) if source else ""
-    given = [(written, "ref", target), (1 - written, "value", source)]
-    return Call("assign", chip, job, given, in_place=True, warning=warning), bool(written)
+    given = [(0, "ref", target), (1, "value", source)]
+    return Call("assign", chip, job, given, in_place=True, warning=warning)
 
 
 def run(ref: Tensor, value: Tensor | Number) -> None:
@@ -64,11 +62,11 @@ def run(ref: Tensor, value: Tensor | Number) -> None:
         source = describe("assign", "value", value)
         if not is_host_scalar(source, target):
             backend = select("assign", (ref, value))
-            call, converts = _prepare(backend.chip, target, source)
-            return call.run(backend, (value, ref) if converts else (ref, value), numbers.NO_SCALARS, key)
+            call = _prepare(backend.chip, target, source)
+            return call.run(backend, (ref, value), numbers.NO_SCALARS, key)
         value = host_number("assign", cast.run(value, ref.dtype))
     backend = select("assign", (ref,))
-    call, _ = _prepare(backend.chip, target, None)
+    call = _prepare(backend.chip, target, None)
     constant = numbers.constant("assign", "value", value, target[2], target[4], target[5])
     return call.run(backend, (ref, None), constant + numbers.NO_ALPHA, key)
 

@@ -53,7 +53,7 @@ def check(names: Names, var: Description, value: Description | None) -> tuple[Vi
 
 def job_for(names: Names, chip: Chip, target: View, source: View | None, scaled: bool) -> Job | None:
     memory.require_distinct_elements(names[0], names[1], target)
-    return None if 0 in target.shape else tiling.job(target, source, scaled, chip.native)
+    return None if 0 in target.shape else tiling.job(target, source, scaled, chip)
 
 
 def alpha_dtype(target: View, source: View | None) -> str:

@@ -32,9 +32,9 @@ def _check(x: Description, dtype: torch.dtype) -> View:
 def _prepare(chip: Chip, x: Description, dtype: torch.dtype, strides: tuple[int, ...]) -> Call:
     source = _check(x, dtype)
     result = View(source.shape, strides, dtype_name(dtype), dtype.itemsize)
-    job = None if 0 in source.shape else tiling.job(source, result, chip.native)
+    job = None if 0 in source.shape else tiling.job(source, result, chip)
     return Call(
-        "cast", chip, job, [(0, "x", source)], warning=warning_for("cast", source.dtype, result.dtype)
+        "cast", chip, job, [(1, "x", source)], warning=warning_for("cast", source.dtype, result.dtype)
     )
 
 
@@ -45,7 +45,7 @@ def run(x: Tensor, dtype: torch.dtype) -> Tensor:
         # empty_like would fail first, without naming the cause.
         _check(description, dtype)
     y = torch.empty_like(x, dtype=dtype)
-    _prepare(backend.chip, description, dtype, y.stride()).run(backend, (x, y), NO_SCALARS)
+    _prepare(backend.chip, description, dtype, y.stride()).run(backend, (y, x), NO_SCALARS)
     return y
 
 

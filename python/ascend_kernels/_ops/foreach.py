@@ -95,9 +95,9 @@ class _ListCall:
         """Each launch, with its operands' numbers."""
         count, launches = len(self.jobs), []
         for plan, chosen in lists.launches([self.jobs[member] for member in members], self.chip):
-            # cast takes its source first.
-            sides = (count, 0) if plan.destination else (0, count)
-            launches.append((prepare(plan), [members[index] + side for index in chosen for side in sides]))
+            launches.append(
+                (prepare(plan), [members[index] + side for index in chosen for side in (0, count)])
+            )
         return launches
 
     def schedule(self, tensors: Sequence[Tensor]) -> _Launches:

@@ -67,8 +67,8 @@ def _prepare(
     result = data if in_place else View(shape, contiguous_strides(shape), data.dtype, data.width)
     if in_place:
         memory.require_distinct_elements(op, "x", data)
-    job = None if 0 in shape else tiling.job(data, flags, fill, result, invert, chip.native)
-    return Call(op, chip, job, [(0, "x", data), (1, "mask", flags), (2, "value", fill)], in_place), result
+    job = None if 0 in shape else tiling.job(data, flags, fill, result, invert, chip)
+    return Call(op, chip, job, [(1, "x", data), (2, "mask", flags), (3, "value", fill)], in_place), result
 
 
 def _run(
@@ -97,7 +97,7 @@ def _run(
             return _run(op, x, mask, cast.run(value, value.dtype), invert, z)
     if z is None:
         z = torch.empty_strided(result.shape, result.strides, dtype=data[2], device=data[3])
-    call.run(backend, (x, mask, tensor, z), scalars, key)
+    call.run(backend, (z, x, mask, tensor), scalars, key)
     return z
 
 

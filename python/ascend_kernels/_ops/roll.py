@@ -65,7 +65,7 @@ def _prepare(
             totals[dim] += shift
         result = View(source.shape, strides, source.dtype, source.width)
         job = tiling.job(source, result, totals if dims else shifts[0], fills, chip)
-    return Call("roll", chip, job, [(0, "x", source)]), strides
+    return Call("roll", chip, job, [(1, "x", source)]), strides
 
 
 def run(x: Tensor, shifts: Sequence[int], dims: Sequence[int] = (), *, fill: Number | None = None) -> Tensor:
@@ -77,7 +77,7 @@ def run(x: Tensor, shifts: Sequence[int], dims: Sequence[int] = (), *, fill: Num
         scalars = numbers.constant("roll", "fill", fill, data[2]) + numbers.NO_ALPHA
     # new_empty would first copy a conjugated x, and torch_npu honours strides but no memory_format.
     y = torch.empty_strided(data[0], strides, dtype=data[2], device=data[3])
-    call.run(backend, (x, y), scalars)
+    call.run(backend, (y, x), scalars)
     return y
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -17,11 +17,10 @@ class Prepared(NamedTuple):
 
     plan: Plan
     packed: _C.Plan
-    entry: Callable[[_C.Target, _C.Plan, Sequence[torch.Tensor | None], bytes], None]
 
 
 def prepare(plan: Plan) -> Prepared:
-    return Prepared(plan, _C.Plan(plan), getattr(_C, plan.kernel))
+    return Prepared(plan, _C.Plan(plan))
 
 
 class Backend:
@@ -35,9 +34,9 @@ class Backend:
         """Run one launch.
 
         `tensors` are the entry's operands in its order, repeated for each member of a list, with None
-        where a constant stands in. `prepared.plan.destination` is the index of the written one.
+        where a constant stands in. The first is the written one.
         """
-        prepared.entry(self.target, prepared.packed, tensors, scalars)
+        _C.launch(self.target, prepared.packed, tensors, scalars)
 
 
 class _ThreadState(threading.local):

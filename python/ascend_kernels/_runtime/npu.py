@@ -1,7 +1,6 @@
 """The back end for NPU tensors. torch_npu is not imported here until such a tensor exists."""
 
 import functools
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -59,7 +58,7 @@ def backend_for(index: int) -> NpuBackend:
     import torch_npu
 
     properties = torch_npu.npu.get_device_properties(index)
-    chip = _describe(properties.name, properties.vector_core_num)
+    chip = chips.of_device(properties.name, properties.vector_core_num)
     reinstall = f"reinstall with ASCEND_KERNELS_SOC={chip.name} after sourcing CANN's set_env.sh"
     try:
         target = _npu.NpuTarget(KERNEL_LIBRARY)
@@ -78,13 +77,3 @@ def backend_for(index: int) -> NpuBackend:
 def has_kernels() -> bool:
     """Whether this package was built with CANN."""
     return Path(_npu.__file__).with_name(KERNEL_LIBRARY).exists()
-
-
-def _describe(soc: str, cores: int) -> chips.Chip:
-    # By family, so that a new bin works. torch_npu reports no buffer size; the family fixes it.
-    # A bare "Ascend910B" is the first generation.
-    if re.match(r"Ascend910(B\d|_93)", soc):
-        return chips.a2(soc, cores)
-    if soc.startswith("Ascend950"):
-        return chips.ascend_950(soc, cores)
-    raise NotImplementedError(f"the kernels run on Atlas A2, Atlas A3 and Ascend 950, not on {soc}")

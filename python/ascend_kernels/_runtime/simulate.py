@@ -9,9 +9,9 @@ import torch
 
 from ascend_kernels import _C
 from ascend_kernels._C import KernelFault
-from ascend_kernels._runtime import rates
 from ascend_kernels._runtime.backend import Backend, Prepared, thread_state
 from ascend_kernels._tiling import chips
+from ascend_kernels._tiling.kernel import Role
 
 __all__ = ["KernelFault", "simulate"]
 
@@ -57,16 +57,20 @@ class Simulation(Backend):
     target: _C.SimulatedTarget
 
     def __init__(self, chip: chips.Chip) -> None:
-        self.rates = rates.find(chip)
         self.run = Run(chip.name)
-        super().__init__(chip, _C.SimulatedTarget(chip.arch, chip.cores, chip.buffer_bytes, *self.rates))
+        super().__init__(
+            chip,
+            _C.SimulatedTarget(
+                chip.arch, chip.cores, chip.buffer_bytes, chip.clock_mhz, chip.l2_bytes, chip.hbm_bytes_per_us
+            ),
+        )
 
     def launch(self, prepared: Prepared, tensors: Sequence[torch.Tensor | None], scalars: bytes) -> None:
         plan = prepared.plan
-        width = _C.OPERAND_COUNTS[plan.kernel]
-        self.declare([(tensor, i % width == plan.destination) for i, tensor in enumerate(tensors)])
+        roles = plan.kernel.roles * plan.members + (Role.IN,) * len(plan.kernel.device_scalars)
+        self.declare([(tensor, Role.OUT in role) for tensor, role in zip(tensors, roles, strict=False)])
         super().launch(prepared, tensors, scalars)
-        self.record(plan.kernel, plan.key)
+        self.record(plan.kernel.name, plan.key)
 
     def declare(self, operands: Sequence[tuple[torch.Tensor | None, bool]]) -> None:
         """Say which tensors the next launch may read, and which it may also write.
@@ -92,7 +96,7 @@ class Simulation(Backend):
             bytes_written=sum(core.bytes_written for core in cores),
             modelled_us=modelled_us,
             launch_us=launch_us,
-            hbm_bytes_per_us=self.rates.hbm_bytes_per_us,
+            hbm_bytes_per_us=self.chip.hbm_bytes_per_us,
             per_core=cores,
         )
         self.run.launches.append(launch)

@@ -3,7 +3,9 @@
 import math
 
 from ascend_kernels._tiling import cast, routes
+from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.job import Job, Operand, View, broadcast_strides, normalise
+from ascend_kernels._tiling.kernel import Kernel, Parameter, Role
 
 _FILL = 10
 
@@ -11,15 +13,16 @@ KEYS = {
     **{width: f"copy of {width}-byte elements" for width in (1, 2, 4, 8, 16)},
     **{_FILL + width: f"fill with one {width}-byte element" for width in (1, 2, 4, 8, 16)},
 }
+KERNEL = Kernel("assign", (Parameter("ref", Role.OUT), Parameter("value")), KEYS)
 
 
-def job(ref: View, value: View | None, native: bool) -> Job:
+def job(ref: View, value: View | None, chip: Chip) -> Job:
     """None stands for a number, which the caller has put in the form that `ref` stores."""
     if value is not None and value.dtype != ref.dtype:
-        return cast.job(value, ref, native)
-    dims = normalise(ref.shape, (ref.strides, broadcast_strides(value, ref.shape)), 0)
+        return cast.job(value, ref, chip)
+    dims = normalise(ref.shape, (ref.strides, broadcast_strides(value, ref.shape)))
     if value is None:
-        return Job("assign", _FILL + ref.width, dims, (Operand(ref.width), Operand(ref.width, (), True)), 0)
+        return Job(KERNEL, _FILL + ref.width, dims, (Operand(ref.width), Operand(ref.width, (), True)))
     route = routes.flip_signs(ref.dtype, ref.conjugate != value.conjugate, ref.negate != value.negate)
     key = ref.width + _FILL * (math.prod(value.shape) == 1)
-    return Job("assign", key, dims, (Operand(ref.width), Operand(ref.width, route)), 0)
+    return Job(KERNEL, key, dims, (Operand(ref.width), Operand(ref.width, route)))

@@ -1,8 +1,10 @@
 """Tiling for assign_sub: its key is var's dtype. Routes bring both operands to one working dtype."""
 
 from ascend_kernels._tiling import cast, routes
+from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.dtypes import FLOATS, WIDTH
 from ascend_kernels._tiling.job import Job, Operand, View, broadcast_strides, normalise
+from ascend_kernels._tiling.kernel import Kernel, Parameter, Role
 
 KEY_OF_DTYPE = {
     "float16": 101,
@@ -15,6 +17,7 @@ KEY_OF_DTYPE = {
     "int16": 108,
 }
 KEYS = {key: f"var is {dtype}" for dtype, key in KEY_OF_DTYPE.items()}
+KERNEL = Kernel("assign_sub", (Parameter("var", Role.IN_OUT), Parameter("value")), KEYS)
 
 
 def _working_dtype(var: str, value: str, scaled: bool, native: bool) -> str:
@@ -25,8 +28,9 @@ def _working_dtype(var: str, value: str, scaled: bool, native: bool) -> str:
     return "int16" if WIDTH[var] == 1 and (scaled or not native) else var
 
 
-def job(var: View, value: View | None, scaled: bool, native: bool) -> Job:
+def job(var: View, value: View | None, scaled: bool, chip: Chip) -> Job:
     """None stands for a number of var's dtype. `scaled` means that alpha is not 1."""
+    native = chip.all_lanes
     source = value or View((), (), var.dtype, var.width)
     # As in PyTorch, only a float with dimensions keeps more precision than var has.
     keeps_precision = source.dtype in FLOATS and (source.shape != () or var.shape == ())
@@ -45,6 +49,6 @@ def job(var: View, value: View | None, scaled: bool, native: bool) -> Job:
         Operand(var.width, signs + routes.convert(var.dtype, working, native)),
         Operand(source.width, route, value is None),
     )
-    dims = normalise(var.shape, (var.strides, broadcast_strides(value, var.shape)), 0)
+    dims = normalise(var.shape, (var.strides, broadcast_strides(value, var.shape)))
     finish = routes.convert(working, var.dtype, native) + signs
-    return Job("assign_sub", KEY_OF_DTYPE[var.dtype], dims, operands, 0, True, True, finish, planes)
+    return Job(KERNEL, KEY_OF_DTYPE[var.dtype], dims, operands, True, finish, planes)

@@ -3,8 +3,10 @@
 import functools
 
 from ascend_kernels._tiling import routes
+from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.dtypes import COMPLEX_PART
 from ascend_kernels._tiling.job import Job, Operand, View, broadcast_strides, normalise
+from ascend_kernels._tiling.kernel import Kernel, Parameter, Role
 from ascend_kernels._tiling.scratch import assign_slots
 
 # Key: how many 2-byte and 4-byte buffers, smallest layout first.
@@ -17,6 +19,7 @@ KEYS = {
     _BITS_COPIED: "bits copied unchanged",
     _MORE_SCRATCH: "more scratch than the other layouts hold",
 }
+KERNEL = Kernel("cast", (Parameter("y", Role.OUT), Parameter("x")), KEYS)
 
 
 @functools.cache
@@ -45,8 +48,8 @@ def read_as(source: View, target: str, native: bool) -> tuple[View, routes.Steps
     return source, signs + routes.convert(source.dtype, target, native)
 
 
-def job(x: View, y: View, native: bool) -> Job:
-    x, route = read_as(x, y.dtype, native)
+def job(x: View, y: View, chip: Chip) -> Job:
+    x, route = read_as(x, y.dtype, chip.all_lanes)
     route += routes.flip_signs(y.dtype, y.conjugate, y.negate)
-    dims = normalise(y.shape, (broadcast_strides(x, y.shape), y.strides), 1)
-    return Job("cast", _key(route), dims, (Operand(x.width, route), Operand(y.width)), 1)
+    dims = normalise(y.shape, (y.strides, broadcast_strides(x, y.shape)))
+    return Job(KERNEL, _key(route), dims, (Operand(y.width), Operand(x.width, route)))

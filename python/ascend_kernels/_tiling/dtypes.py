@@ -1,20 +1,50 @@
-"""Dtypes by PyTorch's names, so that planning needs no torch."""
+"""The table of dtypes, by PyTorch's names, so that planning needs no torch."""
 
-BASE = ("float16", "bfloat16", "float32", "int8", "uint8", "int16", "int32", "int64", "bool")
-FLOAT8 = ("float8_e4m3fn", "float8_e5m2")
-FLOATS = ("float16", "bfloat16", "float32", "float64", *FLOAT8)
-SIGNED = ("int8", "int16", "int32", "int64")
-UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
-INTEGERS = SIGNED + UNSIGNED
-COMPLEX_PART = {"complex32": "float16", "complex64": "float32", "complex128": "float64"}
+from typing import Literal, NamedTuple
+
+Kind = Literal["float", "signed", "unsigned", "bool", "complex"]
+
+
+class Dtype(NamedTuple):
+    width: int  # bytes
+    kind: Kind
+    cann_code: int  # its aclDataType
+
 
 # What cast converts between. Any other dtype can only be moved.
-CASTABLE = (*FLOATS, *INTEGERS, "bool", *COMPLEX_PART)
-
-WIDTH = {
-    **dict.fromkeys(("int8", "uint8", "bool", *FLOAT8), 1),
-    **dict.fromkeys(("int16", "uint16", "float16", "bfloat16"), 2),
-    **dict.fromkeys(("int32", "uint32", "float32", "complex32"), 4),
-    **dict.fromkeys(("int64", "uint64", "float64", "complex64"), 8),
-    "complex128": 16,
+DTYPES = {
+    "float16": Dtype(2, "float", 1),
+    "bfloat16": Dtype(2, "float", 27),
+    "float32": Dtype(4, "float", 0),
+    "float64": Dtype(8, "float", 11),
+    "float8_e4m3fn": Dtype(1, "float", 36),
+    "float8_e5m2": Dtype(1, "float", 35),
+    "int8": Dtype(1, "signed", 2),
+    "int16": Dtype(2, "signed", 6),
+    "int32": Dtype(4, "signed", 3),
+    "int64": Dtype(8, "signed", 9),
+    "uint8": Dtype(1, "unsigned", 4),
+    "uint16": Dtype(2, "unsigned", 7),
+    "uint32": Dtype(4, "unsigned", 8),
+    "uint64": Dtype(8, "unsigned", 10),
+    "bool": Dtype(1, "bool", 12),
+    "complex32": Dtype(4, "complex", 33),
+    "complex64": Dtype(8, "complex", 16),
+    "complex128": Dtype(16, "complex", 17),
 }
+
+
+def _of_kind(kind: Kind) -> tuple[str, ...]:
+    return tuple(name for name, dtype in DTYPES.items() if dtype.kind == kind)
+
+
+CASTABLE = tuple(DTYPES)
+FLOATS = _of_kind("float")
+SIGNED = _of_kind("signed")
+UNSIGNED = _of_kind("unsigned")
+INTEGERS = SIGNED + UNSIGNED
+COMPLEX_PART = {name: f"float{4 * DTYPES[name].width}" for name in _of_kind("complex")}
+WIDTH = {name: dtype.width for name, dtype in DTYPES.items()}
+
+# The floats that both chips compute with, and that models train in.
+TRAINING_FLOATS = ("float16", "bfloat16", "float32")

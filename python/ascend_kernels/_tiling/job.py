@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ascend_kernels._tiling.kernel import Kernel
 from ascend_kernels._tiling.routes import Steps
 
 
@@ -30,13 +31,11 @@ class Operand(NamedTuple):
 
 
 class Job(NamedTuple):
-    kernel: str
+    kernel: Kernel
     key: int
     dims: tuple[Dim, ...]  # the destination's innermost first
     operands: tuple[Operand, ...]
-    destination: int
     has_body: bool = False  # otherwise the source's route ends in the output
-    reads_destination: bool = False
     finish: Steps = ()
     body_planes: int = 0
     body_result: bool = False  # the body keeps a tile of its own
@@ -62,15 +61,15 @@ def broadcast_strides(view: View | None, shape: Sequence[int]) -> Sequence[int]:
 
 
 def normalise(
-    shape: Sequence[int], strides: Sequence[Sequence[int]], destination: int, shifts: Sequence[int] = ()
+    shape: Sequence[int], strides: Sequence[Sequence[int]], shifts: Sequence[int] = ()
 ) -> tuple[Dim, ...]:
     """Drop dimensions that write nothing new, order the rest as the destination lies, and merge them."""
     found = [
-        (steps[destination], size, steps, shift)
+        (steps[0], size, steps, shift)
         for size, steps, shift in zip(
             shape, zip(*strides, strict=True), shifts or (0,) * len(shape), strict=True
         )
-        if size != 1 and steps[destination] != 0
+        if size != 1 and steps[0] != 0
     ]
     found.sort()
     dims: list[Dim] = []

@@ -5,6 +5,8 @@ The fields are those of common/tiling.h, which explains them. The binding reads 
 
 from typing import NamedTuple
 
+from ascend_kernels._tiling.kernel import Kernel
+
 MAX_OPERANDS = 4
 MAX_RANK = 32
 MAX_AXES = 4
@@ -69,18 +71,10 @@ class Access(NamedTuple):
     table: int
 
 
-class Plan(NamedTuple):
-    kernel: str
-    key: int
-    cores: int
-    destination: int
-    written_bytes: int
-    dense: bool
-    buffer_use: int  # bytes of unified buffer, in all
+class StridedTiling(NamedTuple):
     rank: int
     step_dim: int
     granule: int
-    segments: int
     axis_count: int
     tile_count: int
     scratch_bytes: int
@@ -104,3 +98,15 @@ class Plan(NamedTuple):
     @property
     def tile(self) -> tuple[int, ...]:
         return self.table[1 : self.rank * DIM_WORDS : DIM_WORDS]
+
+
+class Plan(NamedTuple):
+    kernel: Kernel
+    entry: str
+    key: int
+    block_dim: int
+    members: int
+    written_bytes: int
+    gapless: bool  # the destination is one tensor without gaps
+    ub_bytes: int  # of each core's unified buffer, in all
+    tiling: StridedTiling

@@ -5,6 +5,7 @@ import math
 from ascend_kernels._tiling import staging, walk
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.job import Job, Operand
+from ascend_kernels._tiling.kernel import Role
 from ascend_kernels._tiling.plan import (
     BLOCK_BYTES,
     MAX_OPERANDS,
@@ -13,6 +14,7 @@ from ascend_kernels._tiling.plan import (
     Access,
     Axis,
     Plan,
+    StridedTiling,
     ceil_div,
     round_up,
 )
@@ -85,7 +87,7 @@ class _Builder:
     def _buffers(self, index: int, operand: Operand, kept: bool) -> int:
         """Returns how many its queue has, and adds up what the kernel will allocate."""
         if self.relays:
-            if index == self.job.destination or operand.constant:
+            if index == 0 or operand.constant:
                 return 0
             # The pieces of a rolled row alternate, so two of each must fit.
             return 2 if self.path.order[-1] == self.path.step else 4
@@ -94,7 +96,7 @@ class _Builder:
     def access(self, index: int) -> Access:
         job, tile_count = self.job, self.layout.count
         operand, staged = job.operands[index], self.layout.operands[index]
-        is_destination = index == job.destination
+        is_destination = index == 0
         route, count = operand.route, staged.count
         if is_destination and not job.has_body:
             count = self.layout.room
@@ -114,7 +116,7 @@ class _Builder:
         buffers = self._buffers(index, operand, kept)
         buffer_bytes = round_up(count * operand.width, REPEAT_BYTES)
         self.buffer_use += buffers * buffer_bytes
-        if is_destination and job.reads_destination:
+        if is_destination and (Role.IN in job.kernel.roles[0]):
             self.buffer_use += buffers * buffer_bytes
         elif is_destination and not job.has_body and (job.fills or job.operands[1 - index].constant):
             self.buffer_use += buffer_bytes
@@ -131,7 +133,7 @@ class _Builder:
             reload_dims,
             read_once and self.traffic >= _BYPASS_L2_BYTES,
             operand.constant,
-            job.kernel == "roll" and is_destination == bool(job.flat_shift),
+            job.kernel.name == "roll" and is_destination == bool(job.flat_shift),
             loaded_count,
             fill_slot,
             *period,
@@ -140,7 +142,7 @@ class _Builder:
     def build(self, cores: int, sizes: tuple[int, ...]) -> Plan:
         job, path, layout, scratch = self.job, self.path, self.layout, self.scratch
         access = tuple([self.access(index) for index in range(len(job.operands))])
-        width = job.operands[job.destination].width
+        width = job.operands[0].width
         finish = scratch.add(job.finish, True, layout.count, layout.count)
         result = scratch.reserve(layout.count * width) if job.body_result else 0
         scratch.need_temp(job.body_planes, 4 * layout.count)
@@ -162,31 +164,33 @@ class _Builder:
         ]
         return Plan(
             job.kernel,
+            job.kernel.name,
             job.key,
             min(cores, granules),
-            job.destination,
-            sum(sizes) * width,
-            sizes == (job.dims[-1].size * job.dims[-1].strides[job.destination],),
-            self.buffer_use + scratch.bytes + scratch.temp_bytes,
-            len(job.dims),
-            path.order.index(path.step),
-            path.granule,
             len(sizes),
-            len(axes),
-            layout.count,
-            scratch.bytes,
-            scratch.temp_bytes,
-            result,
-            job.fills,
-            finish,
-            path.rows,
-            granules,
-            job.flat_shift * width,
-            sizes[0] * width if job.flat_shift else 0,
-            tuple(axes),
-            access,
-            tuple(scratch.steps),
-            tuple(table),
+            sum(sizes) * width,
+            sizes == (job.dims[-1].size * job.dims[-1].strides[0],),
+            self.buffer_use + scratch.bytes + scratch.temp_bytes,
+            StridedTiling(
+                len(job.dims),
+                path.order.index(path.step),
+                path.granule,
+                len(axes),
+                layout.count,
+                scratch.bytes,
+                scratch.temp_bytes,
+                result,
+                job.fills,
+                finish,
+                path.rows,
+                granules,
+                job.flat_shift * width,
+                sizes[0] * width if job.flat_shift else 0,
+                tuple(axes),
+                access,
+                tuple(scratch.steps),
+                tuple(table),
+            ),
         )
 
 
@@ -198,12 +202,12 @@ def plan(job: Job, chip: Chip, sizes: tuple[int, ...] = ()) -> Plan:
     """
     if len(job.dims) > MAX_RANK:
         raise NotImplementedError(
-            f"{job.kernel}: {len(job.dims)} dimensions remain after merging, and the limit is {MAX_RANK}"
+            f"{job.kernel.name}: {len(job.dims)} dimensions remain after merging, and the limit is {MAX_RANK}"
         )
     sizes = sizes or (math.prod([dim.size for dim in job.dims]),)
     elements = sum(sizes)
     widths = [operand.width for operand in job.operands if not operand.constant]
-    traffic = elements * (sum(widths) + job.reads_destination * widths[0])
+    traffic = elements * (sum(widths) + (Role.IN in job.kernel.roles[0]) * widths[0])
     cores = max(1, min(chip.cores, traffic // chip.core_bytes))
     share = ceil_div(elements, cores)
     # A transposed tile needs long bursts in both directions.
@@ -221,15 +225,17 @@ def plan(job: Job, chip: Chip, sizes: tuple[int, ...] = ()) -> Plan:
         builder = _Builder(job, path, chip, traffic)
         candidate = builder.build(cores, sizes)
         held = math.prod(path.tile)
-        if candidate.buffer_use > chip.buffer_bytes or not builder.gathers_fit:
+        if candidate.ub_bytes > chip.buffer_bytes or not builder.gathers_fit:
             if held == 1:
-                raise ValueError(f"{chip.buffer_bytes} bytes of buffer are too few for this {job.kernel}")
-            fitting = held * chip.buffer_bytes // candidate.buffer_use if builder.gathers_fit else held // 2
+                raise ValueError(
+                    f"{chip.buffer_bytes} bytes of buffer are too few for this {job.kernel.name}"
+                )
+            fitting = held * chip.buffer_bytes // candidate.ub_bytes if builder.gathers_fit else held // 2
             capacity = max(1, min(fitting, held - ceil_div(held, 64)))
             continue
-        inner = [job.dims[index].size for index in path.order[candidate.step_dim + 1 :]]
-        granule = math.prod([*candidate.tile[: candidate.step_dim], path.granule, *inner])
-        imbalance = ceil_div(candidate.granules, cores) * granule / share
+        inner = [job.dims[index].size for index in path.order[candidate.tiling.step_dim + 1 :]]
+        granule = math.prod([*candidate.tiling.tile[: candidate.tiling.step_dim], path.granule, *inner])
+        imbalance = ceil_div(candidate.tiling.granules, cores) * granule / share
         tiles = path.rows * ceil_div(job.dims[path.step].size, path.tile[path.step])
         cost = imbalance * (traffic + tiles * scale * _TILE_OVERHEAD_BYTES)
         if cost < least_cost:

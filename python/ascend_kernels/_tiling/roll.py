@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from ascend_kernels._tiling import routes
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.job import Dim, Job, Operand, View, normalise
+from ascend_kernels._tiling.kernel import Kernel, Parameter, Role
 from ascend_kernels._tiling.plan import BLOCK_BYTES
 
 EMPTY_KEY = 60000
@@ -19,6 +20,7 @@ KEYS = {
     30001: "a tile holds whole rows, and W's split point is unaligned",
     40000: "one row is larger than a tile",
 }
+KERNEL = Kernel("roll", (Parameter("y", Role.OUT), Parameter("x")), KEYS)
 
 
 def _key(shape: Sequence[int], shifts: Sequence[int], width: int, chip: Chip) -> int:
@@ -42,33 +44,33 @@ def _key(shape: Sequence[int], shifts: Sequence[int], width: int, chip: Chip) ->
 
 
 def _unravel(index: int, dims: Sequence[Dim]) -> tuple[Dim, ...]:
-    return tuple(dim._replace(shift=index // dim.strides[1] % dim.size) for dim in dims)
+    return tuple(dim._replace(shift=index // dim.strides[0] % dim.size) for dim in dims)
 
 
 def job(x: View, y: View, shifts: Sequence[int] | int, fills: bool, chip: Chip) -> Job:
     """`shifts` has one entry a dimension, or is one number for the flattened tensor and a contiguous y."""
     flat_shift = 0
-    strides = x.strides, y.strides
+    strides = y.strides, x.strides
     if isinstance(shifts, int):
         sizes: Sequence[int] = (math.prod(x.shape),)
         shifts = (shifts,)
     else:
         sizes = x.shape
     if fills and any(abs(shift) >= size for shift, size in zip(shifts, sizes, strict=True)):
-        dims = normalise(y.shape, ((0,) * len(y.shape), y.strides), 1)
-        return Job("roll", 10000, dims, (Operand(x.width, (), True), Operand(x.width)), 1)
+        dims = normalise(y.shape, (y.strides, (0,) * len(y.shape)))
+        return Job(KERNEL, 10000, dims, (Operand(x.width), Operand(x.width, (), True)))
 
     # With a fill, the sign says which end takes it.
     shifts = [shift if fills else shift % size for shift, size in zip(shifts, sizes, strict=True)]
     if len(sizes) == len(x.shape):
-        dims = normalise(x.shape, strides, 1, shifts)
+        dims = normalise(x.shape, strides, shifts)
     else:
-        dims = normalise(x.shape, strides, 1)
+        dims = normalise(x.shape, strides)
         if len(dims) == 1:
             dims = (dims[0]._replace(shift=shifts[0]),)
         elif shifts[0]:
             flat_shift = shifts[0]
             dims = _unravel(-flat_shift % sizes[0], dims)
-    operands = Operand(x.width, routes.flip_signs(x.dtype, x.conjugate, x.negate)), Operand(x.width)
+    operands = Operand(x.width), Operand(x.width, routes.flip_signs(x.dtype, x.conjugate, x.negate))
     key = _key(sizes, shifts, x.width, chip)
-    return Job("roll", key, dims, operands, 1, fills=fills and any(shifts), flat_shift=flat_shift)
+    return Job(KERNEL, key, dims, operands, fills=fills and any(shifts), flat_shift=flat_shift)

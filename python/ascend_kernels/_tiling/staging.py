@@ -118,16 +118,16 @@ def stage(job: Job, walk: Walk, chip: Chip) -> Staging:
         job.operands
     )
     runs = [_contiguous_axes(own, extents, whole) for own in strides]
-    width = job.operands[job.destination].width
+    width = job.operands[0].width
     last = len(extents) - 1
 
     # Rows of the tile end where the first long-rowed operand's do.
-    row_axes, narrowest = runs[job.destination][0], width
+    row_axes, narrowest = runs[0][0], width
     arrangements: list[Arrangement] = []
     for index, operand in enumerate(job.operands):
         own, (axes, run) = strides[index], runs[index]
         arrangement: Arrangement = ""
-        if index == job.destination or operand.constant:
+        if index == 0 or operand.constant:
             pass
         elif walk.rolled_in_tile:
             arrangement = "Gather"

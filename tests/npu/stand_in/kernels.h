@@ -1,32 +1,47 @@
-// Replaces the device code when the stand-in compiles the kernel library: a launch goes to the simulator.
+// What the stand-in's compiler puts in place of `<<<>>>`: the launch goes to the simulator.
 #pragma once
 
-#include <algorithm>
-#include <array>
+#include <cstring>
+#include <type_traits>
 
 #include "launch.h"
+
+// Only the list of entries is wanted. Nothing calls the device code, so none of it is compiled.
+#define __NPU_ARCH__ AK_NPU_ARCH
+#define __aicore__
+#define __global__ [[maybe_unused]] static
+#define __vector__
+#define __gm__
+#include "../../../ascend_kernels/kernels.h"
 
 namespace stand_in {
 
 void Submit(const ak::Launch& launch, int arch, void* stream);
 
-// kernel<<<cores, dynamic_bytes, stream>>>
+// entry<<<block_dim, dynamic_bytes, stream>>>
 struct Launcher {
-    ak::Kernel kernel;
+    uint32_t entry;
+    const char* name;
     int arch;
-    uint32_t cores;
+    uint32_t block_dim;
     uint32_t dynamic_bytes;
     void* stream;
 
-    void operator()(uint8_t* a, uint8_t* b, const ak::Tiling& tiling) const {
-        (*this)(a, b, nullptr, nullptr, tiling);
-    }
-    void operator()(uint8_t* a, uint8_t* b, uint8_t* c, uint8_t* d, const ak::Tiling& tiling) const {
+    template <typename... Arguments>
+    void operator()(const Arguments&... arguments) const {
         ak::Launch launch{};
-        launch.kernel = kernel;
-        launch.cores = cores;
-        std::copy_n(std::array{a, b, c, d}.data(), ak::kMaxOperands, launch.operands);
-        launch.tiling = tiling;
+        launch.entry = entry;
+        launch.kernel = name;
+        launch.block_dim = block_dim;
+        uint8_t** pointer = launch.pointers;
+        const auto take = [&](const auto& argument) {
+            if constexpr (std::is_pointer_v<std::decay_t<decltype(argument)>>) {
+                *pointer++ = argument;
+            } else {
+                std::memcpy(launch.tiling, &argument, launch.tiling_bytes = sizeof(argument));
+            }
+        };
+        (take(arguments), ...);
         Submit(launch, arch, stream);
     }
 };

@@ -3,7 +3,6 @@
 #include <cstdlib>
 
 #include "device.h"
-#include "kernels.h"
 #include "sim/simulator.h"
 
 static std::atomic<int> launches = 0;

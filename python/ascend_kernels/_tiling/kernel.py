@@ -1,0 +1,34 @@
+"""What the host knows of a kernel: its operands, their roles and its tiling keys."""
+
+import enum
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Role(enum.Flag):
+    IN = enum.auto()
+    OUT = enum.auto()
+    IN_OUT = IN | OUT
+
+
+class Parameter(NamedTuple):
+    """An operand, as the kernel declares it."""
+
+    name: str
+    role: Role = Role.IN
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Kernel:
+    name: str
+    operands: tuple[Parameter, ...]  # in the order of its entries' pointers; the first is the destination
+    keys: Mapping[int, str]  # what each tiling key means
+    device_scalars: tuple[str, ...] = ()  # further pointers, each null or to one number that it reads
+
+    def __repr__(self) -> str:
+        return f"Kernel({self.name})"
+
+    @property
+    def roles(self) -> tuple[Role, ...]:
+        return tuple(operand.role for operand in self.operands)
