@@ -133,12 +133,14 @@ __aicore__ inline void TransposeTile(const Bytes& dst, const Bytes& src, uint32_
     const AscendC::TransDataTo5HDParams params = {false, false, static_cast<uint8_t>(repeats),
                                                   static_cast<uint16_t>(repeats > 1 ? dst_pitch : 0),
                                                   static_cast<uint16_t>(repeats > 1 ? 1 : 0)};
+    // Huawei's CPU debug build returns pointers here.
+    const uint64_t dst_address = reinterpret_cast<uint64_t>(dst.GetPhyAddr());
+    const uint64_t src_address = reinterpret_cast<uint64_t>(src.GetPhyAddr());
     uint64_t to[kGroup], from[kGroup];
     for (uint32_t column = 0; column < row_length; column += kGroup) {
         for (uint32_t i = 0; i < kGroup; ++i) {
-            to[i] = dst.GetPhyAddr() +
-                    (i / kRowBlocks * dst_pitch + i % kRowBlocks * kLanes + column) * sizeof(T);
-            from[i] = src.GetPhyAddr() + (column + i) * src_pitch * sizeof(T);
+            to[i] = dst_address + (i / kRowBlocks * dst_pitch + i % kRowBlocks * kLanes + column) * sizeof(T);
+            from[i] = src_address + (column + i) * src_pitch * sizeof(T);
         }
         AscendC::TransDataTo5HD<T>(to, from, params);
     }

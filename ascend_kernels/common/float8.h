@@ -1,9 +1,44 @@
-// fp8 conversions on word planes, three at most. A code sits in the low byte of a word.
+// Conversions between float and float8. The 950 has casts for them, and A2 computes them on words.
 #pragma once
 
 #include "common/words.h"
 
 namespace ak {
+
+#if defined(__NPU_ARCH__) && __NPU_ARCH__ == 3510
+using E4m3 = fp8_e4m3fn_t;
+using E5m2 = fp8_e5m2_t;
+#else
+struct E4m3;
+struct E5m2;
+#endif
+
+// The 950's casts, to and from packed bytes. They need an ArithmeticMode.
+
+// PyTorch saturates at 448, where the cast alone would give NaN. Mins and Maxs let NaN through.
+// `temp` holds `count` floats, and may be `src`.
+__aicore__ inline void CastToE4m3(const Bytes& dst, const Bytes& src, const Bytes& temp, uint32_t count) {
+    if constexpr (kHasAllLaneTypes) {
+        constexpr float kLargest = 448.0f;
+        vec::Mins<float>(temp, src, kLargest, count);
+        vec::Maxs<float>(temp, temp, -kLargest, count);
+        vec::Cast<float, E4m3>(dst, temp, AscendC::RoundMode::CAST_RINT, count);
+    }
+}
+
+__aicore__ inline void CastToE5m2(const Bytes& dst, const Bytes& src, uint32_t count) {
+    if constexpr (kHasAllLaneTypes) vec::Cast<float, E5m2>(dst, src, AscendC::RoundMode::CAST_RINT, count);
+}
+
+__aicore__ inline void CastFromE4m3(const Bytes& dst, const Bytes& src, uint32_t count) {
+    if constexpr (kHasAllLaneTypes) vec::Cast<E4m3, float>(dst, src, AscendC::RoundMode::CAST_NONE, count);
+}
+
+__aicore__ inline void CastFromE5m2(const Bytes& dst, const Bytes& src, uint32_t count) {
+    if constexpr (kHasAllLaneTypes) vec::Cast<E5m2, float>(dst, src, AscendC::RoundMode::CAST_NONE, count);
+}
+
+// The same on word planes, three at most. A code sits in the low byte of a word.
 
 constexpr int32_t kFloatInfinity = 0x7F800000;
 

@@ -4,6 +4,7 @@
 
 #include "common/arrange.h"
 #include "common/bits.h"
+#include "common/control.h"
 #include "common/float64.h"
 #include "common/float8.h"
 #include "common/int64.h"
@@ -14,9 +15,7 @@ namespace ak {
 class Workspace {
 public:
     __aicore__ inline Workspace(AscendC::TPipe& pipe_in, const Tiling& tiling_in)
-        : pipe(pipe_in), tiling(tiling_in), float_mode_(AscendC::GetCtrlSpr<48, 48>()) {
-        // With this bit clear, half and bfloat16 turn NaN into 0 and Inf into their largest value.
-        AscendC::SetCtrlSpr<48, 48>(1);
+        : pipe(pipe_in), tiling(tiling_in) {
         if (tiling.scratch_bytes != 0) {
             pipe.InitBuffer(scratch_buffer_, tiling.scratch_bytes);
             scratch = scratch_buffer_.Get<uint8_t>();
@@ -27,16 +26,13 @@ public:
         }
     }
 
-    // The next kernel on this core finds the mode as we did.
-    __aicore__ inline ~Workspace() { AscendC::SetCtrlSpr<48, 48>(float_mode_); }
-
     AscendC::TPipe& pipe;
     const Tiling& tiling;
     Bytes scratch;  // Results of steps, and offset tables.
     Bytes temp;     // Lives for one step.
 
 private:
-    int64_t float_mode_;
+    ArithmeticMode mode_;
     AscendC::TBuf<AscendC::TPosition::VECCALC> scratch_buffer_;
     // Copy is documented only between different positions, and a splat copies from here.
     AscendC::TBuf<AscendC::TPosition::VECIN> temp_buffer_;

@@ -117,6 +117,8 @@ __aicore__ inline void Part(const Bytes& dst, const Bytes& src, uint32_t index, 
         AscendC::GatherMask(As<T>(dst[done * kRepeatBytes / parts]), As<T>(src[done * kRepeatBytes]), pattern,
                             false, 0, {1, repeats, 8, 0}, kept);
     }
+    // On A2 that left the mask all zero, and not every instruction sets its own.
+    if constexpr (!kHasAllLaneTypes) AscendC::ResetMask();
     AscendC::PipeBarrier<PIPE_V>();
 }
 

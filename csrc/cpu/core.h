@@ -18,16 +18,31 @@ struct Site {
     }
 };
 
-enum class Type : uint8_t { kI8, kU8, kI16, kU16, kI32, kU32, kI64, kU64, kHalf, kBf16, kFloat };
+enum class Type : uint8_t {
+    kI8,
+    kU8,
+    kI16,
+    kU16,
+    kI32,
+    kU32,
+    kI64,
+    kU64,
+    kHalf,
+    kBf16,
+    kFloat,
+    kE4m3,
+    kE5m2
+};
 
 constexpr uint32_t Width(Type type) {
-    constexpr uint8_t widths[] = {1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4};
+    constexpr uint8_t widths[] = {1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4, 1, 1};
     return widths[static_cast<int>(type)];
 }
 
 enum class Pipe : uint8_t { kScalar, kLoad, kVector, kStore, kAll };
 enum class Position : uint8_t { kGlobal, kVecIn, kVecOut, kVecCalc };
 enum class Round : uint8_t { kNone, kRint, kFloor, kCeil, kRound, kTrunc, kOdd };
+enum class Comparison : uint8_t { kLess, kGreater, kEqual, kAtMost, kAtLeast, kNotEqual };
 
 struct LocalRef {
     int32_t buffer = -1;
@@ -77,7 +92,8 @@ enum class Op : uint8_t {
     kDuplicate,       // dst = scalar
     kCreateVecIndex,  // dst[i] = scalar + i
     kGather,          // dst[i] = the element `scalar + src1[i]` bytes into src0
-    kCompares,        // bit i of dst = src0[i] compared with scalar, by the CMPMODE in `mode`
+    kCompares,        // bit i of dst = src0[i] compared with scalar, by the Comparison in `mode`
+    kSelect,  // dst[i] = src0[i] if bit i of `bits` is set, else src1[i], or scalar if there is no src1
     // These take `count` repeats, not elements.
     kDuplicateMasked,  // dst = scalar in the lanes of `lanes`
     kGatherMask,       // dst = the lanes of src0 that the built-in pattern `mode` keeps, packed
@@ -105,6 +121,7 @@ struct Instruction {
     uint64_t lanes[2] = {};
     Strides dst_strides = {};
     Strides src_strides = {};
+    LocalRef bits = {};
 };
 
 class Core {
@@ -138,8 +155,9 @@ public:
     virtual void WaitFlag(Pipe /*from*/, Pipe /*to*/, int32_t /*id*/, Site) {}
     virtual int32_t TakeEvent(Pipe /*from*/, Pipe /*to*/, bool /*reserve*/, Site) { return 0; }
     virtual void ReleaseEvent(Pipe /*from*/, Pipe /*to*/, int32_t /*id*/, Site) {}
-    virtual void SetControlBit(int /*bit*/, int64_t /*value*/, Site) {}
-    virtual int64_t GetControlBit(int /*bit*/, Site) { return 1; }
+    virtual void SetControl(uint64_t /*value*/, Site) {}
+    virtual uint64_t GetControl() { return 0; }
+    virtual void ResetMask() {}
     // A call that the chip would accept and silently get wrong, seen from its arguments alone.
     virtual void Trap(const char* /*what*/, Site) {}
 };

@@ -167,6 +167,11 @@ void HostCore::Vector(const Instruction& in, Site) {
     uint8_t* dst = Writable(in.dst);
     const uint8_t* src0 = Readable(in.src0, FirstSourceBytes(in));
     const uint8_t* src1 = Readable(in.src1, in.count * (in.op == Op::kGather ? 4 : Width(in.src_type)));
+    if (in.op == Op::kSelect) {
+        const uint8_t* bits = Readable(in.bits, (in.count + 7) / 8);
+        deferred_.Flush();
+        return Select(in, dst, src0, src1, bits);
+    }
     deferred_.Add(in, dst, src0, src1);
 }
 

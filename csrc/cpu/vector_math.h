@@ -9,6 +9,9 @@
 #define AK_HOST_LOOPS(X)                                                                                     \
     /* One vector instruction. Throws std::invalid_argument for one that is not implemented. */              \
     X(Execute, const Instruction& instruction, uint8_t* dst, const uint8_t* src0, const uint8_t* src1)       \
+    /* Op::kSelect, which Execute does not take. Without src1 it uses the scalar. */                         \
+    X(Select, const Instruction& instruction, uint8_t* dst, const uint8_t* src0, const uint8_t* src1,        \
+      const uint8_t* bits)                                                                                   \
     /* dst = a & keep | fill */                                                                              \
     X(Blend, uint8_t* dst, const uint8_t* a, const uint8_t* keep, const uint8_t* fill, int64_t bytes)        \
     /* dst = a - b * factor, on floats and rounded twice */                                                  \

@@ -14,8 +14,7 @@ CheckedCore::CheckedCore(const Chip& chip, uint32_t index, uint32_t count, Globa
       timeline_(chip, count),
       flags_(ordering_, timeline_),
       queues_(chip.arch, local, ordering_, flags_, timeline_),
-      ieee_at_start_(index % 2 == 1),
-      ieee_(ieee_at_start_) {
+      control_(chip.arch, index) {
     block_index = index;
     block_count = count;
     local_.Reset(chip.buffer_bytes);
@@ -25,16 +24,15 @@ CoreReport CheckedCore::Finish() {
     if (deferred_) throw *deferred_;
     if (open_pipe_) Fail(rule::kLeak, *open_pipe_, "this TPipe is never destroyed");
     flags_.RequireNoneLeft();
-    if (ieee_ != ieee_at_start_) {
-        Fail(rule::kControlBit, *ieee_known_,
-             "CTRL[48] is not restored, so the next kernel would inherit it");
-    }
+    control_.RequireRestored();
     return timeline_.Finish();
 }
 
 void CheckedCore::OpenPipe(Site site) {
     if (open_pipe_) Fail(rule::kResourceLimit, site, "the TPipe from ", *open_pipe_, " is still alive");
     open_pipe_ = site;
+    control_.OpenPipe();
+    ResetMask();
 }
 
 void CheckedCore::ClosePipe() noexcept {
@@ -140,27 +138,36 @@ void CheckedCore::StartIndexOnScalarPipe(const Instruction& in, Site site) {
     flags_.Wait(Pipe::kScalar, Pipe::kVector, event, site);
 }
 
+// On A2, GatherMask leaves its `mask` argument in the mask register, even in the mode that ignores it.
+void CheckedCore::TrackMask(const Instruction& in, Site site) {
+    if (mask_cleared_ && UsesInheritedMask(in)) {
+        Fail(rule::kEmptyMask, site, "the GatherMask at ", *mask_cleared_,
+             " left the mask all zero; call ResetMask");
+    }
+    ResetMask();
+    if (in.op == Op::kGatherMask && in.scalar == 0) mask_cleared_ = site;
+}
+
 void CheckedCore::Vector(const Instruction& in, Site site) {
     RequireLegal(in, arch_, site);
     if (in.count == 0) return;
-    if (DependsOnSaturationMode(in) && !(ieee_known_ && ieee_)) {
-        Fail(rule::kControlBit, site,
-             "NaN and Inf survive only with CTRL[48] = 1, which the kernel did not set");
-    }
-    auto [dst, src0, src1] = OperandsOf(in);
+    control_.RequireModeFor(in, site);
+    if (arch_ == kA2) TrackMask(in, site);
+    auto [dst, src0, src1, bits] = OperandsOf(in);
     const bool reads0 = src0.length != 0, reads1 = src1.length != 0;
     local_.RequireValid(dst, "the destination", site);
     if (reads0) local_.RequireValid(src0, "the first source", site);
     if (reads1) local_.RequireValid(src1, "the second source", site);
+    if (in.op == Op::kSelect) local_.RequireValid(bits, "the selection mask", site);
     if (in.op == Op::kCopy && local_[in.dst.buffer].position == local_[in.src0.buffer].position) {
         Fail(rule::kMisuse, site, "Copy is documented only between different positions");
     }
     if (in.op == Op::kGather) src0 = GatherSource(in, site);
     if (in.op == Op::kCreateVecIndex && arch_ == kA2) StartIndexOnScalarPipe(in, site);
 
-    for (const Footprint* source : {&src0, &src1}) {
+    for (const Footprint* source : {&src0, &src1, &bits}) {
         if (source->length == 0) continue;
-        const bool in_place = RunsInPlace(in) && source->first() == dst.first();
+        const bool in_place = RunsInPlace(in) && source != &bits && source->first() == dst.first();
         if (!in_place && Intersect(dst, *source)) {
             Fail(rule::kOverlap, site, "the destination overlaps a source, and ",
                  RunsInPlace(in) ? "is not exactly that source" : "this instruction cannot run in place");
@@ -173,8 +180,14 @@ void CheckedCore::Vector(const Instruction& in, Site site) {
 
     const Source a = reads0 ? Source{local_.Data(in.src0), local_.Taint(in.src0)} : Source{};
     const Source b = reads1 ? Source{local_.Data(in.src1), local_.Taint(in.src1)} : Source{};
-    PropagateTaint(in, local_.Taint(in.dst), a, b);
-    Execute(in, local_.Data(in.dst), a.data, b.data);
+    if (in.op == Op::kSelect) {
+        local_.Record(bits, kRead, Pipe::kVector, tick);
+        PropagateSelectTaint(in, local_.Taint(in.dst), a, b, {local_.Data(in.bits), local_.Taint(in.bits)});
+        Select(in, local_.Data(in.dst), a.data, b.data, local_.Data(in.bits));
+    } else {
+        PropagateTaint(in, local_.Taint(in.dst), a, b);
+        Execute(in, local_.Data(in.dst), a.data, b.data);
+    }
     timeline_.Vector(in, reads1 ? local_.Address(in.src1) - local_.Address(in.src0) : 0);
 }
 
@@ -213,18 +226,6 @@ void CheckedCore::Barrier(Pipe pipe, Site site) {
     if (pipe == Pipe::kVector && arch_ != kA2) return;
     ordering_.Barrier(pipe);
     timeline_.Barrier(pipe);
-}
-
-void CheckedCore::SetControlBit(int, int64_t value, Site site) {
-    // The chip does not mask the value, so a larger one would change the neighbouring bits.
-    Defer([&] { RequireRange("the control bit's value", value, 0, 1, site); });
-    ieee_ = value == 1;
-    ieee_known_ = site;
-}
-
-int64_t CheckedCore::GetControlBit(int, Site site) {
-    ieee_known_ = site;
-    return ieee_;
 }
 
 }  // namespace ak::sim

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "sim/control_register.h"
 #include "sim/global_memory.h"
 #include "sim/instruction_rules.h"
 #include "sim/queues.h"
@@ -47,8 +48,11 @@ public:
     void ReleaseEvent(Pipe from, Pipe to, int32_t id, Site site) override {
         Defer([&] { flags_.Release(from, to, id, site); });
     }
-    void SetControlBit(int bit, int64_t value, Site site) override;
-    int64_t GetControlBit(int bit, Site site) override;
+    void SetControl(uint64_t value, Site site) override {
+        Defer([&] { control_.Write(value, site); });
+    }
+    uint64_t GetControl() override { return control_.Read(); }
+    void ResetMask() override { mask_cleared_.reset(); }
     void Trap(const char* what, Site site) override { Fail(rule::kSilentTrap, site, what); }
 
 private:
@@ -69,6 +73,7 @@ private:
     std::optional<Footprint> CheckCopy(const Transfer& transfer, Pipe pipe, Site site);
     void TouchScalar(LocalRef tensor, uint32_t bytes, Use use, Site site);
     Footprint GatherSource(const Instruction& instruction, Site site);
+    void TrackMask(const Instruction& instruction, Site site);
     void StartIndexOnScalarPipe(const Instruction& instruction, Site site);
 
     int arch_;
@@ -80,11 +85,8 @@ private:
     Queues queues_;
     std::optional<Site> open_pipe_;
     std::optional<Violation> deferred_;
-
-    // CTRL[48]. Huawei's documents disagree on its default, so cores start with either value.
-    bool ieee_at_start_;
-    bool ieee_;
-    std::optional<Site> ieee_known_;  // Where the kernel last set or read it.
+    ControlRegister control_;
+    std::optional<Site> mask_cleared_;  // The GatherMask that left A2's mask register all zero.
 };
 
 }  // namespace ak::sim

@@ -17,6 +17,7 @@ constexpr uint32_t Bit(Enum value) {
 constexpr uint32_t I8 = Bit(Type::kI8), U8 = Bit(Type::kU8), I16 = Bit(Type::kI16), U16 = Bit(Type::kU16),
                    I32 = Bit(Type::kI32), U32 = Bit(Type::kU32), I64 = Bit(Type::kI64), U64 = Bit(Type::kU64),
                    F16 = Bit(Type::kHalf), BF16 = Bit(Type::kBf16), F32 = Bit(Type::kFloat);
+constexpr uint32_t kFloat8 = Bit(Type::kE4m3) | Bit(Type::kE5m2);
 constexpr uint32_t kArithmetic = I16 | I32 | F16 | F32;
 constexpr uint32_t k1Byte = I8 | U8, k8Bytes = I64 | U64;
 constexpr uint32_t k2Or4Bytes = I16 | U16 | F16 | BF16 | I32 | U32 | F32;
@@ -54,7 +55,8 @@ OpRule RuleFor(Op op) {
         case Op::kDuplicate:       return {"Duplicate",      0, k2Or4Bytes, k1Byte | k8Bytes};
         case Op::kCreateVecIndex:  return {"CreateVecIndex", 0, kArithmetic, I8 | I64};
         case Op::kGather:          return {"Gather",         2, k2Or4Bytes, k1Byte};
-        case Op::kCompares:        return {"Compares",       1, F16 | F32 | I32, kIntegers | BF16};
+        case Op::kCompares:        return {"CompareScalar",  1, F16 | F32 | I32, kIntegers | BF16};
+        case Op::kSelect:          return {"Select",         2, F16 | F32, kIntegers | BF16};
         case Op::kDuplicateMasked: return {"Duplicate with a mask", 0, k2Or4Bytes, 0};
         case Op::kGatherMask:      return {"GatherMask",     1, k2Or4Bytes, k1Byte};
         case Op::kBrcb:            return {"Brcb",           1, k2Or4Bytes, k1Byte | k8Bytes};
@@ -93,12 +95,14 @@ constexpr CastRule kCasts[] = {
     {BF16,   F16,                   0,                kRounded},
     {F32,    F16,                   kRounded | kNone | Bit(Round::kOdd), kRounded | kNone | Bit(Round::kOdd)},
     {F32,    BF16 | F32 | I16 | I32 | I64, kRounded,  kRounded},
+    {F32,    kFloat8,               0,                Bit(Round::kRint)},
+    {kFloat8, F32,                  0,                kNone},
 };
 // clang-format on
 
 const char* Name(Type type) {
-    constexpr const char* names[] = {"int8",  "uint8",  "int16", "uint16",   "int32", "uint32",
-                                     "int64", "uint64", "half",  "bfloat16", "float"};
+    constexpr const char* names[] = {"int8",   "uint8", "int16",    "uint16", "int32",  "uint32", "int64",
+                                     "uint64", "half",  "bfloat16", "float",  "e4m3fn", "e5m2"};
     return names[static_cast<int>(type)];
 }
 
@@ -130,17 +134,18 @@ void RequireLegalCast(const Instruction& in, int arch, Site site) {
 }
 
 void RequireLegalCompares(const Instruction& in, int arch, Site site) {
-    constexpr uint8_t kEqual = 2, kNotEqual = 5;
-    RequireRange("the comparison", in.mode, 0, kNotEqual, site);
-    if (in.dst_type != Type::kU8) Fail(rule::kUnsupportedType, site, "Compares writes its bits as uint8");
+    const auto comparison = static_cast<Comparison>(in.mode);
+    RequireRange("the comparison", in.mode, 0, static_cast<int>(Comparison::kNotEqual), site);
+    if (in.dst_type != Type::kU8)
+        Fail(rule::kUnsupportedType, site, "CompareScalar writes its bits as uint8");
     if (in.count * Width(in.src_type) % kRepeatBytes != 0) {
-        Fail(rule::kSilentTrap, site, "Compares drops the elements after the last whole 256 bytes");
+        Fail(rule::kSilentTrap, site, "CompareScalar drops the elements after the last whole 256 bytes");
     }
     if (arch != kA2) return;
-    if (in.src_type == Type::kI32 && in.mode != kEqual) {
+    if (in.src_type == Type::kI32 && comparison != Comparison::kEqual) {
         Fail(rule::kUnsupportedType, site, "A2 compares int32 only for equality");
     }
-    if (in.mode == kNotEqual) Fail(rule::kSilentTrap, site, "on A2, NE gives 0 for NaN");
+    if (comparison == Comparison::kNotEqual) Fail(rule::kSilentTrap, site, "on A2, NE gives 0 for NaN");
 }
 
 bool CountsRepeats(Op op) { return op >= Op::kDuplicateMasked; }
@@ -222,14 +227,10 @@ void RequireLegal(const Instruction& in, int arch, Site site) {
     }
 }
 
-bool DependsOnSaturationMode(const Instruction& in) {
-    if (!((Bit(in.src_type) | Bit(in.dst_type)) & (F16 | BF16))) return false;
-    if (in.op == Op::kCast) return IsFloat(in.src_type) && IsFloat(in.dst_type);
-    return in.op <= Op::kAbs || in.op == Op::kCreateVecIndex;
-}
+bool UsesInheritedMask(const Instruction& in) { return in.op == Op::kCompares || in.op == Op::kTranspose; }
 
 bool RunsInPlace(const Instruction& in) {
-    return in.op <= Op::kCast && Width(in.src_type) == Width(in.dst_type);
+    return (in.op <= Op::kCast || in.op == Op::kSelect) && Width(in.src_type) == Width(in.dst_type);
 }
 
 Operands OperandsOf(const Instruction& in) {
@@ -240,6 +241,10 @@ Operands OperandsOf(const Instruction& in) {
                     Footprint::Bytes(in.src1, in.count * sizeof(uint32_t))};
         case Op::kCompares:
             return {Footprint::Bytes(in.dst, in.count / 8), Footprint::Bytes(in.src0, in.count * width), {}};
+        case Op::kSelect:
+            return {Footprint::Bytes(in.dst, in.count * width), Footprint::Bytes(in.src0, in.count * width),
+                    Footprint::Bytes(in.src1, in.src1.buffer < 0 ? 0 : in.count * width),
+                    Footprint::Bytes(in.bits, (in.count + 7) / 8)};
         case Op::kDuplicateMasked: {
             const int64_t lanes =
                 in.lanes[1] ? 128 - __builtin_clzll(in.lanes[1]) : 64 - __builtin_clzll(in.lanes[0]);

@@ -9,14 +9,15 @@ namespace ak::sim {
 void RequireLegal(const Transfer& transfer, Pipe pipe, int arch, Site site);
 void RequireLegal(const Instruction& instruction, int arch, Site site);
 
-// Whether CTRL[48] decides what the instruction does with NaN and Inf.
-bool DependsOnSaturationMode(const Instruction& instruction);
+// Whether, on A2, it runs with the mask register as it finds it. The others set the mask themselves.
+bool UsesInheritedMask(const Instruction& instruction);
 // Whether the destination may be exactly a source.
 bool RunsInPlace(const Instruction& instruction);
 
 // Gather's src0 depends on its offsets, so it is given as the first block only.
 struct Operands {
     Footprint dst, src0, src1;
+    Footprint bits = {};
 };
 Operands OperandsOf(const Instruction& instruction);
 

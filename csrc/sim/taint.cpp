@@ -84,12 +84,25 @@ void PropagateTaint(const Instruction& in, uint8_t* dst, Source a, Source b) {
             return Execute(in, dst, a.taint, b.data);
         case Op::kCompares:
             std::memset(dst, 0, in.count / 8);
+            if (!AnyTainted(a.taint, in.count * Width(in.src_type))) return;
             for (int64_t i = 0; i < in.count; ++i) {
                 if (Lane(a.taint, i, Width(in.src_type)) != 0) dst[i / 8] |= 1 << i % 8;
             }
             return;
         default:
             return PropagateByLane(in, dst, a, b);
+    }
+}
+
+// A lane has the taint of the source that it takes, and is all tainted if the bit that chooses is.
+void PropagateSelectTaint(const Instruction& in, uint8_t* dst, Source a, Source b, Source bits) {
+    Instruction clean_scalar = in;
+    clean_scalar.scalar = 0;
+    Select(clean_scalar, dst, a.taint, b.taint, bits.data);
+    if (!AnyTainted(bits.taint, (in.count + 7) / 8)) return;
+    const uint32_t width = Width(in.dst_type);
+    for (int64_t i = 0; i < in.count; ++i) {
+        if (bits.taint[i / 8] >> i % 8 & 1) std::memset(dst + i * width, 0xFF, width);
     }
 }
 

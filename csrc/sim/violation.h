@@ -29,6 +29,7 @@ constexpr char kOverlap[] = "overlap";
 constexpr char kUnsupportedType[] = "unsupported-type";
 constexpr char kRoundingMode[] = "rounding-mode";
 constexpr char kControlBit[] = "control-bit";
+constexpr char kEmptyMask[] = "empty-mask";
 constexpr char kSilentTrap[] = "silent-trap";
 }  // namespace rule
 

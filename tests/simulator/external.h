@@ -1,7 +1,7 @@
 // Kernels that are built outside the extension module, and run on its simulator by kernel_library.py.
 #pragma once
 
-#include "kernel_operator.h"
+#include "common/control.h"
 
 using namespace AscendC;
 

@@ -9,6 +9,8 @@ namespace {
 using Bytes = LocalTensor<uint8_t>;
 using Event = HardEvent;
 constexpr bool kOnA2 = __NPU_ARCH__ == 2201;
+constexpr SELMODE kWithScalar = SELMODE::VSEL_TENSOR_SCALAR_MODE;
+constexpr SELMODE kWithTensor = SELMODE::VSEL_TENSOR_TENSOR_MODE;
 constexpr uint32_t kOperandBytes = 4096;
 
 struct Bare {
@@ -37,10 +39,11 @@ struct Bare {
 };
 
 // Adds three queues of one buffer each, and scratch: a, b and c hold zeros, and `fresh` was never written.
-struct Bench : Bare {
+// The control register stays as the core found it.
+struct Inherited : Bare {
     static constexpr uint32_t kBytes = 1024;
 
-    explicit Bench(const int64_t* arguments) : Bare(arguments) {
+    explicit Inherited(const int64_t* arguments) : Bare(arguments) {
         pipe.InitBuffer(in, 1, kBytes);
         pipe.InitBuffer(out, 1, kBytes);
         pipe.InitBuffer(through, 1, kBytes);
@@ -79,6 +82,18 @@ struct Bench : Bare {
 
     Bytes a, b, c, fresh;
     uint64_t kept = 0;
+};
+
+struct Bench : Inherited {
+    using Inherited::Inherited;
+    ak::ArithmeticMode mode;
+};
+
+// Holds a value in the control register.
+struct Control {
+    explicit Control(uint64_t value) { set_ctrl(value); }
+    ~Control() { set_ctrl(before); }
+    uint64_t before = get_ctrl();
 };
 
 }  // namespace
@@ -420,7 +435,7 @@ KERNEL(Bench, taint_through_a_shift) {
 
 KERNEL(Bench, taint_through_compares) {
     WriteOnly(32 - bug);
-    Compares(a, F32(fresh), 0.0f, CMPMODE::LT, 64);
+    CompareScalar(a, F32(fresh), 0.0f, CMPMODE::LT, 64);
     Output(a, 1);  // never-written
 }
 
@@ -667,12 +682,6 @@ KERNEL(Bench, store_bursts_overlap) {
     if (!kOnA2) DataCopyPad(y, a, {2, 32, 0, Stride(-bug)});  // parameter-range on 950
 }
 
-KERNEL(Bare, control_value_of_two_bits) {
-    const int64_t before = GetCtrlSpr<48, 48>();
-    SetCtrlSpr<48, 48>(1 + bug);  // parameter-range
-    SetCtrlSpr<48, 48>(before);
-}
-
 KERNEL(Bench, negative_count) {
     Not(I16(a), I16(b), bug ? -1 : 1);  // parameter-range
 }
@@ -775,7 +784,7 @@ KERNEL(Bench, cast_that_no_chip_has) {
 }
 
 KERNEL(Bench, ordered_comparison_of_int32) {
-    Compares(a, I32(b), 0, bug ? CMPMODE::LT : CMPMODE::EQ, 64);  // unsupported-type on A2
+    CompareScalar(a, I32(b), 0, bug ? CMPMODE::LT : CMPMODE::EQ, 64);  // unsupported-type on A2
 }
 
 KERNEL(Bench, float_to_integer_without_a_mode) {
@@ -790,23 +799,133 @@ KERNEL(Bench, undocumented_mode) {
     Cast(F32(a), I32(b), bug ? RoundMode::CAST_NONE : RoundMode::CAST_RINT, 8);  // rounding-mode on 950
 }
 
-KERNEL(Bench, half_arithmetic_in_the_default_mode) {
-    const int64_t before = GetCtrlSpr<48, 48>();
-    if (!bug) SetCtrlSpr<48, 48>(1);
+KERNEL(Inherited, half_arithmetic_in_the_inherited_mode) {
+    const Control control(bug ? get_ctrl() : sbitset1(get_ctrl(), 48));
     Sub(F16(a), F16(b), F16(c), 16);  // control-bit
-    SetCtrlSpr<48, 48>(before);
 }
 
-KERNEL(Bench, cores_cast_to_half_in_an_unknown_mode) {
+// The 950's TPipe clears bits 53 and 59.
+KERNEL(Inherited, integer_arithmetic_in_the_inherited_mode) {
+    const Control control(bug ? get_ctrl() : sbitset0(get_ctrl(), 53));
+    Sub(I16(a), I16(b), I16(c), 16);  // control-bit on A2
+}
+
+KERNEL(Inherited, cast_to_integer_in_the_inherited_mode) {
+    const Control control(bug ? get_ctrl() : sbitset0(get_ctrl(), 59));
+    Cast(I32(a), F32(b), RoundMode::CAST_TRUNC, 8);  // control-bit on A2
+}
+
+KERNEL(Bench, integer_arithmetic_that_saturates) {
+    const Control control(bug ? sbitset1(get_ctrl(), 53) : get_ctrl());
+    Adds<int32_t>(I32(a), I32(b), 1, 8);  // control-bit
+}
+
+KERNEL(Bench, narrowing_cast_that_wraps) {
+    const Control control(bug ? sbitset1(get_ctrl(), 59) : get_ctrl());
+    Cast(I16(a), I32(b), RoundMode::CAST_NONE, 8);  // control-bit
+}
+
+KERNEL(Inherited, float8_cast_in_the_inherited_mode) {
+#if __NPU_ARCH__ == 3510
+    const Control control(bug ? get_ctrl() : sbitset1(get_ctrl(), 48));
+    Cast(a.ReinterpretCast<fp8_e5m2_t>(), F32(b), RoundMode::CAST_RINT, 8);  // control-bit on 950
+#endif
+}
+
+KERNEL(Inherited, cores_cast_to_half_in_an_unknown_mode) {
     if (GetBlockIdx() == 0) return;
-    if (!bug && GetCtrlSpr<48, 48>() == 0) return;
+    if (!bug && (get_ctrl() >> 48 & 1) == 0) return;
     Cast(F16(a), F32(b), RoundMode::CAST_RINT, 8);  // control-bit
 }
 
 KERNEL(Bare, cores_assume_the_mode_to_restore) {
-    const int64_t before = GetCtrlSpr<48, 48>();
-    SetCtrlSpr<48, 48>(1);
-    SetCtrlSpr<48, 48>(bug ? 0 : before);  // control-bit
+    const uint64_t before = get_ctrl();
+    set_ctrl(sbitset1(before, 48));
+    set_ctrl(bug ? sbitset0(before, 48) : before);  // control-bit
+}
+
+KERNEL(Bare, cast_mode_is_not_restored) {
+    const uint64_t before = get_ctrl();
+    set_ctrl(bug ? before ^ uint64_t{1} << 59 : before);  // control-bit
+}
+
+KERNEL(Bare, control_register_is_overwritten) {
+    const uint64_t before = get_ctrl();
+    set_ctrl(bug ? uint64_t{1} << 48 : before);  // control-bit
+    set_ctrl(before);
+}
+
+KERNEL(Bench, compare_after_gather_mask) {
+    GatherMask(U16(a), U16(b), 1, false, 0, {1, 1, 8, 0}, kept);
+    if (!bug) ResetMask();
+    CompareScalar(fresh, F32(c), 0.0f, CMPMODE::EQ, 64);  // empty-mask on A2
+}
+
+KERNEL(Bench, transpose_after_gather_mask) {
+    GatherMask(U16(a), U16(b), 1, false, 0, {1, 1, 8, 0}, kept);
+    if (!bug) Zero(a[512]);
+    uint64_t to[16], from[16];
+    for (int i = 0; i < 16; ++i) to[i] = fresh[32 * i].GetPhyAddr(), from[i] = c[32 * i].GetPhyAddr();
+    TransDataTo5HD<uint16_t>(to, from, {false, false, 1, 0, 0});  // empty-mask on A2
+}
+
+KERNEL(Bench, select_on_integer_lanes) {
+    if (bug) Select(I32(a), c, I32(b), 0, kWithScalar, 8);  // unsupported-type on A2
+}
+
+KERNEL(Bench, select_reuses_one_repeat_of_bits) {
+    const SELMODE mode = bug ? SELMODE::VSEL_CMPMASK_SPR : kWithTensor;
+    Select(F32(a), c, F32(a), F32(b), mode, 128);  // silent-trap
+}
+
+KERNEL(Bench, select_with_a_scalar_in_the_tensor_mode) {
+    Select(F32(a), c, F32(a), 0.0f, bug ? kWithTensor : kWithScalar, 8);  // silent-trap
+}
+
+KERNEL(Bench, select_overwrites_its_bits) {
+    Select(F32(a), bug ? a : c, F32(b), 0.0f, kWithScalar, 8);  // overlap
+}
+
+KERNEL(Bench, select_reads_bits_past_the_buffer) {
+    Select(F32(a), fresh[kBytes - 32], F32(a), 0.0f, kWithScalar, 256 + bug);  // buffer-bounds
+}
+
+KERNEL(Bench, select_reads_bits_before_the_load) {
+    Load(c, x);
+    if (!bug) Sync<Event::MTE2_V>();
+    Select(F32(a), c, F32(b), 0.0f, kWithScalar, 8);  // hazard
+}
+
+KERNEL(Bench, load_overwrites_the_bits_of_a_select) {
+    Select(F32(a), c, F32(b), 0.0f, kWithScalar, 8);
+    if (!bug) Sync<Event::V_MTE2>();
+    Load(c, x);  // hazard
+}
+
+KERNEL(Bench, taint_through_the_bits_of_select) {
+    WriteOnly(1);
+    Select(F32(a), fresh, F32(b), 0.0f, kWithScalar, 16);
+    Output(a, 32 + bug);  // never-written
+}
+
+// The bits are all 0, so only the second source matters.
+KERNEL(Bench, taint_through_select) {
+    Select(F32(a), c, F32(fresh), F32(bug ? fresh : b), kWithTensor, 8);
+    Output(a, 32);  // never-written
+}
+
+KERNEL(Bench, float8_cast_that_truncates) {
+#if __NPU_ARCH__ == 3510
+    const RoundMode rounding = bug ? RoundMode::CAST_TRUNC : RoundMode::CAST_RINT;
+    Cast(a.ReinterpretCast<fp8_e4m3fn_t>(), F32(b), rounding, 8);  // rounding-mode on 950
+#endif
+}
+
+KERNEL(Bench, half_straight_to_float8) {
+#if __NPU_ARCH__ == 3510
+    const auto codes = a.ReinterpretCast<fp8_e4m3fn_t>();
+    if (bug) Cast(codes, F16(b), RoundMode::CAST_RINT, 8);  // unsupported-type on 950
+#endif
 }
 
 KERNEL(Bench, cast_by_an_unset_scale) {
@@ -814,11 +933,11 @@ KERNEL(Bench, cast_by_an_unset_scale) {
 }
 
 KERNEL(Bench, compares_drops_its_tail) {
-    Compares(a, F32(b), 0.0f, CMPMODE::EQ, bug ? 72 : 64);  // silent-trap
+    CompareScalar(a, F32(b), 0.0f, CMPMODE::EQ, bug ? 72 : 64);  // silent-trap
 }
 
 KERNEL(Bench, not_equal_misses_nan) {
-    Compares(a, F32(b), 0.0f, bug ? CMPMODE::NE : CMPMODE::EQ, 64);  // silent-trap on A2
+    CompareScalar(a, F32(b), 0.0f, bug ? CMPMODE::NE : CMPMODE::EQ, 64);  // silent-trap on A2
 }
 
 KERNEL(Bench, gather_count_wraps) {

@@ -14,6 +14,7 @@ from ascend_kernels._runtime.simulate import Simulation
 
 HERE = Path(__file__).parent
 CSRC = HERE.parents[1] / "csrc"
+INCLUDED = [CSRC, CSRC / "cpu", CSRC.parent / "ascend_kernels"]
 
 
 @functools.cache
@@ -22,7 +23,7 @@ def _library(source, arch):
     options = ["-std=c++17", "-shared", "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra", "-Werror"]
     with tempfile.TemporaryDirectory() as directory:
         path = Path(directory, f"{source}.{arch}.so")
-        paths = [f"-I{CSRC}", f"-I{CSRC / 'cpu'}", HERE / source, "-o", path]
+        paths = [*(f"-I{folder}" for folder in INCLUDED), HERE / source, "-o", path]
         subprocess.run([*compiler, *options, f"-D__NPU_ARCH__={arch}", *paths], check=True)
         return ctypes.CDLL(str(path))
 

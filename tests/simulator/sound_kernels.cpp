@@ -75,8 +75,7 @@ KERNEL(AddSample, add) {
         x.SetL2CacheHint(CacheMode::CACHE_MODE_DISABLE);
         y.SetL2CacheHint(CacheMode::CACHE_MODE_DISABLE);
     }
-    const int64_t mode = GetCtrlSpr<48, 48>();
-    SetCtrlSpr<48, 48>(1);
+    const ak::ArithmeticMode mode;
     const int64_t end = FirstRow(rows, GetBlockIdx() + 1) * columns;
     for (int64_t at = FirstRow(rows, GetBlockIdx()) * columns; at < end; at += tile) {
         const int32_t count = std::min(tile, end - at);
@@ -101,7 +100,6 @@ KERNEL(AddSample, add) {
         DataCopy(z[at], out.DeQue<half>(), count);
         out.FreeTensor(sum);
     }
-    SetCtrlSpr<48, 48>(mode);
 }
 
 // Huawei's sample loads every tile to one place, with nothing in between. This one fills two buffers in turn.

@@ -3,23 +3,22 @@
 
 #include "cpu/ascendc/tensor.h"
 
+// The compiler's intrinsics for the control register. Get- and SetCtrlSpr are left out: on A2 they need
+// CANN 9.1.
+inline int64_t get_ctrl() { return static_cast<int64_t>(ak::cpu::current_core->GetControl()); }
+inline void set_ctrl(uint64_t config, ak::cpu::Site site = ak::cpu::Site::Here()) {
+    ak::cpu::current_core->SetControl(config, site);
+}
+inline uint64_t sbitset0(uint64_t bits, int64_t index) { return bits & ~(uint64_t{1} << index); }
+inline uint64_t sbitset1(uint64_t bits, int64_t index) { return bits | uint64_t{1} << index; }
+
 namespace AscendC {
 inline namespace AK_ARCH_NAMESPACE {
 
 inline int64_t GetBlockIdx() { return host::current_core->block_index; }
 inline int64_t GetBlockNum() { return host::current_core->block_count; }
 
-template <int8_t startBit, int8_t endBit>
-void SetCtrlSpr(int64_t value, AK_SITE) {
-    static_assert(startBit == 48 && endBit == 48, "A2 exposes only bit 48");
-    host::current_core->SetControlBit(startBit, value, site);
-}
-
-template <int8_t startBit, int8_t endBit>
-int64_t GetCtrlSpr(AK_SITE) {
-    static_assert(startBit == 48 && endBit == 48, "A2 exposes only bit 48");
-    return host::current_core->GetControlBit(startBit, site);
-}
+inline void ResetMask() { host::current_core->ResetMask(); }
 
 template <pipe_t pipe>
 void PipeBarrier(AK_SITE) {

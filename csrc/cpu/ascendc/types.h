@@ -36,6 +36,17 @@ struct bfloat16_t {
     uint16_t bits;
 };
 
+// CANN 8.5 does not even name these for A2.
+#if __NPU_ARCH__ == 3510
+struct fp8_e4m3fn_t {
+    uint8_t bits;
+};
+
+struct fp8_e5m2_t {
+    uint8_t bits;
+};
+#endif
+
 enum pipe_t { PIPE_S, PIPE_MTE2, PIPE_V, PIPE_MTE3, PIPE_ALL };
 
 namespace AscendC {
@@ -52,6 +63,7 @@ enum class RoundMode : uint8_t {
     CAST_ODD
 };
 enum class CMPMODE : uint8_t { LT, GT, EQ, LE, GE, NE };
+enum class SELMODE : uint8_t { VSEL_CMPMASK_SPR, VSEL_TENSOR_SCALAR_MODE, VSEL_TENSOR_TENSOR_MODE };
 enum class CacheMode { CACHE_MODE_DISABLE, CACHE_MODE_NORMAL };
 
 // The two hex digits are the pipe that sets the flag and the pipe that waits.
@@ -84,6 +96,12 @@ constexpr Type TypeOf() {
         return Type::kBf16;
     } else if constexpr (std::is_same_v<T, float>) {
         return Type::kFloat;
+#if __NPU_ARCH__ == 3510
+    } else if constexpr (std::is_same_v<T, fp8_e4m3fn_t>) {
+        return Type::kE4m3;
+    } else if constexpr (std::is_same_v<T, fp8_e5m2_t>) {
+        return Type::kE5m2;
+#endif
     } else {
         static_assert(std::is_integral_v<T> && !std::is_same_v<T, bool>, "not a vector element type");
         return static_cast<Type>(2 * __builtin_ctz(sizeof(T)) + std::is_unsigned_v<T>);

@@ -93,12 +93,38 @@ void Cast(const LocalTensor<T>& dst, const LocalTensor<U>& src, const RoundMode&
     host::current_core->Vector(instruction, site);
 }
 
+// CANN 9.0 adds the name Compares, which 8.5 lacks.
 template <typename T, typename U>
-void Compares(const LocalTensor<U>& dst, const LocalTensor<T>& src0, const T src1Scalar, CMPMODE cmpMode,
-              uint32_t count, AK_SITE) {
+void CompareScalar(const LocalTensor<U>& dst, const LocalTensor<T>& src0, const T src1Scalar, CMPMODE cmpMode,
+                   uint32_t count, AK_SITE) {
     auto instruction =
         host::Make<U, T>(host::Op::kCompares, count, dst.ref, src0.ref, {}, host::BitsOf(src1Scalar));
     instruction.mode = static_cast<uint8_t>(cmpMode);
+    host::current_core->Vector(instruction, site);
+}
+
+template <typename T, typename U>
+void Select(const LocalTensor<T>& dst, const LocalTensor<U>& selMask, const LocalTensor<T>& src0,
+            const LocalTensor<T>& src1, SELMODE selMode, uint32_t count, AK_SITE) {
+    static_assert(std::is_unsigned_v<U>, "selMask holds unsigned integers");
+    if (selMode != SELMODE::VSEL_TENSOR_TENSOR_MODE) {
+        host::current_core->Trap("Select of two tensors streams its bits only in VSEL_TENSOR_TENSOR_MODE",
+                                 site);
+    }
+    auto instruction = host::Make<T>(host::Op::kSelect, count, dst.ref, src0.ref, src1.ref);
+    instruction.bits = selMask.ref;
+    host::current_core->Vector(instruction, site);
+}
+
+template <typename T, typename U>
+void Select(const LocalTensor<T>& dst, const LocalTensor<U>& selMask, const LocalTensor<T>& src0, T src1,
+            SELMODE selMode, uint32_t count, AK_SITE) {
+    static_assert(std::is_unsigned_v<U>, "selMask holds unsigned integers");
+    if (selMode != SELMODE::VSEL_TENSOR_SCALAR_MODE) {
+        host::current_core->Trap("Select with a scalar needs VSEL_TENSOR_SCALAR_MODE", site);
+    }
+    auto instruction = host::Make<T>(host::Op::kSelect, count, dst.ref, src0.ref, {}, host::BitsOf(src1));
+    instruction.bits = selMask.ref;
     host::current_core->Vector(instruction, site);
 }
 
@@ -134,10 +160,10 @@ void Gather(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTen
 
 template <typename T>
 void GatherMask(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const uint8_t src1Pattern,
-                const bool reduceMode, const uint32_t /*mask*/, const GatherMaskParams& params,
-                uint64_t& rsvdCnt, AK_SITE) {
+                const bool reduceMode, const uint32_t mask, const GatherMaskParams& params, uint64_t& rsvdCnt,
+                AK_SITE) {
     if (reduceMode) host::current_core->Trap("GatherMask's counter mode is not implemented here", site);
-    auto instruction = host::Make<T>(host::Op::kGatherMask, params.repeatTimes, dst.ref, src0.ref);
+    auto instruction = host::Make<T>(host::Op::kGatherMask, params.repeatTimes, dst.ref, src0.ref, {}, mask);
     instruction.mode = src1Pattern;
     instruction.src_strides = {params.src0BlockStride, params.src0RepeatStride};
     host::current_core->Vector(instruction, site);

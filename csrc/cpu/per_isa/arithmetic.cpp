@@ -28,12 +28,6 @@ V Larger(V a, V b) {
     return a != a || a > b ? a : b;
 }
 
-template <typename V>
-bool Holds(uint8_t comparison, V a, V b) {
-    const bool results[] = {a<b, a> b, a == b, a <= b, a >= b, a < b || a > b};
-    return results[comparison];
-}
-
 template <typename T>
 void Bitwise(const Instruction& in, uint8_t* dst, const uint8_t* a, const uint8_t* b) {
     using U = std::make_unsigned_t<T>;
@@ -111,13 +105,6 @@ void Compute(const Instruction& in, uint8_t* dst, const uint8_t* a, const uint8_
                                [=](auto i) { return x(i) <= 0 ? 0 - Wrapping(x(i)) : Wrapping(x(i)); });
         case Op::kCreateVecIndex:
             return Generate<T>(dst, n, [=](auto i) { return Wrapping(s) + Wrapping(static_cast<V>(i)); });
-        case Op::kCompares:
-            for (int64_t byte = 0; byte < n / 8; ++byte) {
-                int bits = 0;
-                for (int bit = 0; bit < 8; ++bit) bits |= Holds(in.mode, x(8 * byte + bit), s) << bit;
-                dst[byte] = static_cast<uint8_t>(bits);
-            }
-            return;
         default:
             if constexpr (std::is_integral_v<T>) return Bitwise<T>(in, dst, a, b);
             NotImplemented();
@@ -146,32 +133,11 @@ void Execute(const Instruction& in, uint8_t* dst, const uint8_t* src0, const uin
         case Op::kCopy:
         case Op::kTranspose:
             return Rearrange(in, dst, src0, src1);
+        case Op::kCompares:
+            return Compare(in, dst, src0);
         default:
-            break;
-    }
-    switch (in.src_type) {
-        case Type::kI8:
-            return Compute<int8_t>(in, dst, src0, src1);
-        case Type::kU8:
-            return Compute<uint8_t>(in, dst, src0, src1);
-        case Type::kI16:
-            return Compute<int16_t>(in, dst, src0, src1);
-        case Type::kU16:
-            return Compute<uint16_t>(in, dst, src0, src1);
-        case Type::kI32:
-            return Compute<int32_t>(in, dst, src0, src1);
-        case Type::kU32:
-            return Compute<uint32_t>(in, dst, src0, src1);
-        case Type::kI64:
-            return Compute<int64_t>(in, dst, src0, src1);
-        case Type::kU64:
-            return Compute<uint64_t>(in, dst, src0, src1);
-        case Type::kHalf:
-            return Compute<Half>(in, dst, src0, src1);
-        case Type::kBf16:
-            return Compute<Bf16>(in, dst, src0, src1);
-        case Type::kFloat:
-            return Compute<float>(in, dst, src0, src1);
+            return WithElementType(in.src_type,
+                                   [&](auto element) { Compute<decltype(element)>(in, dst, src0, src1); });
     }
 }
 

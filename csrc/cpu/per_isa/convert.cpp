@@ -81,6 +81,7 @@ void Convert(const Instruction& in, uint8_t* dst, const uint8_t* src) {
         AK_PAIR(Half, I32)
         AK_PAIR(Bf16, Float) AK_PAIR(Bf16, Half) AK_PAIR(Bf16, I32)
         AK_PAIR(Float, Half) AK_PAIR(Float, Bf16) AK_PAIR(Float, I16) AK_PAIR(Float, I32) AK_PAIR(Float, I64)
+        AK_PAIR(Float, E4m3) AK_PAIR(Float, E5m2) AK_PAIR(E4m3, Float) AK_PAIR(E5m2, Float)
         default: NotImplemented();
     }
     // clang-format on

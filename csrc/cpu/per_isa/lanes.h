@@ -9,6 +9,7 @@
 #include <type_traits>
 
 #include "cpu/core.h"
+#include "cpu/float8.h"
 #include "cpu/half.h"
 #include "cpu/rows.h"
 
@@ -22,6 +23,7 @@
 
 namespace ak::cpu::AK_ISA {
 
+void Compare(const Instruction& instruction, uint8_t* dst, const uint8_t* src);
 void Convert(const Instruction& instruction, uint8_t* dst, const uint8_t* src);
 void Rearrange(const Instruction& instruction, uint8_t* dst, const uint8_t* src0, const uint8_t* src1);
 
@@ -32,6 +34,12 @@ struct Half {
 };
 struct Bf16 {
     uint16_t bits;
+};
+struct E4m3 {
+    uint8_t bits;
+};
+struct E5m2 {
+    uint8_t bits;
 };
 
 // An operand may be global memory read in place, at any address.
@@ -69,6 +77,20 @@ struct Element<Bf16> {
     static float Decode(uint16_t stored) { return Bf16ToFloat(stored); }
     static uint16_t Encode(float value) { return FloatToBf16(value); }
 };
+template <>
+struct Element<E4m3> {
+    using Stored = uint8_t;
+    using Value = float;
+    static float Decode(uint8_t stored) { return E4m3ToFloat(stored); }
+    static uint8_t Encode(float value) { return FloatToE4m3(value); }
+};
+template <>
+struct Element<E5m2> {
+    using Stored = uint8_t;
+    using Value = float;
+    static float Decode(uint8_t stored) { return E5m2ToFloat(stored); }
+    static uint8_t Encode(float value) { return FloatToE5m2(value); }
+};
 
 template <typename T>
 inline auto Read(const uint8_t* memory, int64_t index) {
@@ -83,12 +105,13 @@ inline void Generate(uint8_t* dst, int64_t count, Function element) {
     }
 }
 
+constexpr int64_t kAheadBytes = 4096;  // How far ahead loops prefetch.
+
 // Generate, for the loops that usually read global memory. The processor alone looks too few lines ahead,
 // and stops at the end of each tile.
 template <typename T, typename From = T, typename Function, typename... Sources>
 inline void Stream(uint8_t* dst, int64_t count, Function element, Sources... sources) {
     constexpr int64_t kChunkBytes = 4 * kLineBytes, kChunk = kChunkBytes / sizeof(From);
-    constexpr int64_t kAheadBytes = 4096;
     int64_t done = 0;
     for (; done + kChunk <= count; done += kChunk) {
         for (int64_t line = 0; line < kChunkBytes; line += kLineBytes) {
@@ -101,6 +124,37 @@ inline void Stream(uint8_t* dst, int64_t count, Function element, Sources... sou
 
 [[noreturn]] inline void NotImplemented() {
     throw std::invalid_argument("the cpu back end lacks this vector instruction, type or rounding mode");
+}
+
+// Calls `function` with a value of the element type. Only Cast takes float8.
+template <typename Function>
+inline void WithElementType(Type type, Function function) {
+    switch (type) {
+        case Type::kI8:
+            return function(int8_t{});
+        case Type::kU8:
+            return function(uint8_t{});
+        case Type::kI16:
+            return function(int16_t{});
+        case Type::kU16:
+            return function(uint16_t{});
+        case Type::kI32:
+            return function(int32_t{});
+        case Type::kU32:
+            return function(uint32_t{});
+        case Type::kI64:
+            return function(int64_t{});
+        case Type::kU64:
+            return function(uint64_t{});
+        case Type::kHalf:
+            return function(Half{});
+        case Type::kBf16:
+            return function(Bf16{});
+        case Type::kFloat:
+            return function(float{});
+        default:
+            NotImplemented();
+    }
 }
 
 }  // namespace

@@ -1,0 +1,29 @@
+// The core's control register, which decides what overflow, NaN and Inf become.
+#pragma once
+
+#include "common/vec.h"
+
+namespace ak {
+
+// While one of these lives, half and bfloat16 follow IEEE 754, integer arithmetic wraps, and casts to
+// integers saturate. An earlier kernel may have left any other mode, and the next finds what we found.
+// It uses the compiler's intrinsics, because A2 has SetCtrlSpr only from CANN 9.1.
+class ArithmeticMode {
+public:
+    __aicore__ inline ArithmeticMode() : saved_(get_ctrl()) {
+        const uint64_t ieee = sbitset1(saved_, kKeepNanAndInf);
+        set_ctrl(sbitset0(sbitset0(ieee, kSaturateArithmetic), kWrapCasts));
+    }
+    __aicore__ inline ~ArithmeticMode() { set_ctrl(saved_); }
+    ArithmeticMode(const ArithmeticMode&) = delete;
+
+private:
+    // Bits of the register.
+    static constexpr int kKeepNanAndInf = 48;
+    static constexpr int kSaturateArithmetic = 53;
+    static constexpr int kWrapCasts = 59;
+
+    uint64_t saved_;
+};
+
+}  // namespace ak

@@ -1,0 +1,133 @@
+// The instructions that write and read one bit for each element: CompareScalar and Select.
+#include "cpu/per_isa/lanes.h"
+
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
+namespace ak::cpu::AK_ISA {
+namespace {
+
+// Bit i is the top bit of flags[i].
+uint32_t Pack32(const uint8_t* flags) {
+#ifdef __AVX2__
+    return _mm256_movemask_epi8(Get<__m256i>(flags, 0));
+#else
+    uint32_t bits = 0;
+    for (int byte = 0; byte < 4; ++byte) {
+        bits |= (Get<uint64_t>(flags, byte) & 0x8080808080808080) * 0x0002040810204081 >> 56 << 8 * byte;
+    }
+    return bits;
+#endif
+}
+
+// One repeat at a time. Like the chip, it drops the elements after the last whole one.
+template <typename T>
+void CompareLanes(const Instruction& in, uint8_t* dst, const uint8_t* src) {
+    constexpr int64_t kLanes = kRepeatBytes / sizeof(T);
+    const auto flag_if = [&](auto... comparisons) -> uint8_t {
+        return ((static_cast<Comparison>(in.mode) == comparisons) || ...) ? 0xFF : 0;
+    };
+    const uint8_t less = flag_if(Comparison::kLess, Comparison::kAtMost, Comparison::kNotEqual);
+    const uint8_t equal = flag_if(Comparison::kEqual, Comparison::kAtMost, Comparison::kAtLeast);
+    const uint8_t greater = flag_if(Comparison::kGreater, Comparison::kAtLeast, Comparison::kNotEqual);
+    const auto scalar = Read<T>(reinterpret_cast<const uint8_t*>(&in.scalar), 0);
+    for (int64_t left = in.count; left >= kLanes; left -= kLanes, src += kRepeatBytes, dst += kLanes / 8) {
+        for (uint32_t line = 0; line < kRepeatBytes; line += kLineBytes) {
+            __builtin_prefetch(src + line + kAheadBytes);
+        }
+        uint8_t flags[kLanes];
+        Generate<uint8_t>(flags, kLanes, [=](auto i) {
+            const auto value = Read<T>(src, i);
+            return (-(value < scalar) & less) | (-(value == scalar) & equal) | (-(value > scalar) & greater);
+        });
+        for (int64_t word = 0; word < kLanes / 32; ++word) Put(dst, word, Pack32(flags + 32 * word));
+    }
+}
+
+// 64 bytes: lane i comes from `ones` if bit i is set, and otherwise from `zeros`.
+template <typename T>
+inline void SelectLine(uint8_t* dst, uint64_t bits, const uint8_t* ones, const uint8_t* zeros) {
+#if defined(__AVX512BW__)
+    const auto a = Get<__m512i>(ones, 0), b = Get<__m512i>(zeros, 0);
+    if constexpr (sizeof(T) == 1) Put(dst, 0, _mm512_mask_blend_epi8(bits, b, a));
+    if constexpr (sizeof(T) == 2) Put(dst, 0, _mm512_mask_blend_epi16(bits, b, a));
+    if constexpr (sizeof(T) == 4) Put(dst, 0, _mm512_mask_blend_epi32(bits, b, a));
+    if constexpr (sizeof(T) == 8) Put(dst, 0, _mm512_mask_blend_epi64(bits, b, a));
+#elif defined(__AVX2__)
+    // For each byte of the line, where its lane's bit is.
+    struct Places {
+        uint8_t byte[kLineBytes] = {}, bit[kLineBytes] = {};
+        constexpr Places() {
+            for (uint32_t i = 0; i < kLineBytes; ++i)
+                byte[i] = i / sizeof(T) / 8, bit[i] = 1 << i / sizeof(T) % 8;
+        }
+    };
+    static constexpr Places kPlaces;
+    for (int half = 0; half < 2; ++half) {
+        const __m256i bytes = _mm256_shuffle_epi8(_mm256_set1_epi64x(bits), Get<__m256i>(kPlaces.byte, half));
+        const auto bit = Get<__m256i>(kPlaces.bit, half);
+        const __m256i set = _mm256_cmpeq_epi8(_mm256_and_si256(bytes, bit), bit);
+        Put(dst, half, _mm256_blendv_epi8(Get<__m256i>(zeros, half), Get<__m256i>(ones, half), set));
+    }
+#else
+    // For each value of a byte of bits, its eight lanes as masks.
+    struct Masks {
+        T lanes[256][8] = {};
+        constexpr Masks() {
+            for (int i = 0; i < 256 * 8; ++i) lanes[i / 8][i % 8] = static_cast<T>(-(i / 8 >> i % 8 & 1));
+        }
+    };
+    static constexpr Masks kMasks;
+    for (uint32_t at = 0; at < kLineBytes; at += 8 * sizeof(T), bits >>= 8) {
+        const auto* mask = reinterpret_cast<const uint8_t*>(kMasks.lanes[bits & 0xFF]);
+        Generate<uint64_t>(dst + at, sizeof(T), [=](auto i) {
+            const auto set = Get<uint64_t>(mask, i);
+            return (Get<uint64_t>(ones + at, i) & set) | (Get<uint64_t>(zeros + at, i) & ~set);
+        });
+    }
+#endif
+}
+
+template <typename T>
+void SelectLanes(const Instruction& in, uint8_t* dst, const uint8_t* ones, const uint8_t* zeros,
+                 const uint8_t* bits) {
+    constexpr int64_t kLanes = kLineBytes / sizeof(T);
+    // A scalar is a line that never advances.
+    const int64_t zeros_step = zeros ? kLineBytes : 0;
+    alignas(kLineBytes) uint8_t scalars[kLineBytes];
+    Generate<T>(scalars, kLanes, [&](auto) { return in.scalar; });
+    if (!zeros) zeros = scalars;
+
+    int64_t left = in.count;
+    for (; left >= kLanes; left -= kLanes) {
+        __builtin_prefetch(ones + kAheadBytes);
+        uint64_t line_bits = 0;
+        std::memcpy(&line_bits, bits, kLanes / 8);
+        SelectLine<T>(dst, line_bits, ones, zeros);
+        dst += kLineBytes, ones += kLineBytes, zeros += zeros_step, bits += kLanes / 8;
+    }
+    for (int64_t i = 0; i < left; ++i) Put(dst, i, Get<T>(bits[i / 8] >> i % 8 & 1 ? ones : zeros, i));
+}
+
+}  // namespace
+
+void Compare(const Instruction& in, uint8_t* dst, const uint8_t* src) {
+    WithElementType(in.src_type, [&](auto element) { CompareLanes<decltype(element)>(in, dst, src); });
+}
+
+void Select(const Instruction& in, uint8_t* dst, const uint8_t* src0, const uint8_t* src1,
+            const uint8_t* bits) {
+    switch (Width(in.dst_type)) {
+        case 1:
+            return SelectLanes<uint8_t>(in, dst, src0, src1, bits);
+        case 2:
+            return SelectLanes<uint16_t>(in, dst, src0, src1, bits);
+        case 4:
+            return SelectLanes<uint32_t>(in, dst, src0, src1, bits);
+        default:
+            return SelectLanes<uint64_t>(in, dst, src0, src1, bits);
+    }
+}
+
+}  // namespace ak::cpu::AK_ISA

@@ -1,0 +1,80 @@
+"""The 950's comparisons, selections and float8 casts give PyTorch's bits."""
+
+import pytest
+import torch
+
+from ascend_kernels._tiling import chips
+from simulator.kernel_library import launch
+
+TILE = 8192
+COMPARISONS = [torch.lt, torch.gt, torch.eq, torch.le, torch.ge, torch.ne]  # In CMPMODE's order.
+WITH_SCALAR, WITH_TENSOR = 1, 2
+FLOAT8 = [torch.float8_e4m3fn, torch.float8_e5m2]
+
+
+def run(kernel, inputs, out, option=0, scalar=0):
+    arguments = [value for tensor in inputs for value in (tensor, tensor.nbytes)]
+    arguments += [0] * (6 - len(arguments)) + [out, out.nbytes, len(inputs[0]), option, scalar]
+    launch("instruction_kernels.cpp", kernel, chips.find("Ascend950PR_9579"), arguments, written=[out])
+    return out
+
+
+def name(dtype):
+    return str(dtype).removeprefix("torch.")
+
+
+def random_bits(count, dtype, seed):
+    generator = torch.Generator().manual_seed(seed)
+    return torch.randint(256, (count * dtype.itemsize,), dtype=torch.uint8, generator=generator).view(dtype)
+
+
+def unpack(bits):
+    return (bits[:, None] >> torch.arange(8) & 1).flatten().bool()
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int16, torch.int64, torch.float32], ids=name)
+def test_compare_scalar(dtype):
+    x = random_bits(768, dtype, 0).nan_to_num()
+    x[::5] = x[0].item()
+    scalar = int.from_bytes(bytes(x[:1].view(torch.uint8).tolist()), "little", signed=True)
+    for mode, compare in enumerate(COMPARISONS):
+        bits = run(f"compare_{name(dtype)}", [x], torch.empty(96, dtype=torch.uint8), mode, scalar)
+        assert unpack(bits).equal(compare(x, x[0])), compare
+
+
+@pytest.mark.parametrize("count", [1, 64, 1003])
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int16, torch.int32, torch.int64], ids=name)
+def test_select(dtype, count):
+    x, y, bits = random_bits(count, dtype, 1), random_bits(count, dtype, 2), random_bits(126, torch.uint8, 3)
+    for mode, other in ((WITH_SCALAR, y[0]), (WITH_TENSOR, y)):
+        result = run(f"select_{name(dtype)}", [x, bits, y], torch.empty_like(x), mode, y[0].item())
+        assert result.equal(torch.where(unpack(bits)[:count], x, other))
+
+
+@pytest.mark.parametrize("dtype", FLOAT8, ids=name)
+def test_every_half_and_bfloat16_and_both_sides_of_every_tie_to_float8(dtype):
+    patterns = torch.arange(1 << 16, dtype=torch.int32).to(torch.int16)
+    halves, bfloats = patterns.view(torch.float16).float(), patterns.view(torch.bfloat16).float()
+    # Every tie is a bfloat16.
+    neighbours = [(bfloats.view(torch.int32) + step).view(torch.float32) for step in (-1, 1)]
+    x = torch.cat([halves, bfloats, *neighbours])
+    tiles = [run(f"to_{name(dtype)}", [tile], torch.empty(TILE, dtype=torch.uint8)) for tile in x.split(TILE)]
+    # Older releases of PyTorch do not saturate e4m3fn.
+    expected = (x.clamp(-448, 448) if dtype == torch.float8_e4m3fn else x).to(dtype)
+    numbers = ~x.isnan()
+    assert torch.cat(tiles)[numbers].equal(expected.view(torch.uint8)[numbers])
+    assert torch.cat(tiles).view(dtype).float().isnan().equal(x.isnan())
+
+
+@pytest.mark.parametrize("dtype", FLOAT8, ids=name)
+def test_every_float8_to_float(dtype):
+    codes = torch.arange(256, dtype=torch.uint8)
+    result, expected = run(f"from_{name(dtype)}", [codes], torch.empty(256)), codes.view(dtype).float()
+    torch.testing.assert_close(result, expected, rtol=0, atol=0, equal_nan=True)
+    assert result.signbit().equal(codes >= 128)
+
+
+def test_the_cast_alone_overflows_e4m3fn_to_nan():
+    x = torch.tensor([448, 464, 465, torch.inf])
+    codes = run("bare_cast_to_e4m3fn", [x], torch.empty(4, dtype=torch.uint8))
+    assert codes.tolist() == [0x7E, 0x7E, 0x7F, 0x7F]
