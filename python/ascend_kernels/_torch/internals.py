@@ -4,7 +4,7 @@ tests/torch_integration/test_internals.py pins what each is relied on to do.
 """
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias, TypeVar
 
 import numpy
@@ -12,8 +12,11 @@ import torch
 from torch._functorch.pyfunctorch import VmapInterpreter, retrieve_current_functorch_interpreter
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch._functorch.vmap import unwrap_batched
+from torch._subclasses.functional_tensor import FunctionalTensor
 from torch._subclasses.functional_tensor import FunctionalTensorMode as FunctionalTensorMode
 from torch.autograd import forward_ad as forward_ad
+from torch.utils._pytree import tree_leaves as tree_leaves
+from torch.utils._pytree import tree_map_only as tree_map_only
 
 Kernel: TypeAlias = Callable[..., Any]
 KeySet: TypeAlias = torch._C.DispatchKeySet
@@ -147,35 +150,6 @@ def why_not_rewritable(tensor: torch.Tensor) -> str | None:
     return None
 
 
-def tracing_for_inductor() -> bool:
-    state = sys.modules.get("torch._inductor.virtualized")
-    return state is not None and isinstance(state.V.fake_mode, torch._subclasses.FakeTensorMode)
-
-
-def functional_base(tensor: torch.Tensor) -> torch.Tensor:
-    """Return what a tensor under FunctionalTensorMode is a view of, or else the tensor."""
-    inference = torch.is_inference_mode_enabled()
-    base = getattr(tensor, "_inference_mode_base", None) if inference else tensor._base
-    return tensor if base is None else base
-
-
-def traced_node(tensor: Any) -> torch.fx.Node | None:
-    """Return the node that makes a tensor under FunctionalTensorMode, if a graph is being recorded."""
-    from torch.fx.experimental.proxy_tensor import get_proxy_mode, get_proxy_slot
-
-    recorder = get_proxy_mode()
-    if recorder is None or not hasattr(tensor, "from_functional"):
-        return None
-    slot: Any = get_proxy_slot(tensor.from_functional(), recorder.tracer, None)
-    return None if slot is None else slot.proxy.node
-
-
-def functional_storage(tensor: torch.Tensor) -> int:
-    """Return a number that aliases share, for a tensor under FunctionalTensorMode."""
-    inner: torch.Tensor = getattr(tensor, "elem", tensor)
-    return int(inner.untyped_storage()._cdata)
-
-
 def innermost_transform_is_vmap() -> bool:
     return isinstance(retrieve_current_functorch_interpreter(), VmapInterpreter)
 
@@ -250,3 +224,129 @@ def unregister(library: torch.library.Library) -> None:
 def replicates_plain_tensors(dtensor_class: Any) -> bool:
     """Tell whether DTensor's `implicit_replication()` is in force."""
     return bool(dtensor_class._op_dispatcher._allow_implicit_replication)
+
+
+# Functionalisation.
+
+
+def schema(op: Overload) -> torch.FunctionSchema:
+    return op._schema
+
+
+def find_overload(namespace: str, name: str) -> Overload:
+    """Return the op that a library has defined as `name` or `name.overload`."""
+    return torch._library.utils.lookup_op(f"{namespace}::{name}")
+
+
+def has_subclass(types: Iterable[type]) -> bool:
+    """Tell whether a call under FunctionalTensorMode has an operand that the mode leaves to its class."""
+    return not set(types) <= {torch.Tensor, torch._subclasses.FakeTensor, FunctionalTensor}
+
+
+def functional_base(tensor: torch.Tensor) -> torch.Tensor:
+    """Return what a tensor under FunctionalTensorMode is a view of, or else the tensor."""
+    inference = torch.is_inference_mode_enabled()
+    base = getattr(tensor, "_inference_mode_base", None) if inference else tensor._base
+    return base if isinstance(base, FunctionalTensor) else tensor
+
+
+def current_value(tensor: Any) -> torch.Tensor:
+    """Return the traced tensor that stands for a FunctionalTensor, after every write so far."""
+    with torch._subclasses.functional_tensor.disable_functional_mode():
+        value: torch.Tensor = tensor.from_functional()
+    return value
+
+
+def replace_value(tensor: torch.Tensor, new: torch.Tensor) -> None:
+    """Do `tensor.copy_(new)` under FunctionalTensorMode, without recording a copy."""
+    if not isinstance(tensor, FunctionalTensor):
+        tensor.copy_(new)
+        return
+    with torch._subclasses.functional_tensor.disable_functional_mode():
+        tensor.replace_(current_value(new))
+        tensor.commit_update()
+        tensor.sync()
+
+
+def storage_id(tensor: torch.Tensor) -> int:
+    """Return a number that aliases share, for a fake tensor or a FunctionalTensor."""
+    inner: torch.Tensor = getattr(tensor, "elem", tensor)
+    return int(inner.untyped_storage()._cdata)
+
+
+# Inductor. It takes seconds to import, so each function imports what it needs.
+
+INDUCTOR_LOWERING = "torch._inductor.lowering"
+InductorValue: TypeAlias = Any  # a tensor of its IR: memory, or a formula that is not computed yet
+
+
+def register_lowering(op: Overload, lower: Kernel) -> None:
+    sys.modules[INDUCTOR_LOWERING].register_lowering(op, type_promotion_kind=None)(lower)
+
+
+def node_being_lowered() -> torch.fx.Node:
+    from torch._inductor.virtualized import V
+
+    return V.graph.current_node
+
+
+def _storages(node: torch.fx.Node) -> set[int]:
+    values = tree_leaves(node.meta.get("val"))
+    return {storage_id(v) for v in values if isinstance(v, torch.Tensor) and v.layout == torch.strided}
+
+
+def is_view(node: torch.fx.Node, source: torch.fx.Node) -> bool:
+    return bool(_storages(node) & _storages(source))
+
+
+def may_be_view(node: torch.fx.Node, source: torch.fx.Node) -> bool:
+    """Tell whether `node` may share memory with its argument `source`. Only a plain op can promise not to."""
+    if not isinstance(node.target, torch._ops.OpOverload):
+        return True
+    return is_view(node, source) or any(result.alias_info for result in node.target._schema.returns)
+
+
+def is_in_memory(value: InductorValue, contiguous: bool) -> bool:
+    from torch._inductor import ir
+
+    return ir.is_contiguous_storage_and_layout(value) if contiguous else ir.is_storage_and_layout(value)
+
+
+def allocates(node: torch.fx.Node, value: InductorValue) -> bool:
+    """Tell whether `node` is a call of a library kernel, such as mm, and `value` lies in its new result."""
+    from torch._inductor import ir
+
+    buffer = ir.as_storage_and_layout(value, freeze=False)[0].data
+    return (
+        isinstance(buffer, ir.ExternKernel)
+        and node in buffer.origins
+        and not buffer.get_inputs_that_alias_output()
+        and not any(may_be_view(node, source) for source in node.all_input_nodes)
+    )
+
+
+def lower_copy(value: InductorValue, contiguous: bool = False) -> InductorValue:
+    """Return `value` in a new buffer. A formula is computed straight into it, at no extra cost."""
+    from torch._inductor import ir
+
+    copy = ir.ExternKernel.copy_input(value)
+    ir.as_storage_and_layout(copy, want_contiguous=contiguous)
+    return copy
+
+
+def lower_view(
+    base: InductorValue, shape: Iterable[int], strides: Iterable[int], offset: int
+) -> InductorValue:
+    from torch._inductor import ir
+    from torch._inductor.utils import convert_shape_to_inductor
+
+    storage, layout = ir.as_storage_and_layout(base)
+    sizes, steps = convert_shape_to_inductor(shape), convert_shape_to_inductor(strides)
+    window = ir.FixedLayout(layout.device, layout.dtype, sizes, steps, layout.offset + offset)
+    return ir.TensorBox(ir.ReinterpretView(data=storage, layout=window))
+
+
+def lower_call(op: Overload, *args: Any, **kwargs: Any) -> Any:
+    """Have the compiled code call `op`."""
+    handler = sys.modules[INDUCTOR_LOWERING].fallback_handler(op, add_to_fallback_set=False)
+    return handler(*args, **kwargs)

@@ -1,0 +1,107 @@
+"""For each op that writes, a private form that returns new tensors instead. Compilers see only this one.
+
+    assign_sub(x[1], y)    is traced as    x = _functional_ascend_kernels.assign_sub([x], views, y)[0]
+
+It copies each base (`x`), takes the destinations (`x[1]`) from the copies, and makes the same call on them.
+As it changes nothing, it stays right when a compiler drops a clone or reuses a buffer.
+
+Exported programs hold these ops, so their schemas and the meaning of `views` must not change.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import torch
+from torch import Tensor
+
+from ascend_kernels._torch import internals
+from ascend_kernels._torch.internals import KeySet, Overload
+
+_Value = TypeVar("_Value")
+
+_library = torch.library.Library("_functional_ascend_kernels", "DEF")
+
+
+class Window(NamedTuple):
+    """The arguments of `as_strided`, on a contiguous base, counted from the base's first element."""
+
+    shape: Sequence[int]
+    strides: Sequence[int]
+    offset: int
+
+
+class View(NamedTuple):
+    """Where one destination lies."""
+
+    base: int  # an index into the bases
+    window: Window | None  # None for the whole base
+
+
+_WHOLE = -1
+
+
+def pack(views: Sequence[View]) -> list[int]:
+    """Flatten views for a schema: each is `base, _WHOLE` or `base, rank, *shape, *strides, offset`."""
+    packed = []
+    for base, window in views:
+        if window is None:
+            packed += [base, _WHOLE]
+        else:
+            packed += [base, len(window.shape), *window.shape, *window.strides, window.offset]
+    return packed
+
+
+def unpack(packed: Sequence[int]) -> Iterator[View]:
+    numbers = iter(packed)
+    for base in numbers:
+        rank = next(numbers)
+        if rank == _WHOLE:
+            yield View(base, None)
+        else:
+            shape, strides = ([next(numbers) for _ in range(rank)] for _ in range(2))
+            yield View(base, Window(shape, strides, next(numbers)))
+
+
+def windowed_bases(packed: Sequence[int]) -> set[int]:
+    """Return the indices of the bases that must be contiguous."""
+    return {base for base, window in unpack(packed) if window}
+
+
+def destination(
+    op: Overload, bases: Sequence[_Value], packed: Sequence[int], as_strided: Callable[..., _Value]
+) -> _Value | list[_Value]:
+    """Return the first argument of `op`."""
+    members = [as_strided(bases[base], *window) if window else bases[base] for base, window in unpack(packed)]
+    return members if takes_lists(op) else members[0]
+
+
+def takes_lists(op: Overload) -> bool:
+    return isinstance(internals.schema(op).arguments[0].type, torch.ListType)
+
+
+def define(op: Overload) -> Overload:
+    """Define and return the functional form of an op that writes its first argument."""
+
+    def write_copies(bases: list[Tensor], views: list[int], *args: Any, **kwargs: Any) -> list[Tensor]:
+        windowed = windowed_bases(views)
+        copies = [
+            base.clone(memory_format=torch.contiguous_format if index in windowed else torch.preserve_format)
+            for index, base in enumerate(bases)
+        ]
+        op(destination(op, copies, views, torch.as_strided), *args, **kwargs)
+        return copies
+
+    def with_autograd(keyset: KeySet, *args: Any, **kwargs: Any) -> Any:
+        # Only a program that is already functional gets here. `op` has the derivative, or refuses.
+        if torch.is_grad_enabled() and internals.any_requires_grad(*args):
+            return write_copies(*args, **kwargs)
+        return internals.below_autograd(functional, keyset)(*args, **kwargs)
+
+    name = op.name().partition("::")[2]
+    other_arguments = str(internals.schema(op)).partition(", ")[2].removesuffix(" -> ()")
+    _library.define(f"{name}(Tensor[] bases, int[] views, {other_arguments} -> Tensor[]")
+    functional = internals.find_overload(_library.ns, name)
+    _library.impl(name, internals.hide_from_dynamo(write_copies), "CompositeExplicitAutograd")
+    _library.impl(name, internals.hide_from_dynamo(with_autograd), "Autograd", with_keyset=True)
+    torch.library.register_fake(functional, write_copies, lib=_library)
+    return functional

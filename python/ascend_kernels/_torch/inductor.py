@@ -1,0 +1,128 @@
+"""Inductor's last step: turning a functional write back into the op, in place where that is safe.
+
+By now Inductor has finished rewriting the graph, so nothing here is a guess about what it will do. A base
+is overwritten in two cases, each with its reason below. Any other is copied first, which is always right.
+"""
+
+import operator
+from typing import Any
+
+import torch
+from torch.fx import Node
+
+from ascend_kernels._torch import functional, internals
+from ascend_kernels._torch.import_hook import after_import
+from ascend_kernels._torch.internals import InductorValue, Overload
+
+_COPY = torch.ops.aten.copy_.default
+_functional_ops: set[Overload] = set()
+
+
+def _bases(node: Any) -> list[Node]:
+    """Return the bases of a functional write, and none for any other node."""
+    return list(node.args[0]) if node.target in _functional_ops else []
+
+
+def _previous_value(node: Any) -> Node | None:
+    """If `node` is a result of a functional write, return the base that it came from."""
+    bases = _bases(node.args[0]) if node.target is operator.getitem else []
+    return bases[node.args[1]] if bases else None
+
+
+def _next_value(write: Node, base: Node) -> Node | None:
+    index = _bases(write).index(base)
+    results = [user for user in write.users if user.args[1:] == (index,)]
+    return results[0] if len(results) == 1 else None
+
+
+def _aliases(node: Node) -> set[Node]:
+    """Return `node`, and everything made from it that may be a view of it."""
+    views = (user for user in node.users if user.target is not _COPY and internals.may_be_view(user, node))
+    return {node}.union(*map(_aliases, views))
+
+
+def _readers(node: Node) -> set[Node]:
+    return {user for alias in _aliases(node) for user in alias.users}
+
+
+def _updates_an_input(write: Node, base: Node) -> bool:
+    """Tell whether `write` is a step of `input -> write -> ... -> write -> input.copy_(result)`.
+
+    The graph would end by storing the result in the input, so it may be computed there, on two conditions.
+    Each write must be the last to read the value that it replaces. And the result must not leave the graph,
+    where it would pass for a tensor of its own: backward reuses a saved tensor as scratch space.
+    """
+    graph_input = base
+    while previous := _previous_value(graph_input):
+        graph_input = previous
+    stores = [user for user in graph_input.users if user.target is _COPY and user.args[0] is graph_input]
+    if graph_input.op not in ("placeholder", "get_attr") or len(stores) != 1:
+        return False
+    (store,) = stores
+    steps = []
+    value: Node | None = graph_input
+    while value is not None and value is not store.args[1]:
+        # Whatever reads the input after the store sees the result in either case.
+        readers = [reader for reader in _readers(value) if value is not graph_input or reader < store]
+        last = max(readers, default=store)
+        if _bases(last).count(value) != 1:
+            return False
+        steps.append((last, value))
+        value = _next_value(last, value)
+    if value is None or any(reader.op == "output" for reader in _readers(value)):
+        return False
+    return (write, base) in steps
+
+
+def _is_temporary(write: Node, base: Node, value: InductorValue) -> bool:
+    """Tell whether `base` lies in a buffer that a kernel has just made, and that only `write` can reach."""
+    if _bases(write).count(base) != 1:
+        return False
+    node = base
+    while len(node.users) == 1:
+        # An earlier write's result lies in an input only if `_updates_an_input` holds for this write too.
+        if _previous_value(node) or internals.allocates(node, value):
+            return True
+        sources = node.all_input_nodes
+        if len(sources) != 1 or not internals.is_view(node, sources[0]):
+            return False
+        node = sources[0]
+    return False
+
+
+def _lower(op: Overload, bases: list[InductorValue], views: list[int], *args: Any, **kwargs: Any) -> Any:
+    write: Any = internals.node_being_lowered()
+    windowed = functional.windowed_bases(views)
+    results, overwritten = [], set()
+    for index, (base, value) in enumerate(zip(_bases(write), bases, strict=True)):
+        contiguous = index in windowed
+        if internals.is_in_memory(value, contiguous) and (
+            _updates_an_input(write, base) or _is_temporary(write, base, value)
+        ):
+            overwritten |= _aliases(base)
+            results.append(value)
+        else:
+            results.append(internals.lower_copy(value, contiguous))
+
+    def as_it_was(value: Any, source: Any) -> Any:
+        """Copy a source that the call overwrites. It may be one whose clone() Inductor has dropped."""
+        if isinstance(value, (list, tuple)):
+            return list(map(as_it_was, value, source))
+        return internals.lower_copy(value) if source in overwritten else value
+
+    args = as_it_was(args, write.args[2:])
+    kwargs = {name: as_it_was(value, write.kwargs[name]) for name, value in kwargs.items()}
+    internals.lower_call(
+        op, functional.destination(op, results, views, internals.lower_view), *args, **kwargs
+    )
+    return results
+
+
+def register(functional_op: Overload, op: Overload) -> None:
+    """Have Inductor call `op` for `functional_op`. Without this, it would call the functional op as it is."""
+    _functional_ops.add(functional_op)
+
+    def lower(*args: Any, **kwargs: Any) -> Any:
+        return _lower(op, *args, **kwargs)
+
+    after_import(internals.INDUCTOR_LOWERING, lambda: internals.register_lowering(functional_op, lower))
