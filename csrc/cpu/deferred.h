@@ -1,43 +1,81 @@
-// The latest element-by-element instruction, or two, issued but not yet run.
+// Deferred execution: the cpu back end writes the unified buffer only when it has to.
 //
-// A chip overlaps its copies with its arithmetic, and a host only within one loop. So the instruction
-// that ends a tile waits to learn where its result is stored, and common pairs share a loop.
+// A chip overlaps its copies with its arithmetic. A host does that only within one loop, and it can compute
+// on global memory where it lies. So a load, a broadcast or an element-wise instruction usually runs nothing.
+// Its destination becomes *pending*: an expression records what those bytes should hold. A store evaluates
+// the expression straight into global memory. Any other use first writes the pending bytes to the buffer.
+//
+// These hold between calls, and make the result that of running every call in order:
+//  1. Pending ranges do not overlap. Every other byte of the buffer is up to date.
+//  2. The memory that a pending expression reads has not changed since the kernel's call. Before anything
+//     writes it, in the buffer or in global memory, the ranges that depend on it are written.
+//  3. No pending expression reads buffer bytes that are themselves pending: it refers to their expression.
+//     So pending ranges can be written in any order.
+//
+// There is one exception to 2. When a store replaces exactly what a load read, as an in-place kernel's does,
+// the intermediate results that have been computed from it are dropped, since saving them would double the
+// work. So a kernel must compute them afresh for the next tile. A read that starts in one throws.
 #pragma once
 
 #include <array>
 
-#include "cpu/core.h"
+#include "cpu/evaluator.h"
+#include "cpu/expression.h"
 
 namespace ak::cpu {
 
+// Consecutive bytes of the unified buffer.
+struct Range {
+    uint8_t* begin = nullptr;
+    uint8_t* end = nullptr;
+
+    int64_t bytes() const { return end - begin; }
+    bool Overlaps(const Range& other) const { return begin < other.end && other.begin < end; }
+    bool Contains(const Range& other) const { return begin <= other.begin && other.end <= end; }
+};
+
 class Deferred {
 public:
-    // Runs the instruction now or later. What it reads and writes must not change before Flush.
-    void Add(const Instruction& instruction, uint8_t* dst, const uint8_t* src0, const uint8_t* src1);
-    void Flush();
+    // Each of these may leave its destination pending.
+    // The bytes between the rows of `dst` must hold nothing that is needed.
+    void Load(uint8_t* dst, int64_t pitch, const Rows& from);
+    void Broadcast(Range dst, const uint8_t* values, uint32_t width, int64_t row_bytes);
+    // A source that the operation lacks is empty. `to_output` says that a store will probably follow.
+    void Compute(const Operation& operation, Range dst, const std::array<Range, 3>& sources, bool to_output);
 
-    // If `result` is just what is waiting to be written, writes it at `to` instead and returns true.
-    bool Redirect(const uint8_t* result, int64_t bytes, uint8_t* to);
+    void Store(uint8_t* src, int64_t pitch, const Rows& to, bool streaming);
 
-    void Discard() { size_ = 0; }
+    // For work that is done at once. The first returns where the bytes are, which may be global memory.
+    const uint8_t* BeforeRead(Range range);
+    void BeforeWrite(Range range, bool every_byte);
+
+    // The bytes will not be read before they are next written.
+    void Forget(Range range);
 
 private:
-    struct Entry {
-        Instruction instruction;
-        uint8_t* dst;
-        const uint8_t* src0;
-        const uint8_t* src1;
+    static constexpr int kMostPending = 16;
 
-        int64_t Written() const { return instruction.count * Width(instruction.dst_type); }
-        int64_t Read() const { return instruction.count * Width(instruction.src_type); }
-        bool Reads(const uint8_t* first, int64_t bytes) const;
-        bool CanWrite(const uint8_t* first, int64_t bytes) const;
-        bool Overwrites(const Entry& earlier) const;
-        bool Continues(const Entry& earlier) const;
+    struct Pending {
+        Range range;
+        const Expression* expression;  // Null if it was dropped.
+        int64_t first;                 // The expression's byte at which the range begins.
+
+        ExpressionSet parts() const { return expression ? expression->parts : 0; }
     };
 
-    std::array<Entry, 2> entries_;
-    int size_ = 0;
+    void MakeRoom();
+    void Add(Range range, const Expression* expression);
+    Pending* Holding(Range range);
+    const Expression* ExpressionFor(Range range);
+    bool IsWorthKeeping(const Expression& expression) const;
+    void Write(const Pending& pending);
+    template <typename Test>
+    void RemoveIf(Test test);
+
+    ExpressionPool pool_;
+    Evaluator evaluator_;
+    std::array<Pending, kMostPending> pending_;  // Oldest first.
+    int count_ = 0;
 };
 
 }  // namespace ak::cpu

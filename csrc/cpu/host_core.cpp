@@ -1,5 +1,6 @@
 #include "cpu/host_core.h"
 
+#include <algorithm>
 #include <cstring>
 #include <limits>
 #include <stdexcept>
@@ -10,6 +11,8 @@ namespace ak::cpu {
 namespace {
 
 constexpr int64_t kAnyLength = std::numeric_limits<int32_t>::max();
+// A tile that comes in many shorter copies is put together in the buffer.
+constexpr int64_t kLongCopyBytes = 4096;
 
 Rows GlobalRows(const Transfer& t) {
     return {t.global.base + t.global.offset, t.burst_bytes + t.global_gap, t.bursts, t.burst_bytes};
@@ -19,48 +22,51 @@ int64_t LocalPitch(const Transfer& t) {
     return ((t.burst_bytes + kBlockBytes - 1) / kBlockBytes + t.local_gap_blocks) * kBlockBytes;
 }
 
-bool Meet(const Rows& a, const Rows& b) { return a.first < b.first + Span(b) && b.first < a.first + Span(a); }
-
-int64_t FirstSourceBytes(const Instruction& in) {
-    switch (in.op) {
-        case Op::kGather:
-        case Op::kCopy:
-        case Op::kTranspose:
-            return kAnyLength;
-        case Op::kGatherMask:
-            return ((in.count - 1) * in.src_strides.repeat + 7 * in.src_strides.block + 1) * kBlockBytes;
-        case Op::kBrcb:
-            return in.count * 8 * Width(in.src_type);
-        default:
-            return in.count * Width(in.src_type);
+// From the first block of an instruction's operand to the end of its last.
+int64_t StridedBytes(const Instruction& in, bool is_destination) {
+    int64_t pieces = kRepeatBytes / kBlockBytes, piece_bytes = kBlockBytes;
+    if (in.op == Op::kTranspose) {
+        pieces = is_destination ? kBlockBytes / Width(in.dst_type) : 16;
+        piece_bytes = 16 * kBlockBytes / pieces;
     }
+    const Strides strides = is_destination ? in.dst_strides : in.src_strides;
+    return ((in.count - 1) * strides.repeat + (pieces - 1) * strides.block) * kBlockBytes + piece_bytes;
+}
+
+// Of GatherMask's built-in patterns.
+int64_t KeptOneIn(uint8_t pattern) { return pattern <= 2 ? 2 : pattern <= 6 ? 4 : 1; }
+
+bool IsElementWise(const Instruction& in) {
+    return in.op <= Op::kCast || in.op == Op::kCompares ||
+           (in.op == Op::kCreateVecIndex && in.dst_type == Type::kI32);
 }
 
 }  // namespace
 
 void HostCore::OpenPipe(Site) {
     used_ = buffer_count_ = queue_count_ = 0;
-    deferred_.Discard();
+    deferred_.Forget({memory_.get(), memory_.get() + kBufferBytes});
 }
 
-int32_t HostCore::AddBuffer(uint32_t bytes) {
+int32_t HostCore::AddBuffer(uint32_t bytes, bool is_output) {
     const uint32_t cache_lines = (bytes + 63) / 64 * 64;
     if (!memory_ || cache_lines > kBufferBytes - used_ || buffer_count_ == kMaxBuffers) {
         throw std::length_error("the kernel's buffers do not fit the cpu back end's");
     }
-    buffers_[buffer_count_] = {memory_.get() + used_, false, false, false, {}, 0};
+    buffers_[buffer_count_] = {
+        {memory_.get() + used_, memory_.get() + used_ + cache_lines}, is_output, false, false, nullptr};
     used_ += cache_lines;
     return buffer_count_++;
 }
 
-LocalRef HostCore::InitScratch(Position, uint32_t bytes, Site) { return {AddBuffer(bytes)}; }
+LocalRef HostCore::InitScratch(Position, uint32_t bytes, Site) { return {AddBuffer(bytes, false)}; }
 
-int32_t HostCore::InitQueue(Position, Position, int32_t, uint32_t buffers, uint32_t bytes, Site) {
+int32_t HostCore::InitQueue(Position, Position destination, int32_t, uint32_t buffers, uint32_t bytes, Site) {
     Queue& queue = queues_[queue_count_];
     queue.first_buffer = buffer_count_;
     queue.buffers = buffers;
     queue.pushed = queue.popped = 0;
-    for (uint32_t i = 0; i < buffers; ++i) AddBuffer(bytes);
+    for (uint32_t i = 0; i < buffers; ++i) AddBuffer(bytes, destination == Position::kGlobal);
     return queue_count_++;
 }
 
@@ -87,102 +93,95 @@ LocalRef HostCore::DeQue(int32_t id, Site) {
 }
 
 void HostCore::Free(int32_t, LocalRef tensor, Site) {
-    buffers_[tensor.buffer].allocated = buffers_[tensor.buffer].lent = false;
-}
-
-void HostCore::Lend(Buffer& buffer, const Rows& source, int64_t local_pitch) {
-    buffer.blank = false;
-    buffer.lent = true;
-    buffer.source = source;
-    buffer.local_pitch = local_pitch;
-}
-
-void HostCore::Settle(Buffer& buffer) {
-    if (!buffer.lent) return;
-    deferred_.Flush();
-    CopyRows(buffer.memory, buffer.local_pitch, buffer.source, false);
-    buffer.lent = false;
-}
-
-const uint8_t* HostCore::Readable(LocalRef tensor, int64_t bytes) {
-    if (tensor.buffer < 0) return nullptr;
     Buffer& buffer = buffers_[tensor.buffer];
-    if (buffer.lent && (buffer.source.count == 1 || buffer.source.pitch == buffer.local_pitch) &&
-        tensor.offset + bytes <= Span(buffer.source)) {
-        return buffer.source.first + tensor.offset;
-    }
-    Settle(buffer);
-    return buffer.memory + tensor.offset;
+    buffer.allocated = false;
+    deferred_.Forget(buffer.range);
 }
 
-uint8_t* HostCore::Writable(LocalRef tensor) {
-    Buffer& buffer = buffers_[tensor.buffer];
-    Settle(buffer);
-    buffer.blank = false;
-    return buffer.memory + tensor.offset;
+// It ends with the buffer, if not before.
+Range HostCore::Source(LocalRef tensor, int64_t bytes) const {
+    if (tensor.buffer < 0) return {};
+    const Range& whole = buffers_[tensor.buffer].range;
+    return {whole.begin + tensor.offset, whole.begin + std::min(tensor.offset + bytes, whole.bytes())};
+}
+
+Range HostCore::Destination(LocalRef tensor, int64_t bytes) {
+    buffers_[tensor.buffer].blank = false;
+    return Source(tensor, bytes);
 }
 
 void HostCore::Load(const Transfer& transfer, Site) {
-    if (transfer.bursts == 0) return;
+    const Rows from = GlobalRows(transfer);
+    if (from.count == 0 || from.bytes == 0) return;
     Buffer& buffer = buffers_[transfer.local.buffer];
-    if (!buffer.blank || transfer.local.offset != 0) {
-        deferred_.Flush();
-        return CopyRows(Writable(transfer.local), LocalPitch(transfer), GlobalRows(transfer), false);
-    }
-    Lend(buffer, GlobalRows(transfer), LocalPitch(transfer));
+    buffer.loaded_from = from.first;
+    const int64_t pitch = LocalPitch(transfer), bytes = (from.count - 1) * pitch + from.bytes;
+    const bool can_wait = buffer.blank || (transfer.local_gap_blocks == 0 && bytes >= kLongCopyBytes);
+    const Range dst = Destination(transfer.local, bytes);
+    if (can_wait) return deferred_.Load(dst.begin, pitch, from);
+    deferred_.BeforeWrite(dst, false);
+    CopyRows(dst.begin, pitch, from, false);
 }
 
 void HostCore::Store(const Transfer& transfer, Site) {
-    if (transfer.bursts == 0) return;
     const Rows to = GlobalRows(transfer);
-    bool streaming = streams;
-    for (int32_t index = 0; index < buffer_count_; ++index) {
-        Buffer& other = buffers_[index];
-        if (other.lent && Meet(other.source, to)) Settle(other);
-        // What was just read is in the cache already.
-        if (other.source.first == to.first) streaming = false;
-    }
-    Buffer& buffer = buffers_[transfer.local.buffer];
-    const int64_t local_pitch = LocalPitch(transfer);
-    if (!buffer.lent && transfer.local.offset == 0 && to.count == 1 &&
-        deferred_.Redirect(buffer.memory, to.bytes, to.first)) {
-        return Lend(buffer, to, local_pitch);
-    }
-    deferred_.Flush();
-    if (buffer.lent && transfer.local.offset == 0) {
-        const Rows& source = buffer.source;
-        if (source.count == to.count && source.bytes == to.bytes && buffer.local_pitch == local_pitch) {
-            return CopyRows(to.first, to.pitch, source, streaming);
-        }
-        if (to.count == 1 && buffer.local_pitch == source.bytes && to.bytes == source.count * source.bytes) {
-            return CopyRows(to.first, source.bytes, source, streaming);
-        }
-    }
-    Rows from = {nullptr, local_pitch, to.count, to.bytes};
-    from.first = const_cast<uint8_t*>(Readable(transfer.local, Span(from)));
-    CopyRows(to.first, to.pitch, from, streaming);
+    if (to.count == 0 || to.bytes == 0) return;
+    // What was just read is in the cache already.
+    const bool streaming =
+        streams && std::none_of(buffers_.begin(), buffers_.begin() + buffer_count_,
+                                [&](const Buffer& each) { return each.loaded_from == to.first; });
+    deferred_.Store(Source(transfer.local, 0).begin, LocalPitch(transfer), to, streaming);
+}
+
+void HostCore::Compute(const Operation& operation) {
+    const Instruction& in = operation.instruction;
+    if (in.count == 0) return;
+    const auto bytes = [&](int element_bits) { return (in.count * element_bits + 7) / 8; };
+    const std::array<Range, 3> sources = {Source(in.src0, bytes(operation.SourceBits(0))),
+                                          Source(in.src1, bytes(operation.SourceBits(1))),
+                                          Source(in.bits, bytes(operation.SourceBits(2)))};
+    deferred_.Compute(operation, Destination(in.dst, bytes(operation.ResultBits())), sources,
+                      buffers_[in.dst.buffer].is_output);
+}
+
+void HostCore::BroadcastRows(LocalRef dst, LocalRef src, uint32_t width, int64_t rows, int64_t row_bytes) {
+    const uint8_t* values = deferred_.BeforeRead(Source(src, rows * width));
+    deferred_.Broadcast(Destination(dst, rows * row_bytes), values, width, row_bytes);
 }
 
 void HostCore::Vector(const Instruction& in, Site) {
-    uint8_t* dst = Writable(in.dst);
-    const uint8_t* src0 = Readable(in.src0, FirstSourceBytes(in));
-    const uint8_t* src1 = Readable(in.src1, in.count * (in.op == Op::kGather ? 4 : Width(in.src_type)));
-    if (in.op == Op::kSelect) {
-        const uint8_t* bits = Readable(in.bits, (in.count + 7) / 8);
-        deferred_.Flush();
-        return Select(in, dst, src0, src1, bits);
+    if (in.op == Op::kSelect) return Compute({in, Select});
+    if (IsElementWise(in)) return Compute({in});
+    if (in.count == 0) return;
+    const uint32_t width = Width(in.dst_type);
+    if (in.op == Op::kDuplicate) {
+        const auto* value = reinterpret_cast<const uint8_t*>(&in.scalar);
+        return deferred_.Broadcast(Destination(in.dst, in.count * width), value, width, in.count * width);
     }
-    deferred_.Add(in, dst, src0, src1);
+
+    // The others move elements about, and run at once.
+    const int64_t source_bytes = in.op == Op::kGather ? kAnyLength
+                                 : in.op == Op::kBrcb ? in.count * 8 * width
+                                                      : StridedBytes(in, false);
+    const uint8_t* src0 = deferred_.BeforeRead(Source(in.src0, source_bytes));
+    const uint8_t* offsets = deferred_.BeforeRead(Source(in.src1, in.count * sizeof(uint32_t)));
+    const bool counts_elements = in.op == Op::kGather || in.op == Op::kCreateVecIndex;
+    const bool packs = in.op == Op::kGatherMask;
+    const Range dst = Destination(in.dst, counts_elements ? in.count * width
+                                          : packs         ? in.count * kRepeatBytes / KeptOneIn(in.mode)
+                                                          : StridedBytes(in, true));
+    deferred_.BeforeWrite(dst, counts_elements || packs);
+    Execute(in, dst.begin, src0, offsets);
 }
 
 void HostCore::GetValue(LocalRef tensor, void* value, uint32_t bytes, Site) {
-    deferred_.Flush();
-    std::memcpy(value, Readable(tensor, bytes), bytes);
+    std::memcpy(value, deferred_.BeforeRead(Source(tensor, bytes)), bytes);
 }
 
 void HostCore::SetValue(LocalRef tensor, const void* value, uint32_t bytes, Site) {
-    deferred_.Flush();
-    std::memcpy(Writable(tensor), value, bytes);
+    const Range dst = Destination(tensor, bytes);
+    deferred_.BeforeWrite(dst, true);
+    std::memcpy(dst.begin, value, bytes);
 }
 
 }  // namespace ak::cpu

@@ -1,4 +1,4 @@
-// The cpu back end's core: it checks nothing, and moves as few bytes as it can.
+// The cpu back end's core: it checks nothing, and turns each call into ranges of bytes for Deferred.
 #pragma once
 
 #include <array>
@@ -32,19 +32,20 @@ public:
     void GetValue(LocalRef tensor, void* value, uint32_t bytes, Site) override;
     void SetValue(LocalRef tensor, const void* value, uint32_t bytes, Site) override;
 
+    // An element-wise instruction, with its own loop if the chip has no such instruction.
+    void Compute(const Operation& operation);
+    // Fills `rows` rows of dst, each with one element of src.
+    void BroadcastRows(LocalRef dst, LocalRef src, uint32_t width, int64_t rows, int64_t row_bytes);
+
 private:
     static constexpr int32_t kMaxBuffers = 64;
 
-    // A host can read global memory where it lies, so the first load into a queue buffer is only noted.
-    // It is carried out if the buffer is written, read beyond it, or its source is stored to.
-    // Likewise a result that went straight to global memory is fetched back only if it is needed again.
     struct Buffer {
-        uint8_t* memory;
+        Range range;
+        bool is_output;
         bool allocated;
-        bool blank;
-        bool lent;
-        Rows source;
-        int64_t local_pitch;
+        bool blank;                  // Nothing has written it since it was allocated.
+        const uint8_t* loaded_from;  // The latest time.
     };
 
     struct Queue {
@@ -55,11 +56,9 @@ private:
         uint32_t popped;
     };
 
-    int32_t AddBuffer(uint32_t bytes);
-    const uint8_t* Readable(LocalRef tensor, int64_t bytes);
-    uint8_t* Writable(LocalRef tensor);
-    static void Lend(Buffer& buffer, const Rows& source, int64_t local_pitch);
-    void Settle(Buffer& buffer);
+    int32_t AddBuffer(uint32_t bytes, bool is_output);
+    Range Source(LocalRef tensor, int64_t bytes) const;
+    Range Destination(LocalRef tensor, int64_t bytes);
 
     std::unique_ptr<uint8_t, decltype(&std::free)> memory_{
         static_cast<uint8_t*>(std::aligned_alloc(4096, kBufferBytes)), std::free};

@@ -4,23 +4,31 @@
 #include "cpu/core.h"
 #include "cpu/rows.h"
 
+// The parameters of a loop that stands for one vector instruction or several.
+#define AK_LOOP_PARAMETERS                                                                  \
+    const Instruction &instruction, uint8_t *dst, const uint8_t *src0, const uint8_t *src1, \
+        const uint8_t *bits
+
 // X(name, parameters...). Each is defined in per_isa/.
 // clang-format off
 #define AK_HOST_LOOPS(X)                                                                                     \
     /* One vector instruction. Throws std::invalid_argument for one that is not implemented. */              \
     X(Execute, const Instruction& instruction, uint8_t* dst, const uint8_t* src0, const uint8_t* src1)       \
     /* Op::kSelect, which Execute does not take. Without src1 it uses the scalar. */                         \
-    X(Select, const Instruction& instruction, uint8_t* dst, const uint8_t* src0, const uint8_t* src1,        \
-      const uint8_t* bits)                                                                                   \
-    /* dst = a & keep | fill */                                                                              \
-    X(Blend, uint8_t* dst, const uint8_t* a, const uint8_t* keep, const uint8_t* fill, int64_t bytes)        \
-    /* dst = a - b * factor, on floats and rounded twice */                                                  \
-    X(SubtractScaled, uint8_t* dst, const uint8_t* a, const uint8_t* b, float factor, int64_t count)         \
+    X(Select, AK_LOOP_PARAMETERS)                                                                            \
+    /* The same with a byte for each bit, compared with 0 by the Comparison in `mode`: equal or not. */      \
+    X(SelectByBytes, AK_LOOP_PARAMETERS)                                                                     \
+    /* dst = src0 - src1 * scalar, in floats and rounded twice. src1 has src_type: float or bfloat16. */     \
+    X(SubtractScaled, AK_LOOP_PARAMETERS)                                                                    \
+    /* Repeats a value of 1, 2, 4 or 8 bytes. */                                                             \
+    X(Fill, uint8_t* to, const uint8_t* value, uint32_t width, int64_t bytes)                                \
     /* With `streaming`, long rows may go round the cache. FinishStreaming shows them to other threads. */   \
     X(CopyRows, uint8_t* to, int64_t to_pitch, const Rows& from, bool streaming)
 // clang-format on
 
 namespace ak::cpu {
+
+using Loop = void (*)(AK_LOOP_PARAMETERS);
 
 #define AK_POINTER(name, ...) extern void (*const name)(__VA_ARGS__);
 AK_HOST_LOOPS(AK_POINTER)

@@ -39,7 +39,7 @@ void Bitwise(const Instruction& in, uint8_t* dst, const uint8_t* a, const uint8_
     constexpr U kSign = std::is_signed_v<T> ? static_cast<U>(U{1} << (kBits - 1)) : U{0};
     switch (in.op) {
         case Op::kAnd:
-            return Stream<U>(dst, n, [=](auto i) { return Get<U>(a, i) & Get<U>(b, i); }, a);
+            return Generate<U>(dst, n, [=](auto i) { return Get<U>(a, i) & Get<U>(b, i); });
         case Op::kOr:
             return Generate<U>(dst, n, [=](auto i) { return Get<U>(a, i) | Get<U>(b, i); });
         case Op::kNot:
@@ -85,7 +85,8 @@ void Compute(const Instruction& in, uint8_t* dst, const uint8_t* a, const uint8_
         case Op::kAdd:
             return Generate<T>(dst, n, [=](auto i) { return Wrapping(x(i)) + Wrapping(y(i)); });
         case Op::kSub:
-            return Stream<T>(dst, n, [=](auto i) { return Wrapping(x(i)) - Wrapping(y(i)); }, a, b);
+            return Stream<T>(
+                dst, n, [=](auto i) { return Wrapping(x(i)) - Wrapping(y(i)); }, Source<T>{a}, Source<T>{b});
         case Op::kMul:
             return Generate<T>(dst, n, [=](auto i) { return Wrapping(x(i)) * Wrapping(y(i)); });
         case Op::kMin:
@@ -113,12 +114,15 @@ void Compute(const Instruction& in, uint8_t* dst, const uint8_t* a, const uint8_
 
 }  // namespace
 
-void Blend(uint8_t* dst, const uint8_t* a, const uint8_t* keep, const uint8_t* fill, int64_t bytes) {
-    Stream<uint8_t>(dst, bytes, [=](auto i) { return (a[i] & keep[i]) | fill[i]; }, a);
-}
-
-void SubtractScaled(uint8_t* dst, const uint8_t* a, const uint8_t* b, float factor, int64_t count) {
-    Stream<float>(dst, count, [=](auto i) { return Get<float>(a, i) - Get<float>(b, i) * factor; }, a, b);
+void SubtractScaled(const Instruction& in, uint8_t* dst, const uint8_t* a, const uint8_t* b, const uint8_t*) {
+    const auto factor = BitCast<float>(static_cast<uint32_t>(in.scalar));
+    const auto subtract = [&](auto element) {
+        using T = decltype(element);
+        Stream<float>(
+            dst, in.count, [=](auto i) { return Get<float>(a, i) - Read<T>(b, i) * factor; },
+            Source<float>{a}, Source<T>{b});
+    };
+    return in.src_type == Type::kBf16 ? subtract(Bf16{}) : subtract(float{});
 }
 
 void Execute(const Instruction& in, uint8_t* dst, const uint8_t* src0, const uint8_t* src1) {

@@ -10,11 +10,20 @@
 namespace ak::cpu::AK_ISA {
 namespace {
 
+// Rows of kBytes to twice that, as one move or two that overlap. A call of memcpy would take longer.
 template <int64_t kBytes>
 void CopyShortRows(uint8_t* to, int64_t to_pitch, const Rows from) {
-    for (int64_t row = 0; row < from.count; ++row) {
-        std::memcpy(to + row * to_pitch, from.first + row * from.pitch, kBytes);
-    }
+    const auto copy_each = [&](auto copy) {
+        const uint8_t* source = from.first;
+#pragma GCC unroll 4
+        for (int64_t row = 0; row < from.count; ++row) copy(to + row * to_pitch, source + row * from.pitch);
+    };
+    const int64_t last = from.bytes - kBytes;
+    if (last == 0) return copy_each([](uint8_t* dst, const uint8_t* src) { std::memcpy(dst, src, kBytes); });
+    copy_each([last](uint8_t* dst, const uint8_t* src) {
+        std::memcpy(dst, src, kBytes);
+        std::memcpy(dst + last, src + last, kBytes);
+    });
 }
 
 #ifdef __AVX2__
@@ -48,18 +57,12 @@ void CopyRows(uint8_t* to, int64_t to_pitch, const Rows& from, bool streaming) {
     if (from.count == 1 || (Dense(from) && to_pitch == from.bytes)) {
         return CopyRun(to, from.first, from.count * from.bytes, streaming);
     }
-    switch (from.bytes) {
-        case 1:
-            return CopyShortRows<1>(to, to_pitch, from);
-        case 2:
-            return CopyShortRows<2>(to, to_pitch, from);
-        case 4:
-            return CopyShortRows<4>(to, to_pitch, from);
-        case 8:
-            return CopyShortRows<8>(to, to_pitch, from);
-        case 16:
-            return CopyShortRows<16>(to, to_pitch, from);
-    }
+    if (from.bytes == 1) return CopyShortRows<1>(to, to_pitch, from);
+    if (from.bytes < 4) return CopyShortRows<2>(to, to_pitch, from);
+    if (from.bytes < 8) return CopyShortRows<4>(to, to_pitch, from);
+    if (from.bytes < 16) return CopyShortRows<8>(to, to_pitch, from);
+    if (from.bytes < 32) return CopyShortRows<16>(to, to_pitch, from);
+    if (from.bytes <= 64) return CopyShortRows<32>(to, to_pitch, from);
     for (int64_t row = 0; row < from.count; ++row) {
         CopyRun(to + row * to_pitch, from.first + row * from.pitch, from.bytes, streaming);
     }

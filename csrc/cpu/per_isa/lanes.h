@@ -107,16 +107,26 @@ inline void Generate(uint8_t* dst, int64_t count, Function element) {
 
 constexpr int64_t kAheadBytes = 4096;  // How far ahead loops prefetch.
 
+// An operand that a loop reads from start to end.
+template <typename T>
+struct Source {
+    const uint8_t* first;
+
+    void Prefetch(int64_t index, int64_t count) const {
+        for (size_t line = 0; line < count * sizeof(T); line += kLineBytes) {
+            __builtin_prefetch(first + index * sizeof(T) + line + kAheadBytes);
+        }
+    }
+};
+
 // Generate, for the loops that usually read global memory. The processor alone looks too few lines ahead,
-// and stops at the end of each tile.
-template <typename T, typename From = T, typename Function, typename... Sources>
+// and stops at the end of each page.
+template <typename T, typename Function, typename... Sources>
 inline void Stream(uint8_t* dst, int64_t count, Function element, Sources... sources) {
-    constexpr int64_t kChunkBytes = 4 * kLineBytes, kChunk = kChunkBytes / sizeof(From);
+    constexpr int64_t kChunk = 64;
     int64_t done = 0;
     for (; done + kChunk <= count; done += kChunk) {
-        for (int64_t line = 0; line < kChunkBytes; line += kLineBytes) {
-            (__builtin_prefetch(sources + done * sizeof(From) + line + kAheadBytes), ...);
-        }
+        (sources.Prefetch(done, kChunk), ...);
         Generate<T>(dst + done * sizeof(T), kChunk, [=](auto i) { return element(done + i); });
     }
     Generate<T>(dst + done * sizeof(T), count - done, [=](auto i) { return element(done + i); });
@@ -124,6 +134,21 @@ inline void Stream(uint8_t* dst, int64_t count, Function element, Sources... sou
 
 [[noreturn]] inline void NotImplemented() {
     throw std::invalid_argument("the cpu back end lacks this vector instruction, type or rounding mode");
+}
+
+// Calls `function` with an unsigned integer of so many bytes.
+template <typename Function>
+inline void WithWidth(uint32_t width, Function function) {
+    switch (width) {
+        case 1:
+            return function(uint8_t{});
+        case 2:
+            return function(uint16_t{});
+        case 4:
+            return function(uint32_t{});
+        default:
+            return function(uint64_t{});
+    }
 }
 
 // Calls `function` with a value of the element type. Only Cast takes float8.

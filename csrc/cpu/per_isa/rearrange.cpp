@@ -169,17 +169,15 @@ void Move(const Instruction& in, uint8_t* dst, const uint8_t* src, const uint8_t
 
 }  // namespace
 
+void Fill(uint8_t* to, const uint8_t* value, uint32_t width, int64_t bytes) {
+    WithWidth(width, [&](auto element) {
+        using T = decltype(element);
+        Generate<T>(to, bytes / sizeof(T), [repeated = Get<T>(value, 0)](auto) { return repeated; });
+    });
+}
+
 void Rearrange(const Instruction& in, uint8_t* dst, const uint8_t* src0, const uint8_t* src1) {
-    switch (Width(in.dst_type)) {
-        case 1:
-            return Move<uint8_t>(in, dst, src0, src1);
-        case 2:
-            return Move<uint16_t>(in, dst, src0, src1);
-        case 4:
-            return Move<uint32_t>(in, dst, src0, src1);
-        default:
-            return Move<uint64_t>(in, dst, src0, src1);
-    }
+    WithWidth(Width(in.dst_type), [&](auto element) { Move<decltype(element)>(in, dst, src0, src1); });
 }
 
 }  // namespace ak::cpu::AK_ISA

@@ -89,25 +89,64 @@ inline void SelectLine(uint8_t* dst, uint64_t bits, const uint8_t* ones, const u
 #endif
 }
 
-template <typename T>
+// Where a selection's bits come from: 64 at once, or one.
+struct PackedBits {
+    const uint8_t* bits;
+
+    uint64_t Word(int64_t first) const { return Get<uint64_t>(bits, first / 64); }
+    bool Bit(int64_t index) const { return bits[index / 8] >> index % 8 & 1; }
+};
+
+struct BitsFromBytes {
+    const uint8_t* bytes;
+    uint64_t if_nonzero;  // All ones or all zeros.
+
+    uint64_t Word(int64_t first) const {
+        __builtin_prefetch(bytes + first + kAheadBytes);
+#ifdef __AVX512BW__
+        const uint64_t zeros = _mm512_cmpeq_epi8_mask(Get<__m512i>(bytes + first, 0), _mm512_setzero_si512());
+#else
+        uint8_t flags[64];
+        Generate<uint8_t>(flags, 64, [&](auto i) { return -(bytes[first + i] == 0); });
+        const uint64_t zeros = Pack32(flags) | uint64_t{Pack32(flags + 32)} << 32;
+#endif
+        return zeros ^ if_nonzero;
+    }
+    bool Bit(int64_t index) const { return (bytes[index] == 0) != (if_nonzero != 0); }
+};
+
+template <typename T, typename Bits>
 void SelectLanes(const Instruction& in, uint8_t* dst, const uint8_t* ones, const uint8_t* zeros,
-                 const uint8_t* bits) {
+                 const Bits bits) {
     constexpr int64_t kLanes = kLineBytes / sizeof(T);
+    // In place, a stretch that keeps all of its elements is neither read nor written.
+    const bool in_place = dst == ones || dst == zeros;
+    const uint64_t keeps_all = dst == ones ? ~uint64_t{0} : 0;
     // A scalar is a line that never advances.
-    const int64_t zeros_step = zeros ? kLineBytes : 0;
+    const int64_t zeros_step = zeros ? sizeof(T) : 0, count = in.count;
     alignas(kLineBytes) uint8_t scalars[kLineBytes];
     Generate<T>(scalars, kLanes, [&](auto) { return in.scalar; });
     if (!zeros) zeros = scalars;
 
-    int64_t left = in.count;
-    for (; left >= kLanes; left -= kLanes) {
-        __builtin_prefetch(ones + kAheadBytes);
-        uint64_t line_bits = 0;
-        std::memcpy(&line_bits, bits, kLanes / 8);
-        SelectLine<T>(dst, line_bits, ones, zeros);
-        dst += kLineBytes, ones += kLineBytes, zeros += zeros_step, bits += kLanes / 8;
+    int64_t done = 0;
+    for (; done + 64 <= count; done += 64) {
+        const uint64_t word = bits.Word(done);
+        if (in_place && word == keeps_all) continue;
+        for (int64_t lane = 0; lane < 64; lane += kLanes) {
+            const int64_t at = (done + lane) * sizeof(T);
+            __builtin_prefetch(ones + at + kAheadBytes);
+            SelectLine<T>(dst + at, word >> lane, ones + at, zeros + (done + lane) * zeros_step);
+        }
     }
-    for (int64_t i = 0; i < left; ++i) Put(dst, i, Get<T>(bits[i / 8] >> i % 8 & 1 ? ones : zeros, i));
+    for (; done < count; ++done) {
+        Put(dst, done, Get<T>(bits.Bit(done) ? ones + done * sizeof(T) : zeros + done * zeros_step, 0));
+    }
+}
+
+template <typename Bits>
+void SelectBy(const Instruction& in, uint8_t* dst, const uint8_t* ones, const uint8_t* zeros, Bits bits) {
+    WithWidth(Width(in.dst_type),
+              [&](auto element) { SelectLanes<decltype(element)>(in, dst, ones, zeros, bits); });
 }
 
 }  // namespace
@@ -118,16 +157,13 @@ void Compare(const Instruction& in, uint8_t* dst, const uint8_t* src) {
 
 void Select(const Instruction& in, uint8_t* dst, const uint8_t* src0, const uint8_t* src1,
             const uint8_t* bits) {
-    switch (Width(in.dst_type)) {
-        case 1:
-            return SelectLanes<uint8_t>(in, dst, src0, src1, bits);
-        case 2:
-            return SelectLanes<uint16_t>(in, dst, src0, src1, bits);
-        case 4:
-            return SelectLanes<uint32_t>(in, dst, src0, src1, bits);
-        default:
-            return SelectLanes<uint64_t>(in, dst, src0, src1, bits);
-    }
+    SelectBy(in, dst, src0, src1, PackedBits{bits});
+}
+
+void SelectByBytes(const Instruction& in, uint8_t* dst, const uint8_t* src0, const uint8_t* src1,
+                   const uint8_t* bytes) {
+    const bool wants_zero = static_cast<Comparison>(in.mode) == Comparison::kEqual;
+    SelectBy(in, dst, src0, src1, BitsFromBytes{bytes, wants_zero ? 0 : ~uint64_t{0}});
 }
 
 }  // namespace ak::cpu::AK_ISA

@@ -1,0 +1,119 @@
+// Formulas for bytes of the unified buffer that have not been written yet.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "cpu/core.h"
+#include "cpu/rows.h"
+#include "cpu/vector_math.h"
+
+namespace ak::cpu {
+
+// A vector instruction, and the loop that runs it.
+struct Operation {
+    Instruction instruction;
+    Loop loop = nullptr;  // Null for Execute.
+
+    // In the order src0, src1, bits.
+    using Sources = std::array<const uint8_t*, 3>;
+    void Run(uint8_t* dst, const Sources& sources) const {
+        if (loop == nullptr) return Execute(instruction, dst, sources[0], sources[1]);
+        loop(instruction, dst, sources[0], sources[1], sources[2]);
+    }
+
+    // Of one element, for an element-wise instruction.
+    int ResultBits() const { return instruction.op == Op::kCompares ? 1 : 8 * Width(instruction.dst_type); }
+    int SourceBits(int source) const { return source == 2 ? 1 : 8 * Width(instruction.src_type); }
+};
+
+// A set of the expressions in one pool, a bit for each.
+using ExpressionSet = uint64_t;
+
+// It never changes once made. Its bytes are numbered from 0, as they would lie in the buffer.
+struct Expression {
+    enum class Kind : uint8_t {
+        kRows,       // What `rows` hold, one every `pitch` bytes. The bytes between them are arbitrary.
+        kBroadcast,  // Each of `values`, `width` bytes wide, repeated to fill `pitch` bytes.
+        kComputed,   // An element-wise `operation` on `sources`.
+    };
+
+    Kind kind;
+    ExpressionSet self;
+    ExpressionSet parts;  // Itself, and all that it is computed from.
+    Rows rows;
+    int64_t pitch;
+    uint32_t width;
+    std::vector<uint8_t> values;
+    Operation operation;
+    std::array<const Expression*, 3> sources;
+};
+
+class ExpressionPool {
+public:
+    static constexpr int kCapacity = 64;
+
+    // Each takes one free place.
+    const Expression* Read(const Rows& rows, int64_t pitch) {
+        Expression& made = Make(Expression::Kind::kRows);
+        const bool one_run = rows.count == 1 || (rows.pitch == rows.bytes && pitch == rows.bytes);
+        made.rows = one_run ? Contiguous(rows.first, rows.count * rows.bytes) : rows;
+        made.pitch = one_run ? made.rows.bytes : pitch;
+        reads_ |= made.self;
+        return &made;
+    }
+
+    const Expression* Broadcast(const uint8_t* values, uint32_t width, int64_t count, int64_t pitch) {
+        Expression& made = Make(Expression::Kind::kBroadcast);
+        made.values.assign(values, values + count * width);
+        made.width = width;
+        made.pitch = pitch;
+        return &made;
+    }
+
+    const Expression* Compute(const Operation& operation, const std::array<const Expression*, 3>& sources) {
+        Expression& made = Make(Expression::Kind::kComputed);
+        made.operation = operation;
+        made.sources = sources;
+        for (const Expression* source : sources) made.parts |= source ? source->parts : 0;
+        return &made;
+    }
+
+    int FreePlaces() const { return kCapacity - __builtin_popcountll(taken_); }
+
+    void KeepOnly(ExpressionSet kept) {
+        taken_ &= kept;
+        reads_ &= kept;
+        evaluated &= kept;
+    }
+
+    // The expressions of kind kRows whose rows pass the test.
+    template <typename Test>
+    ExpressionSet Reads(Test test) const {
+        ExpressionSet found = 0;
+        for (ExpressionSet rest = reads_; rest != 0; rest &= rest - 1) {
+            const Expression& read = places_[__builtin_ctzll(rest)];
+            if (test(read.rows)) found |= read.self;
+        }
+        return found;
+    }
+
+    // For the pool's owner to note which have been evaluated at least once.
+    ExpressionSet evaluated = 0;
+
+private:
+    Expression& Make(Expression::Kind kind) {
+        const int place = __builtin_ctzll(~taken_);
+        Expression& made = places_[place];
+        made.kind = kind;
+        made.self = made.parts = ExpressionSet{1} << place;
+        taken_ |= made.self;
+        return made;
+    }
+
+    std::array<Expression, kCapacity> places_;
+    ExpressionSet taken_ = 0;
+    ExpressionSet reads_ = 0;
+};
+
+}  // namespace ak::cpu
