@@ -7,20 +7,18 @@
 #include "cpu/host_target.h"
 #include "cpu/vector_math.h"
 #include "plan.h"
-#include "torch_attributes.h"
 
 namespace py = pybind11;
 
 namespace ak {
 namespace {
 
-// `tensors` holds each member's operands in turn, and then any device scalars.
-void Run(Target& target, const PackedPlan& plan, const py::sequence& tensors, const py::bytes& scalars) {
-    if (tensors.size() < plan.members * plan.operands || tensors.size() > plan.AddressCount()) {
-        throw py::value_error("the plan and the tensors do not belong together");
+// `addresses` holds each member's operands in turn, and then any device scalars.
+void Run(Target& target, const PackedPlan& plan, std::vector<uintptr_t> addresses, const py::bytes& scalars) {
+    if (addresses.size() < plan.members * plan.operands || addresses.size() > plan.AddressCount()) {
+        throw py::value_error("the plan and the addresses do not belong together");
     }
-    std::vector<uintptr_t> addresses(plan.AddressCount());
-    for (size_t i = 0; i < tensors.size(); ++i) addresses[i] = torch->Address(py::object(tensors[i]));
+    addresses.resize(plan.AddressCount());
     Launch launch;
     plan.Bind(addresses.data(), ScalarsFrom(scalars), launch);
     const py::gil_scoped_release unlocked;
@@ -32,8 +30,6 @@ void Run(Target& target, const PackedPlan& plan, const py::sequence& tensors, co
 
 PYBIND11_MODULE(_C, module) {
     using namespace ak;
-    static const Torch attributes;
-    torch = &attributes;
     py::class_<PackedPlan>(module, "Plan").def(py::init(&PackPlan));
     py::class_<Target>(module, "Target");
     py::class_<cpu::HostTarget, Target>(module, "HostTarget").def(py::init<int>());
@@ -46,7 +42,5 @@ PYBIND11_MODULE(_C, module) {
     module.attr("ENTRIES") = entries;
     module.def("launch", Run);
     module.attr("INSTRUCTION_SET") = cpu::InstructionSet();
-    BindTensors(module);
-    BindRepeats(module);
     BindSimulator(module);
 }

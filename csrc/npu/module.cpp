@@ -17,6 +17,8 @@ public:
 
     int Arch() const { return kernels_.Find<decltype(ak_npu_arch)>("ak_npu_arch")(); }
 
+    uint32_t StreamCoreLimit(int8_t device) const { return queue_.StreamCoreLimit(device); }
+
     // The caller has made the operands' device current.
     void Run(const Launch& launch) override {
         // Asking for the stream inside the task can hang. Holding a tensor there can deadlock on the GIL.
@@ -39,5 +41,6 @@ PYBIND11_MODULE(_npu, module) {
     pybind11::module_::import("ascend_kernels._C");  // Registers Target.
     pybind11::class_<NpuTarget, ak::Target>(module, "NpuTarget")
         .def(pybind11::init<const std::string&>())
-        .def_property_readonly("arch", &NpuTarget::Arch);
+        .def_property_readonly("arch", &NpuTarget::Arch)
+        .def("stream_core_limit", &NpuTarget::StreamCoreLimit);
 }

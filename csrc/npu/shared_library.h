@@ -16,6 +16,12 @@ public:
         return reinterpret_cast<Function*>(Check(dlsym(handle_, symbol)));
     }
 
+    // Null if the library lacks it.
+    template <typename Function>
+    Function* FindOptional(const char* symbol) const {
+        return reinterpret_cast<Function*>(dlsym(handle_, symbol));
+    }
+
 private:
     static void* Check(void* result) {
         if (result == nullptr) throw std::runtime_error(dlerror());

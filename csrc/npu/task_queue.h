@@ -1,4 +1,4 @@
-// The three functions that we need from torch_npu. They are looked up at run time, so the build needs
+// The functions that we need from torch_npu. They are looked up at run time, so the build needs
 // neither torch nor torch_npu, and one binary serves every release from 2.7.1 on.
 #pragma once
 
@@ -10,7 +10,7 @@
 
 namespace ak::npu {
 
-// Room for a c10_npu::NPUStream. The destructor makes it come back through memory, as that class does.
+// Room for a c10_npu::NPUStream. The destructor makes it travel through memory, as that class does.
 struct StreamObject {
     ~StreamObject() {}
     uint64_t opaque[8];
@@ -24,6 +24,14 @@ public:
         return stream_handle_(&stream, /*drain=*/false);
     }
 
+    // The vector cores that torch.npu.set_stream_limit leaves to a device's current stream. 0 while no
+    // stream has a limit.
+    uint32_t StreamCoreLimit(int8_t device) const {
+        if (!any_stream_limit_ || !stream_limit_ || !any_stream_limit_()) return 0;
+        const StreamObject stream = current_stream_(device);
+        return stream_limit_(stream, kVectorCores);
+    }
+
     // Runs `task` after everything that torch_npu has queued, usually on the queue's own thread.
     void Enqueue(const std::string& name, const std::function<int()>& task) const {
         run_op_api_v2_(name, task, /*synchronise=*/false);
@@ -32,7 +40,11 @@ public:
 private:
     using GetCurrentStream = StreamObject(int8_t);
     using GetStreamHandle = void*(const StreamObject*, bool);
+    using AnyStreamLimit = bool();
+    using GetStreamLimit = uint32_t(const StreamObject&, int32_t);
     using RunOpApiV2 = void(const std::string&, const std::function<int()>&, bool);
+
+    static constexpr int32_t kVectorCores = 1;  // ACL_RT_DEV_RES_VECTOR_CORE
 
     SharedLibrary library_{"libtorch_npu.so"};
     GetCurrentStream* current_stream_ = library_.Find<GetCurrentStream>("_ZN7c10_npu19getCurrentNPUStreamEa");
@@ -40,6 +52,11 @@ private:
     RunOpApiV2* run_op_api_v2_ = library_.Find<RunOpApiV2>(
         "_ZN6at_npu6native9OpCommand10RunOpApiV2"
         "ERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEERKSt8functionIFivEEb");
+    // Older releases have no limits.
+    AnyStreamLimit* any_stream_limit_ =
+        library_.FindOptional<AnyStreamLimit>("_ZN7c10_npu23is_core_control_enabledEv");
+    GetStreamLimit* stream_limit_ =
+        library_.FindOptional<GetStreamLimit>("_ZN7c10_npu17GetStreamResLimitENS_9NPUStreamEi");
 };
 
 }  // namespace ak::npu

@@ -1,14 +1,45 @@
 """The operators as typed functions. Each is one call of its `torch.ops.ascend_kernels` namesake."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy
 import torch
 from torch import Tensor
 
-_Tensors = TypeVar("_Tensors", bound=Sequence[Tensor])
+# Importing an op's module registers it.
+import ascend_kernels._ops.assign
+import ascend_kernels._ops.assign_sub
+import ascend_kernels._ops.cast
+import ascend_kernels._ops.masked_fill
+import ascend_kernels._ops.roll  # noqa: F401
+
+__all__ = [
+    "assign",
+    "assign_sub",
+    "cast",
+    "foreach_assign",
+    "foreach_assign_sub",
+    "masked_fill",
+    "masked_fill_",
+    "roll",
+]
+
+_Tensors = TypeVar("_Tensors", bound=Iterable[Tensor])
 _ops = torch.ops.ascend_kernels
+
+
+def _listed(given: Any) -> Any:
+    """Return an iterable's members, such as those of `model.parameters()`, as `torch.ops` takes them."""
+    if isinstance(given, (list, tuple, Tensor, torch.fx.Proxy)) or not isinstance(given, Iterable):
+        return given
+    return list(given)
+
+
+def _update_list(op: Any, destinations: Any, values: Any, *args: Any, **kwargs: Any) -> Any:
+    members = _listed(destinations)
+    op(members, _listed(values), *args, **kwargs)
+    return members if members is not destinations and isinstance(destinations, Iterator) else destinations
 
 
 def _number(name: str, given: Any) -> Any:
@@ -105,19 +136,22 @@ def roll(
     return result
 
 
-def foreach_assign(refs: _Tensors, values: Sequence[Tensor]) -> _Tensors:
+def foreach_assign(refs: _Tensors, values: Iterable[Tensor]) -> _Tensors:
     """Do `assign` on each pair in turn, many to a launch, as `torch._foreach_copy_` does. Returns `refs`.
 
     Members may differ in shape, strides and dtype. A bad member is refused before any is written.
+    An iterator comes back as a list.
     """
-    _ops.foreach_assign(refs, values)
-    return refs
+    result: _Tensors = _update_list(_ops.foreach_assign, refs, values)
+    return result
 
 
-def foreach_assign_sub(vars: _Tensors, values: Sequence[Tensor], *, alpha: float | Tensor = 1) -> _Tensors:
+def foreach_assign_sub(vars: _Tensors, values: Iterable[Tensor], *, alpha: float | Tensor = 1) -> _Tensors:
     """Do `assign_sub` on each pair in turn, many to a launch, as `torch._foreach_sub_` does. Returns `vars`.
 
     Members may differ in shape, strides and dtype. A bad member is refused before any is written.
+    An iterator comes back as a list.
     """
-    _ops.foreach_assign_sub(vars, values, alpha=_number("foreach_assign_sub: alpha", alpha))
-    return vars
+    alpha = _number("foreach_assign_sub: alpha", alpha)
+    result: _Tensors = _update_list(_ops.foreach_assign_sub, vars, values, alpha=alpha)
+    return result

@@ -290,3 +290,37 @@ def test_a_list_on_two_devices_is_refused():
     with pytest.raises(RuntimeError, match=r"vars\[1\] is on npu:1, not npu:0"):
         ak.foreach_assign_sub([first, second], [first.clone(), second.clone()])
     assert_equal(first, values(8))
+
+
+def test_a_streams_core_limit_is_honoured():
+    if not hasattr(torch.npu, "set_stream_limit"):
+        pytest.skip("this torch_npu has no stream limits")
+    x, limited = values(512, 1024).npu(), torch.npu.Stream()
+    torch.npu.synchronize()
+
+    def cores_used():
+        assert_equal(ak.roll(x, 1), values(512, 1024).roll(1))
+        return runtime.stand_in_last_block_dim()
+
+    unlimited = cores_used()
+    torch.npu.set_stream_limit(limited, vector_num=3)
+    with torch.npu.stream(limited):
+        assert cores_used() == cores_used() == 3 < unlimited
+    assert cores_used() == unlimited
+    torch.npu.reset_stream_limit(limited)
+    with torch.npu.stream(limited):
+        assert cores_used() == unlimited
+
+
+def test_every_failing_launch_is_an_error():
+    if os.environ["TASK_QUEUE_ENABLE"] != "0":
+        pytest.skip("torch_npu's queue stops for good at the first failure")
+    x = values(8).npu()
+    runtime.stand_in_fail_launches(True)
+    try:
+        for _ in range(3):
+            with pytest.raises(RuntimeError, match="ascend_kernels_assign_sub"):
+                ak.assign_sub(x, 1)
+    finally:
+        runtime.stand_in_fail_launches(False)
+    assert_equal(ak.assign_sub(x, 1), values(8) - 1)

@@ -3,6 +3,8 @@ import math
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 import ascend_kernels as ak
 from tensors import ALL, BASE, LAYOUTS, SHAPES, bit_patterns, boundary_lengths, make, name_of, values
@@ -142,3 +144,9 @@ def test_tiles_that_fill_the_whole_buffer(target, source):
     x = values(((600 << 10) // max(source.itemsize, 2),), source)
     for dtype in (torch.int8, torch.bool, torch.bfloat16, torch.int64):
         one_core.check("cast", x, dtype, any_nan=True)
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.sampled_from([0, 1, 2, 3, 4, 6, 12])), max_size=5))
+def test_the_result_has_the_strides_that_pytorch_gives(dims):
+    x = torch.zeros(128).as_strided([size for size, _ in dims], [stride for _, stride in dims])
+    assert ak.cast(x, torch.half).stride() == torch.empty_like(x).stride()

@@ -2,8 +2,12 @@ import itertools
 
 import pytest
 import torch
+from hypothesis import assume, given
+from hypothesis import strategies as st
 
 import ascend_kernels as ak
+from ascend_kernels._calls import call
+from targets import CPU, copy_views
 from tensors import FLOATS, INTEGERS, LAYOUTS, make, values
 
 both_ops = pytest.mark.parametrize("op", ["foreach_assign", "foreach_assign_sub"])
@@ -69,3 +73,53 @@ def test_a_long_list_takes_fewer_launches_than_torch_npu(target, op):
         with target.active() as run:
             getattr(ak, op)(written, read)
         assert len(run.launches) <= 300 // 48
+
+
+@both_ops
+def test_any_iterable_will_do_for_a_list(op):
+    sources = dict(enumerate(members([(3,), (2, 2)], [torch.float32], seed=9)))
+    expected = getattr(ak, op)(members([(3,), (2, 2)], [torch.float32]), list(sources.values()))
+    for function in (getattr(ak, op), getattr(torch.ops.ascend_kernels, op)):
+        written = members([(3,), (2, 2)], [torch.float32])
+        function(iter(written), sources.values())
+        torch.testing.assert_close(written, expected, rtol=0, atol=0)
+    assert getattr(ak, op)(iter(written), sources.values())[1] is written[1]
+
+
+def launches_and_new_plans(monkeypatch, op, written, read):
+    """Of a second call, on tensors that lie to one another as those of the first."""
+    planned = []
+    with ak.simulate("Ascend910B2") as run:
+        getattr(ak, op)(*copy_views((written, read), "cpu"))
+        run.launches.clear()
+        monkeypatch.setattr(call.backend, "prepare", planned.append)
+        getattr(ak, op)(written, read)
+    return len(run.launches), len(planned)
+
+
+@both_ops
+def test_disjoint_members_that_interleave_share_a_launch(target, op, monkeypatch):
+    written, read = values((16, 512), torch.float32).split(64, 1), members([(16, 64)] * 8, [torch.float32])
+    target.check(op, written, read)
+    assert launches_and_new_plans(monkeypatch, op, written, read) == (1, 0)
+
+
+@pytest.mark.parametrize(("op", "launches"), [("foreach_assign", 1), ("foreach_assign_sub", 2)])
+def test_a_tied_member_splits_off_nothing_else(target, op, launches, monkeypatch):
+    a, b, c, *read = members([(100,)] * 9, [torch.float32])
+    written = [a, b, a, c, b, c]
+    target.check(op, written, read)
+    assert launches_and_new_plans(monkeypatch, op, written, read) == (launches, 0)
+
+
+@both_ops
+@given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 9)), min_size=1, max_size=7))
+def test_any_pattern_of_aliases_gives_the_result_of_a_loop(op, pairs):
+    flat = values((24,), torch.int32).clone()
+    views = [*flat.split(4), flat[2:6], flat[:8:2], flat[1:8:2], flat[8:16:2]]
+    touches = [
+        set(view.tolist())
+        for view in (torch.arange(24).as_strided(v.shape, v.stride(), v.storage_offset()) for v in views)
+    ]
+    assume(all(i == j or not touches[i] & touches[j] for i, j in pairs))
+    CPU.check(op, [views[i] for i, _ in pairs], [views[j] for _, j in pairs])

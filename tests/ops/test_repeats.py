@@ -53,3 +53,32 @@ def test_a_repeated_call_still_warns():
     for _ in range(3):
         with pytest.warns(UserWarning, match="imaginary"):
             ak.assign(x, z)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "number"),
+    [(torch.bfloat16, 2e-39), (torch.float32, -3e-42), (torch.float64, 1e-310), (torch.bool, 1e-311)],
+)
+def test_a_number_does_not_outlive_flush_denormal(dtype, number):
+    x = torch.zeros(1, dtype=dtype)
+    torch.set_flush_denormal(True)
+    try:
+        ak.assign(x, 0.0)
+        ak.assign(x, number)
+    finally:
+        torch.set_flush_denormal(False)
+    assert ak.assign(x, number).item() == torch.tensor(number, dtype=dtype).item() != 0
+
+
+def test_only_a_write_copies_a_copy_on_write_tensor():
+    x, mask = values((6,), torch.float32).clone(), make((6,), torch.bool).clone()
+    for _ in range(2):
+        lazy, lazy_mask, original = x._lazy_clone(), mask._lazy_clone(), x.tolist()
+        assert torch.equal(ak.cast(lazy[1:], torch.half), x[1:].half())
+        ak.masked_fill(ak.roll(lazy, 1), lazy_mask, lazy[0])
+        ak.foreach_assign_sub([torch.ones(6)], [lazy])
+        with ak.simulate("a2"):
+            ak.assign(torch.ones(6), lazy)
+        assert torch._C._is_cow_tensor(lazy) and torch._C._is_cow_tensor(lazy_mask)
+        ak.assign(lazy[1:], x[:-1])
+        assert (lazy.tolist(), x.tolist()) == (original[:1] + original[:-1], original)

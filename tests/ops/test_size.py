@@ -5,7 +5,8 @@ import pytest
 import torch
 
 import ascend_kernels as ak
-from ascend_kernels._ops import assign, call
+from ascend_kernels._calls import call
+from ascend_kernels._calls.record import OPERATORS
 from tensors import make, strided, strides_for
 
 PAST_32_BITS = 2**32 + 4099
@@ -104,10 +105,10 @@ def test_a_hundred_thousand_shapes_leave_memory_bounded():
 
 
 def test_the_plan_cache_is_bounded():
-    x = torch.ones(3 * call.CACHED_PLANS)
+    x = torch.ones(call.CACHED_PLANS + 100)
     for length in range(len(x)):
-        ak.assign(x[:length], 2)
-    assert assign._prepare.cache_info().currsize == call.CACHED_PLANS
+        call.run(OPERATORS["assign"], x[:length], 2)
+    assert call._prepare_single_once.cache_info().currsize == call.CACHED_PLANS
 
 
 def _peak_growth_mib(setup, work):

@@ -11,7 +11,6 @@ from torch.autograd import forward_ad
 from torch.testing import assert_close
 
 import ascend_kernels as ak
-from ascend_kernels._torch import internals
 from torch_integration import twins
 from torch_integration.calls import DIFFERENTIABLE, EVERY_OVERLOAD, MASK, assert_equal, each, random
 
@@ -287,13 +286,12 @@ def test_rolling_four_strided_dims_of_which_one_depends_on_data(order):
 
 
 @pytest.mark.parametrize("backend", ["eager", "aot_eager"])
-def test_a_dual_level_inside_a_graph(backend, monkeypatch):
+def test_a_dual_level_inside_a_graph(backend):
     def function(ops, x, tangent):
         with forward_ad.dual_level():
             dual = forward_ad.make_dual(x, tangent)
             return forward_ad.unpack_dual(ops.masked_fill_(ops.roll(dual, 1, 0) + dual, MASK, 1)).tangent
 
-    monkeypatch.setattr(internals, "dual_level_traced", False)
     inputs = random(3, 4), random(3, 4, seed=2)
     compiled = torch.compile(function, backend=backend, fullgraph=True)
     assert_equal(compiled(ak, *inputs), function(twins, *inputs))

@@ -1,7 +1,7 @@
 """What we rely on from PyTorch's private APIs. After a torch upgrade, look here first."""
 
-import collections
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -10,34 +10,16 @@ import torch
 from torch.autograd import forward_ad
 
 import ascend_kernels as ak
-from ascend_kernels._torch import eager, internals
-from torch_integration.calls import EVERY_OVERLOAD, MASK, assert_equal, each, random
+from ascend_kernels._torch import internals
+from torch_integration.calls import EVERY_OVERLOAD, MASK, assert_equal, random
 
 
 def test_private_apis_are_used_in_one_file():
     private = re.compile(r"\btorch(\.\w+)*\._[a-zA-Z]")
-    sources = Path(internals.__file__).parent.glob("*.py")
-    assert [source.name for source in sources if private.search(source.read_text())] == ["internals.py"]
-
-
-@each(EVERY_OVERLOAD)
-@pytest.mark.parametrize("context", [torch.enable_grad, torch.no_grad, torch.inference_mode])
-def test_an_ordinary_call_is_never_redispatched(call, context):
-    x, y = random(3, 4), random(3, 4, seed=2)
-    calls = collections.Counter()
-
-    def count(frame, event, argument):
-        if event == "call":
-            calls[frame.f_code.co_filename, frame.f_code.co_name] += 1
-
-    with context():
-        sys.setprofile(count)
-        try:
-            call(ak, x, y)
-        finally:
-            sys.setprofile(None)
-    assert calls[eager.__file__, "kernel"] == 1 or context is torch.inference_mode
-    assert not [name for _, name in calls if name == "redispatch"]
+    sources = Path(ak.__file__).parent.rglob("*.py")
+    # The documented `torch._foreach_` functions are private in name only.
+    texts = {source.name: source.read_text().replace("torch._foreach_", "") for source in sources}
+    assert [name for name, text in texts.items() if private.search(text)] == ["internals.py"]
 
 
 def test_choosing_an_overload_reads_no_tensor(monkeypatch):
@@ -61,13 +43,6 @@ def test_symbolic_tracing_passes_through_the_replaced_entries():
     assert_equal(traced(x, MASK, 2), x.roll(1, 0).masked_fill(MASK, 2))
 
 
-@pytest.mark.parametrize("any_requires_grad", [internals.any_requires_grad, internals._any_requires_grad])
-def test_any_requires_grad_looks_into_lists(any_requires_grad):
-    plain, tracked = random(2), random(2).requires_grad_()
-    assert any_requires_grad([plain], [plain, tracked])
-    assert not any_requires_grad([plain], plain, 1.5)
-
-
 def test_forward_mode_shows_in_the_current_level():
     assert forward_ad._current_level < 0
     with forward_ad.dual_level():
@@ -80,7 +55,7 @@ def test_increment_versions_passes_over_inference_tensors():
     with torch.inference_mode():
         frozen = random(2)
     normal = random(2)
-    internals.increment_versions([frozen, normal])
+    torch.autograd.graph.increment_version([frozen, normal])
     assert normal._version == 1
 
 
@@ -99,3 +74,13 @@ def test_calls_leave_the_thread_as_they_found_it():
     with pytest.raises(RuntimeError):
         torch.vmap(lambda x: ak.masked_fill_(x, MASK.t(), 1))(random(2, 3, 4))
     assert state() == before
+
+
+def test_the_package_works_without_dynamos_switch():
+    script = """if True:
+        import torch
+        del torch._C._dynamo.eval_frame.set_code_exec_strategy
+        import ascend_kernels as ak
+        assert ak.roll(torch.arange(3), 1).tolist() == [2, 0, 1]
+    """
+    subprocess.run([sys.executable, "-c", script], check=True)

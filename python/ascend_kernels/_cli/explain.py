@@ -4,13 +4,15 @@ import argparse
 import math
 import re
 import sys
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 import ascend_kernels as ak
+from ascend_kernels._calls.record import OPERATORS, Operator
+from ascend_kernels._calls.schema import Parameter
 from ascend_kernels._cli import explain_report
 from ascend_kernels._cli.info import first_line
 from ascend_kernels._runtime.backend import Prepared
@@ -22,18 +24,6 @@ from ascend_kernels._tiling.job import contiguous_strides
 # The op really runs. The simulator follows each run of contiguous bytes, so gaps cost far more.
 MAX_BYTES = 2 << 30
 MAX_ELEMENTS_WITH_GAPS = 1 << 25
-
-# Each op's tensors, and the options that only it takes.
-_OPS = {
-    "assign": (("ref", "value"), ("value",)),
-    "assign_sub": (("var", "value"), ("value", "alpha")),
-    "cast": (("x",), ("to",)),
-    "masked_fill": (("x", "mask", "value"), ("value", "invert")),
-    "masked_fill_": (("x", "mask", "value"), ("value", "invert")),
-    "roll": (("x",), ("shifts", "dims", "fill")),
-    "foreach_assign": ((), ()),
-    "foreach_assign_sub": ((), ("alpha",)),
-}
 
 _DTYPE_ALIASES = {
     **{"fp16": "float16", "bf16": "bfloat16", "fp32": "float32", "fp64": "float64"},
@@ -131,7 +121,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     # argparse would take -3,-3 and -inf for options.
     parser._negative_number_matcher = re.compile(r"-(\.?\d|inf|nan)", re.IGNORECASE)
     add = parser.add_argument
-    add("op", choices=_OPS, type=lambda name: name.lower().replace("-", "_"))
+    add("op", choices=OPERATORS, type=lambda name: name.lower().replace("-", "_"))
     add(
         "shapes",
         nargs="+",
@@ -150,19 +140,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="in elements, for the first tensors",
     )
-    add("--to", type=_dtype, metavar="DTYPE", help="cast: the result's dtype")
-    add("--value", type=_number, help="assign, assign_sub, masked_fill: a number in place of the tensor")
-    add("--alpha", type=_number, help="assign_sub")
-    add("--invert", action="store_true", default=None, help="masked_fill")
-    add("--shifts", nargs="+", action="extend", type=_integers, help="roll")
-    add(
-        "--dims",
-        nargs="+",
-        action="extend",
-        type=_integers,
-        help="roll; without them, the flattened tensor is rolled",
-    )
-    add("--fill", type=_number, help="roll")
+    for option, parameter in _options(*OPERATORS.values()).items():
+        takers = ", ".join(name for name, each in OPERATORS.items() if option in _options(each))
+        if parameter.is_integer_list:
+            add(f"--{option}", nargs="+", action="extend", type=_integers, help=takers)
+        elif parameter.takes_number:
+            note = ": a number in place of the tensor" if _is_tensor(parameter) else ""
+            add(f"--{option}", type=_number, help=takers + note)
+        elif parameter.types == ("bool",):
+            add(f"--{option}", action="store_true", default=None, help=takers)
+        else:
+            add(f"--{option}", type=_dtype, metavar="DTYPE", help=f"{takers}: the result's dtype")
+
+
+def _is_tensor(parameter: Parameter) -> bool:
+    """Whether a shape on the command line gives it."""
+    return parameter.types[0].startswith("Tensor")
+
+
+def _option(parameter: Parameter) -> str:
+    return "to" if parameter.name == "dtype" else parameter.name.replace("_", "-")
+
+
+def _options(*operators: Operator) -> dict[str, Parameter]:
+    parameters = [parameter for operator in operators for parameter in operator.parameters]
+    return {_option(each): each for each in parameters if each.takes_number or not _is_tensor(each)}
+
+
+def _given(args: argparse.Namespace, option: str) -> Any:
+    return getattr(args, option.replace("-", "_"))
 
 
 def main(args: argparse.Namespace) -> int:
@@ -184,19 +190,19 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _check_options(args: argparse.Namespace) -> None:
-    own = _OPS[args.op][1]
-    for _, options in _OPS.values():
-        for option in options:
-            if option not in own and getattr(args, option) is not None:
-                raise ValueError(f"{args.op} takes no --{option}")
-    for option in ("to", "shifts"):
-        if option in own and getattr(args, option) is None:
+    own = _options(OPERATORS[args.op])
+    for option in _options(*OPERATORS.values()):
+        if option not in own and _given(args, option) is not None:
+            raise ValueError(f"{args.op} takes no --{option}")
+    for option, parameter in own.items():
+        if _given(args, option) is None and not parameter.default_text and not _is_tensor(parameter):
             raise ValueError(f"{args.op} needs --{option}")
 
 
 def _layouts(args: argparse.Namespace) -> list[_Layout]:
     shapes = list(args.shapes)
-    names = [name for name in _OPS[args.op][0] if name != "value" or args.value is None]
+    singles = [each for each in OPERATORS[args.op].parameters if _is_tensor(each) and not each.is_list]
+    names = [each.name for each in singles if not each.takes_number or _given(args, _option(each)) is None]
     if not names:
         names, shapes = ["member"] * len(shapes) + ["value"] * len(shapes), shapes * 2
     elif len(shapes) > len(names):
@@ -205,7 +211,11 @@ def _layouts(args: argparse.Namespace) -> list[_Layout]:
         shapes *= 2
     names = names[: len(shapes)]
     if len(args.dtype) > 1 + ("value" in names):
-        hint = "give the result's with --to" if args.op == "cast" else "a second is for a value tensor"
+        hint = (
+            "give the result's with --to"
+            if "to" in _options(OPERATORS[args.op])
+            else "a second is for a value tensor"
+        )
         raise ValueError(f"too many dtypes; {hint}")
     if len(args.strides) > len(shapes):
         raise ValueError(f"{len(args.strides)} lists of strides for {', '.join(names)}; write each as 64,1")
@@ -245,18 +255,21 @@ def _joined(lists: Sequence[tuple[int, ...]] | None) -> tuple[int, ...]:
 
 
 def _call(args: argparse.Namespace, tensors: Sequence[Tensor]) -> object:
-    op: Callable[..., object] = getattr(ak, args.op)
-    keywords = {
-        name: vars(args)[name] for name in ("alpha", "invert", "fill") if vars(args)[name] is not None
-    }
-    if args.op == "cast":
-        return op(*tensors, args.to)
-    if args.op == "roll":
-        return op(*tensors, _joined(args.shifts), _joined(args.dims), **keywords)
-    if args.op.startswith("foreach"):
-        return op(tensors[: len(args.shapes)], tensors[len(args.shapes) :], **keywords)
-    number = [args.value or 0] if len(tensors) < len(_OPS[args.op][0]) else []
-    return op(*tensors, *number, **keywords)
+    remaining = iter(tensors)
+    arguments: dict[str, object] = {}
+    for parameter in OPERATORS[args.op].parameters:
+        given = (
+            _given(args, _option(parameter)) if parameter.takes_number or not _is_tensor(parameter) else None
+        )
+        if parameter.is_list:
+            given = [next(remaining) for _ in args.shapes]
+        elif parameter.is_integer_list:
+            given = _joined(given)
+        elif _is_tensor(parameter) and given is None:
+            given = next(remaining, 0)
+        if given is not None:
+            arguments[parameter.name] = given
+    return getattr(ak, args.op)(**arguments)
 
 
 def _kept_by_roll(args: argparse.Namespace) -> int | None:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-from ascend_kernels import _C
+from ascend_kernels import _C, __version__
 from ascend_kernels._runtime import npu
 
 _VARIABLES = ("ASCEND_HOME_PATH", "ASCEND_RT_VISIBLE_DEVICES", "ASCEND_LAUNCH_BLOCKING", "TASK_QUEUE_ENABLE")
@@ -42,7 +42,7 @@ def main(args: argparse.Namespace) -> int:
 def survey() -> Survey:
     found = Survey()
     found.facts = {
-        "ascend-kernels": f"{_version('ascend-kernels')} ({Path(__file__).parents[1]})",
+        "ascend-kernels": f"{__version__} ({Path(__file__).parents[1]})",
         "back ends": "npu, cpu, simulate" if npu.has_kernels() else "cpu, simulate (built without CANN)",
         "host": f"{platform.platform()}, {torch.get_num_threads()} threads, {_C.INSTRUCTION_SET} vectors",
         "Python": platform.python_version(),

@@ -1,1 +1,1 @@
-"""Each op's argument checks, cached plan and launch. Autograd and registration are in _torch."""
+"""One module for each operator. It declares a record (see _calls/record.py), and registers it on import."""

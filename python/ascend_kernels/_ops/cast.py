@@ -1,54 +1,125 @@
 """cast(x, dtype)."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import torch
 from torch import Tensor
 
-from ascend_kernels._ops.call import Call, cached
-from ascend_kernels._ops.numbers import NO_SCALARS
-from ascend_kernels._ops.operands import (
-    Description,
-    describe,
-    dtype_name,
-    require_castable,
-    view_of,
-    warning_for,
-)
-from ascend_kernels._runtime.backend import select
+from ascend_kernels._calls import operands
+from ascend_kernels._calls.record import RESULT, Gradient, Operator, Work
 from ascend_kernels._tiling import cast as tiling
 from ascend_kernels._tiling.chips import Chip
-from ascend_kernels._tiling.dtypes import CASTABLE
-from ascend_kernels._tiling.job import View
+from ascend_kernels._tiling.dtypes import COMPLEX_PART
+from ascend_kernels._tiling.job import View, contiguous_strides
+from ascend_kernels._torch import autograd, internals, library, sharding
+from ascend_kernels._torch.batching import BatchDim
+from ascend_kernels._torch.internals import Kernel, Overload
 
-_ALLOCATABLE = frozenset(getattr(torch, name) for name in CASTABLE)
-
-
-def _check(x: Description, dtype: torch.dtype) -> View:
-    source = view_of("cast", "x", x)
-    require_castable("cast", "x", source.dtype, "the result", dtype_name(dtype))
-    return source
+_ops = torch.ops.ascend_kernels
 
 
-@cached
-def _prepare(chip: Chip, x: Description, dtype: torch.dtype, strides: tuple[int, ...]) -> Call:
-    source = _check(x, dtype)
-    result = View(source.shape, strides, dtype_name(dtype), dtype.itemsize)
-    job = None if 0 in source.shape else tiling.job(source, result, chip)
-    return Call(
-        "cast", chip, job, [(1, "x", source)], warning=warning_for("cast", source.dtype, result.dtype)
-    )
+def _check(x: View, dtype: torch.dtype) -> None:
+    operands.require_castable("x", x.dtype, "the result", operands.dtype_name(dtype))
 
 
-def run(x: Tensor, dtype: torch.dtype) -> Tensor:
-    description = describe("cast", "x", x)
-    backend = select("cast", (x,))
-    if x.is_quantized or dtype not in _ALLOCATABLE:
-        # empty_like would fail first, without naming the cause.
-        _check(description, dtype)
-    y = torch.empty_like(x, dtype=dtype)
-    _prepare(backend.chip, description, dtype, y.stride()).run(backend, (y, x), NO_SCALARS)
-    return y
+def _is_dense(x: View) -> bool:
+    """Whether its elements fill a block of memory, in any order."""
+    filled = 1
+    for stride, size in sorted(zip(x.strides, x.shape, strict=True)):
+        if size > 1 and stride != filled:
+            return False
+        filled *= size
+    return True
 
 
-def fake(x: Tensor, dtype: torch.dtype) -> Tensor:
-    _check(describe("cast", "x", x), dtype)
+def _result_strides(x: View) -> tuple[int, ...]:
+    """Those of `empty_like`: a dense tensor's own, or else dense ones in the same order."""
+    if x.strides == contiguous_strides(x.shape) or 0 in x.shape or _is_dense(x):
+        return x.strides
+    # Innermost first. A broadcast dim has no order, so the others are sorted past it.
+    order = list(reversed(range(len(x.shape))))
+    for start in range(1, len(order)):
+        moving = start
+        for place in reversed(range(start)):
+            inner, outer = ((x.strides[order[at]], x.shape[order[at]]) for at in (place, moving))
+            if 0 < inner[0] < outer[0]:
+                break
+            if outer[0] and inner > outer:
+                order[place], order[moving], moving = order[moving], order[place], place
+    strides, filled = [0] * len(order), 1
+    for dim in order:
+        strides[dim], filled = filled, filled * x.shape[dim]
+    return tuple(strides)
+
+
+def _prepare(chip: Chip, x: View, dtype: torch.dtype) -> Work:
+    result = View(x.shape, _result_strides(x), operands.dtype_name(dtype), dtype.itemsize)
+    job = None if 0 in x.shape else tiling.job(x, result, chip)
+    return Work(job, result=result, warning=operands.warning_for(x.dtype, result.dtype))
+
+
+def _fake_result(x: Tensor, dtype: torch.dtype) -> Tensor:
     return torch.empty_like(x, dtype=dtype)
+
+
+def gradient_in(dtype: torch.dtype, gradient: Tensor) -> Any:
+    """Return the gradient of a tensor of `dtype` that was converted."""
+    if gradient.is_complex() and not dtype.is_complex:
+        gradient = gradient.real
+    return gradient if gradient.dtype == dtype else _ops.cast(gradient, dtype)
+
+
+def _gradient(x: View, dtype: torch.dtype) -> Gradient | None:
+    source = getattr(torch, x.dtype)
+    plain = dtype.is_floating_point and dtype != source and x.dtype not in COMPLEX_PART
+    return Gradient(_ops.cast.default, (source,)) if plain else None
+
+
+class Cast(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, dtype: torch.dtype, below: Kernel) -> Any:
+        ctx.set_materialize_grads(False)
+        ctx.source, ctx.target = x.dtype, dtype
+        return below(x, dtype)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor | None) -> Any:
+        return None if gradient is None else gradient_in(ctx.source, gradient), None, None
+
+    @staticmethod
+    def jvp(ctx: Any, tangent: Tensor, *_: None) -> Any:
+        with internals.forward_mode_on():
+            return _ops.cast(tangent, ctx.target)
+
+
+def _autograd(name: str, below: Kernel, x: Tensor, dtype: torch.dtype) -> Any:
+    if not (autograd.differentiable(x.dtype) and autograd.differentiable(dtype)):
+        return below(x, dtype)
+    return internals.record(Cast, x, dtype, below)
+
+
+def _vmap(name: str, info: Any, in_dims: Sequence[BatchDim], x: Tensor, dtype: torch.dtype) -> Any:
+    return _ops.cast(x, dtype), in_dims[0]
+
+
+def _dtensor(name: str, op: Overload, whole: Tensor, x: Any, dtype: torch.dtype) -> Tensor:
+    # As with `.to`, partial sums stay partial between float types. Truncation does not distribute over a sum.
+    linear = x.dtype == dtype or (x.dtype.is_floating_point and dtype.is_floating_point)
+    return sharding.unary(name, lambda shard: op(shard, dtype), whole, x, linear=linear)
+
+
+OPERATOR = library.register(
+    Operator(
+        name="cast",
+        signature="Tensor x, ScalarType dtype",
+        operands=(RESULT, "x"),
+        check=_check,
+        prepare=_prepare,
+        fake_result=_fake_result,
+        autograd=_autograd,
+        gradient=_gradient,
+        vmap=_vmap,
+        dtensor=_dtensor,
+    )
+)

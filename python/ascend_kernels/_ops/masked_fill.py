@@ -1,124 +1,281 @@
 """masked_fill(x, mask, value, *, invert=False), and its in-place form."""
 
+import functools
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from ascend_kernels import _C
-from ascend_kernels._ops import cast, memory, numbers
-from ascend_kernels._ops.call import Call, cached
-from ascend_kernels._ops.operands import (
-    Description,
-    Number,
-    describe,
-    describe_value,
-    dtype_name,
-    host_number,
-    require_broadcast,
-    require_castable,
-    require_dtype,
-    view_of,
-)
-from ascend_kernels._runtime.backend import select, thread_state
+from ascend_kernels._calls import call, memory, numbers, operands
+from ascend_kernels._calls.operands import Number, Scalar
+from ascend_kernels._calls.record import RESULT, Gradient, Operator, Saved, Work
+from ascend_kernels._ops import cast
+from ascend_kernels._refusal import Refusal
 from ascend_kernels._tiling import masked_fill as tiling
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.job import View, contiguous_strides
+from ascend_kernels._torch import autograd, batching, internals, library, sharding
+from ascend_kernels._torch.batching import BatchDim
+from ascend_kernels._torch.internals import Kernel
+
+_ops = torch.ops.ascend_kernels
 
 
-def _broadcast(op: str, x: Sequence[int], mask: Sequence[int]) -> tuple[int, ...]:
-    if torch.SymInt in map(type, (*x, *mask)):  # a size that depends on data cannot be compared
+def _broadcast(x: tuple[int, ...], mask: tuple[int, ...]) -> tuple[int, ...]:
+    if operands.is_symbolic(x + mask):
         return tuple(torch.broadcast_shapes(x, mask))
+    if x == mask:
+        return x
     rank = max(len(x), len(mask))
-    pairs = list(zip([1] * (rank - len(x)) + list(x), [1] * (rank - len(mask)) + list(mask), strict=True))
+    pairs = list(zip((1,) * (rank - len(x)) + x, (1,) * (rank - len(mask)) + mask, strict=True))
     if not all(a == b or a == 1 or b == 1 for a, b in pairs):
-        raise RuntimeError(f"{op}: mask of shape {list(mask)} does not broadcast with x's shape {list(x)}")
-    return tuple(a if a == b or b == 1 else b for a, b in pairs)
+        raise Refusal(RuntimeError, f"mask of shape {list(mask)} does not broadcast with x's shape {list(x)}")
+    return tuple([a if a == b or b == 1 else b for a, b in pairs])
 
 
-def _check(
-    op: str, x: Description, mask: Description, value: Description | None
-) -> tuple[View, View, View | None, tuple[int, ...]]:
-    """Returns the operands and the result's shape."""
-    data, flags = view_of(op, "x", x), view_of(op, "mask", mask, x[3])
-    require_dtype(op, "x", data.dtype, tiling.KEY_OF_DTYPE)
-    if flags.dtype != "bool":
-        raise RuntimeError(f"{op}: only boolean masks are supported, but mask has dtype {flags.dtype}")
-    fill = None
-    if value is not None:
-        fill = view_of(op, "value", value, x[3])
-        if fill.shape:
-            raise RuntimeError(
-                f"{op}: value must be a 0-dimensional tensor, but has shape {list(fill.shape)}"
-            )
-        require_castable(op, "value", fill.dtype, "x", data.dtype)
-    if op == "masked_fill":
-        return data, flags, fill, _broadcast(op, data.shape, flags.shape)
-    require_broadcast(op, "mask", flags.shape, "x", data.shape)
-    return data, flags, fill, data.shape
+def _check(x: View, mask: View, value: View | Scalar, invert: bool) -> None:
+    """The shapes are compared when the result's is worked out."""
+    operands.require_dtype("x", x.dtype, tiling.KEY_OF_DTYPE)
+    if mask.dtype != "bool":
+        raise Refusal(RuntimeError, f"only boolean masks are supported, but mask has dtype {mask.dtype}")
+    if isinstance(value, View):
+        operands.require_0d("value", value)
+        operands.require_castable("value", value.dtype, "x", x.dtype)
 
 
-@cached
-def _prepare(
-    op: str, chip: Chip, x: Description, mask: Description, value: Description | None, invert: bool
-) -> tuple[Call, View]:
-    data, flags, fill, shape = _check(op, x, mask, value)
-    in_place = op == "masked_fill_"
-    result = data if in_place else View(shape, contiguous_strides(shape), data.dtype, data.width)
-    if in_place:
-        memory.require_distinct_elements(op, "x", data)
-    job = None if 0 in shape else tiling.job(data, flags, fill, result, invert, chip)
-    return Call(op, chip, job, [(1, "x", data), (2, "mask", flags), (3, "value", fill)], in_place), result
+def _check_in_place(x: View, mask: View, value: View | Scalar, invert: bool) -> None:
+    _check(x, mask, value, invert)
+    operands.require_broadcast("mask", mask.shape, "x", x.shape)
 
 
-def _run(
-    op: str, x: Tensor, mask: Tensor, value: Tensor | Number, invert: bool, z: Tensor | None, key: bytes = b""
-) -> Tensor:
-    data, flags = describe(op, "x", x), describe(op, "mask", mask)
-    fill = describe_value(op, value, data)
-    backend = select(op, (x, mask) if fill is None else (x, mask, value))  # type: ignore[arg-type]
-    call, result = _prepare(op, backend.chip, data, flags, fill, invert)
-    tensor, scalars = None, numbers.NO_SCALARS
-    if not isinstance(value, Tensor) or fill is None:
-        number = host_number(op, value) if isinstance(value, Tensor) else value
-        lazy = z is not None
-        scalars = (
-            numbers.constant(op, "value", number, data[2], lazy and data[4], lazy and data[5])
-            + numbers.NO_ALPHA
-        )
+def _inspect(x: Tensor, mask: Tensor, value: Tensor | Number, invert: bool) -> tuple[Any, ...]:
+    # On an NPU this would mean waiting for the value, so there it is converted as cast would.
+    if isinstance(value, Tensor) and value.is_cpu and value.dtype != x.dtype:
+        numbers.require_in_range("value", call.read_number("value", value), operands.dtype_name(x.dtype))
+    return x, mask, value, invert
+
+
+def _inspect_in_place(x: Tensor, mask: Tensor, value: Tensor | Number, invert: bool) -> tuple[Any, ...]:
+    _inspect(x, mask, value, invert)
+    if isinstance(value, Tensor) and value.untyped_storage() is x.untyped_storage():
+        # As in x.masked_fill_(mask, x[0]): one core would read it while another writes it.
+        return x, mask, call.run(cast.OPERATOR, value, value.dtype), invert
+    return x, mask, value, invert
+
+
+def _encode(dtype: str, conjugate: bool, negate: bool, value: Number) -> bytes:
+    return numbers.constant("value", value, dtype, conjugate, negate)
+
+
+def _fill(chip: Chip, x: View, mask: View, value: View | Scalar, invert: bool, result: View | None) -> Work:
+    z, source = result or x, operands.tensor_or_none(value)
+    job = None if 0 in z.shape else tiling.job(x, mask, source, z, invert, chip)
+    if source:
+        return Work(job, result=result, needs_inspection=source.dtype != x.dtype and chip.name == "cpu")
+    return Work(job, numbers.encoder(_encode, z.dtype, z.conjugate, z.negate), result)
+
+
+def _prepare(chip: Chip, x: View, mask: View, value: View | Scalar, invert: bool) -> Work:
+    shape = _broadcast(x.shape, mask.shape)
+    return _fill(chip, x, mask, value, invert, View(shape, contiguous_strides(shape), x.dtype, x.width))
+
+
+def _prepare_in_place(chip: Chip, x: View, mask: View, value: View | Scalar, invert: bool) -> Work:
+    memory.require_distinct_elements("x", x)
+    return _fill(chip, x, mask, value, invert, None)
+
+
+def _fake_result(x: Tensor, mask: Tensor, value: Tensor | Number, invert: bool) -> Tensor:
+    return x.new_empty(_broadcast(tuple(x.shape), tuple(mask.shape)))
+
+
+def _gradient(x: View, mask: View, value: View | Scalar, invert: bool) -> Gradient:
+    return Gradient(_ops.masked_fill.Scalar, (Saved("mask"), 0, invert))
+
+
+def _save(ctx: Any, x: Tensor, mask: Tensor, value: Tensor | Number, invert: bool) -> None:
+    ctx.set_materialize_grads(False)
+    ctx.save_for_backward(mask)
+    ctx.save_for_forward(x, mask)
+    ctx.invert = invert
+    ctx.value_dtype = value.dtype if isinstance(value, Tensor) else None
+
+
+def _backward(ctx: Any, gradient: Tensor | None) -> Any:
+    if gradient is None:
+        return (None,) * 5
+    (mask,) = ctx.saved_tensors
+    of_x = of_value = None
+    if ctx.needs_input_grad[0]:
+        # Autograd sums this over the dims along which x was broadcast.
+        of_x = _ops.masked_fill(gradient, mask, 0, invert=ctx.invert)
+    if ctx.needs_input_grad[2]:
+        # Selected, not multiplied: a NaN outside the mask must not reach the sum.
+        filled = _ops.masked_fill(gradient, mask, 0, invert=not ctx.invert)
+        of_value = cast.gradient_in(ctx.value_dtype, filled.sum())
+    return of_x, None, of_value, None, None
+
+
+def _tangent(ctx: Any, of_x: Tensor | None, of_value: Tensor | None, in_place: bool) -> Any:
+    x, mask = ctx.saved_tensors
+    fill = 0 if of_value is None else of_value
+    if of_x is None:
+        of_x, in_place = torch.zeros_like(x), False
+    with internals.forward_mode_on():
+        if not in_place:
+            return _ops.masked_fill(of_x, mask, fill, invert=ctx.invert)
+        _ops.masked_fill_(of_x, mask, fill, invert=ctx.invert)
+        return of_x
+
+
+class MaskedFill(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, mask: Tensor, value: Any, invert: bool, below: Kernel) -> Any:
+        _save(ctx, x, mask, value, invert)
+        return below(x, mask, value, invert=invert)
+
+    backward = staticmethod(_backward)
+
+    @staticmethod
+    def jvp(ctx: Any, of_x: Tensor | None, _mask: None, of_value: Tensor | None, *_: None) -> Any:
+        return _tangent(ctx, of_x, of_value, in_place=False)
+
+
+class MaskedFillInPlace(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, mask: Tensor, value: Any, invert: bool, below: Kernel) -> Any:
+        _save(ctx, x, mask, value, invert)
+        below(x, mask, value, invert=invert)
+        ctx.mark_dirty(x)
+        return x
+
+    backward = staticmethod(_backward)
+
+    @staticmethod
+    def jvp(ctx: Any, of_x: Tensor | None, _mask: None, of_value: Tensor | None, *_: None) -> Any:
+        return _tangent(ctx, of_x, of_value, in_place=True)
+
+
+def _autograd(name: str, below: Kernel, x: Tensor, mask: Tensor, value: Any, *, invert: bool = False) -> Any:
+    if not autograd.differentiable(x.dtype):
+        return below(x, mask, value, invert=invert)
+    return internals.record(MaskedFill, x, mask, value, invert, below)
+
+
+def _autograd_in_place(
+    name: str, below: Kernel, x: Tensor, mask: Tensor, value: Any, *, invert: bool = False
+) -> None:
+    if not autograd.differentiable(x.dtype) or x.is_inference():
+        below(x, mask, value, invert=invert)
+        return
+    if torch.is_grad_enabled() and (x.requires_grad or getattr(value, "requires_grad", False)):
+        obstacle = internals.why_not_rewritable(x)
+        if obstacle:
+            raise RuntimeError(f"{name}: x is {obstacle}, and is being used in an in-place operation")
+        if mask.is_inference():
+            raise RuntimeError(f"{name}: mask is an inference tensor, which cannot be saved for backward")
+    internals.record(MaskedFillInPlace, x, mask, value, invert, below)
+
+
+def _select_per_sample(name: str, x: Tensor, mask: Tensor, values: Tensor, rank: int, invert: bool) -> Tensor:
+    """Fill each sample with its own value. The kernel takes one value a launch, so `where` does this."""
+    if values.dim() != 1:
+        raise RuntimeError(f"{name}: value must be a 0-d tensor, but it has {values.dim() - 1} dims")
+    if mask.dtype != torch.bool:
+        raise RuntimeError(f"{name}: mask must be bool, but it is {mask.dtype}")
+    values = batching.align(values.to(x.device, x.dtype), 0, rank)
+    return torch.where(mask, x, values) if invert else torch.where(mask, values, x)
+
+
+def _vmap(
+    name: str,
+    info: Any,
+    in_dims: Sequence[BatchDim],
+    x: Tensor,
+    mask: Tensor,
+    value: Any,
+    *,
+    invert: bool = False,
+) -> tuple[Tensor, BatchDim]:
+    x_dim, mask_dim, value_dim = in_dims
+    rank = max(batching.sample_rank(x, x_dim), batching.sample_rank(mask, mask_dim))
+    x, mask = batching.align(x, x_dim, rank), batching.align(mask, mask_dim, rank)
+    if value_dim is not None:
+        return _select_per_sample(name, x, mask, value, rank, invert), 0
+    return _ops.masked_fill(x, mask, value, invert=invert), 0
+
+
+def _vmap_in_place(
+    name: str,
+    info: Any,
+    in_dims: Sequence[BatchDim],
+    x: Tensor,
+    mask: Tensor,
+    value: Any,
+    *,
+    invert: bool = False,
+) -> tuple[None, None]:
+    x_dim, mask_dim, value_dim = in_dims
+    if x_dim is None and value_dim is not None:
+        raise RuntimeError(f"{name}: vmap cannot write a batched value into an unbatched destination")
+    x, mask = batching.align_with_destination(name, x, x_dim, mask, mask_dim)
+    if value_dim is not None:
+        x.copy_(_select_per_sample(name, x, mask, value, x.dim() - 1, invert))
     else:
-        # Such a call is never just repeated, because these checks depend on more than its layout.
-        tensor, key = value, b""
-        # On an NPU this would mean waiting for the value, so there it is converted as cast would.
-        if value.is_cpu and fill[2] != data[2]:
-            numbers.require_in_range(op, "value", host_number(op, value), dtype_name(data[2]))
-        if z is not None and value.untyped_storage().data_ptr() == z.untyped_storage().data_ptr():
-            # As in x.masked_fill_(mask, x[0]): one core would read it while another writes it.
-            return _run(op, x, mask, cast.run(value, value.dtype), invert, z)
-    if z is None:
-        z = torch.empty_strided(result.shape, result.strides, dtype=data[2], device=data[3])
-    call.run(backend, (z, x, mask, tensor), scalars, key)
-    return z
+        _ops.masked_fill_(x, mask, value, invert=invert)
+    return None, None
 
 
-def run(x: Tensor, mask: Tensor, value: Tensor | Number, *, invert: bool = False) -> Tensor:
-    return _run("masked_fill", x, mask, value, invert, None)
+def _fill_by_copy(x: Tensor, mask: Tensor, value: Any, **kwargs: Any) -> None:
+    x.copy_(_ops.masked_fill(x, mask, value, **kwargs))
+    torch.autograd.graph.increment_version(x)  # the older vmap's copy_ bumps only the tensor that x wraps
 
 
-def run_inplace(x: Tensor, mask: Tensor, value: Tensor | Number, *, invert: bool = False) -> None:
-    key = _C.repeat("masked_fill", thread_state.simulation or torch.get_num_threads(), x, mask, value, invert)
-    if key is not None:
-        _run("masked_fill_", x, mask, value, invert, x, key)
+def _fill_under_transform(x: Tensor, mask: Tensor, value: Any, **kwargs: Any) -> None:
+    """Run masked_fill_ under any torch.func transform.
+
+    `grad` and `jvp` must refuse a write to a tensor that the function captured, or its derivative is
+    lost. They check only ops that return what they wrote, so under them `copy_` makes the write.
+    """
+    if internals.innermost_transform_is_vmap():
+        rule = functools.partial(_vmap_in_place, "masked_fill_")
+        internals.apply_mutating_vmap_rule(rule, x, mask, value, **kwargs)
+    else:
+        _fill_by_copy(x, mask, value, **kwargs)
 
 
-def _result_shape(op: str, x: Tensor, mask: Tensor, value: Tensor | Number) -> tuple[int, ...]:
-    data = describe(op, "x", x)
-    return _check(op, data, describe(op, "mask", mask), describe_value(op, value, data))[3]
-
-
-def fake(x: Tensor, mask: Tensor, value: Tensor | Number, *, invert: bool = False) -> Tensor:
-    return x.new_empty(_result_shape("masked_fill", x, mask, value))
-
-
-def fake_inplace(x: Tensor, mask: Tensor, value: Tensor | Number, *, invert: bool = False) -> None:
-    _result_shape("masked_fill_", x, mask, value)
+OPERATOR = library.register(
+    Operator(
+        name="masked_fill",
+        signature="Tensor x, Tensor mask, Tensor|Scalar value, *, bool invert=False",
+        operands=(RESULT, "x", "mask", "value"),
+        check=_check,
+        inspect=_inspect,
+        prepare=_prepare,
+        fake_result=_fake_result,
+        autograd=_autograd,
+        gradient=_gradient,
+        vmap=_vmap,
+        dtensor=sharding.elementwise,
+    )
+)
+IN_PLACE = library.register(
+    Operator(
+        name="masked_fill_",
+        signature="Tensor(a!) x, Tensor mask, Tensor|Scalar value, *, bool invert=False",
+        operands=("x", "x", "mask", "value"),
+        check=_check_in_place,
+        inspect=_inspect_in_place,
+        prepare=_prepare_in_place,
+        autograd=_autograd_in_place,
+        gradient=_gradient,
+        vmap=_vmap_in_place,
+        dtensor=sharding.in_place,
+        other_kernels={
+            "FuncTorchDynamicLayerFrontMode": _fill_under_transform,
+            # The older vmap, behind `torch.autograd.functional`, can loop over a new result but not a write.
+            "Batched": _fill_by_copy,
+        },
+    )
+)

@@ -1,32 +1,37 @@
 """roll(x, shifts, dims=[], *, fill=None)."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from ascend_kernels._ops import numbers
-from ascend_kernels._ops.call import Call, cached
-from ascend_kernels._ops.operands import Description, Number, describe, view_of
-from ascend_kernels._runtime.backend import select
+from ascend_kernels._calls import numbers, operands
+from ascend_kernels._calls.operands import Number, Scalar
+from ascend_kernels._calls.record import RESULT, Gradient, Operator, Work
+from ascend_kernels._refusal import Refusal
 from ascend_kernels._tiling import roll as tiling
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.job import View, contiguous_strides
+from ascend_kernels._torch import internals, library, sharding
+from ascend_kernels._torch.internals import Kernel, Overload
+
+_ops = torch.ops.ascend_kernels
 
 
-def _check(x: Description, shifts: Sequence[int], dims: Sequence[int]) -> View:
-    source = view_of("roll", "x", x)
+def _check(x: View, shifts: Sequence[int], dims: Sequence[int], fill: Scalar | None) -> None:
     if not shifts:
-        raise RuntimeError("roll: `shifts` required")
+        raise Refusal(RuntimeError, "`shifts` required")
     if len(shifts) != (len(dims) or 1):
-        raise RuntimeError(f"roll: shifts and dims must align, but there are {len(shifts)} and {len(dims)}")
-    rank = len(source.shape)
+        raise Refusal(
+            RuntimeError, f"shifts and dims must align, but there are {len(shifts)} and {len(dims)}"
+        )
+    rank = len(x.shape)
     for dim in dims:
         # PyTorch does not look at the dims of an empty tensor.
-        if not -rank <= dim < rank and 0 not in source.shape:
+        if not -rank <= dim < rank and 0 not in x.shape:
             valid = f"expected to be in range of [{-rank}, {rank - 1}]" if rank else "x has no dimensions"
-            raise IndexError(f"roll: Dimension out of range in dims ({valid}, but got {dim})")
-    return source
+            raise Refusal(IndexError, f"Dimension out of range in dims ({valid}, but got {dim})")
 
 
 def _result_strides(x: View, dims: Sequence[int]) -> tuple[int, ...]:
@@ -53,34 +58,110 @@ def _lies_as(x: View, strides: Sequence[int]) -> bool:
     )
 
 
-@cached
-def _prepare(
-    chip: Chip, x: Description, shifts: tuple[int, ...], dims: tuple[int, ...], fills: bool
-) -> tuple[Call, tuple[int, ...]]:
-    source = _check(x, shifts, dims)
-    job, strides = None, _result_strides(source, dims)
-    if 0 not in source.shape:
-        totals = [0] * len(source.shape)
+def _encode(dtype: str, fill: Number) -> bytes:
+    return numbers.constant("fill", fill, dtype)
+
+
+def _prepare(chip: Chip, x: View, shifts: Sequence[int], dims: Sequence[int], fill: Scalar | None) -> Work:
+    job, result = None, View(x.shape, _result_strides(x, dims), x.dtype, x.width)
+    if 0 not in x.shape:
+        totals = [0] * len(x.shape)
         for shift, dim in zip(shifts, dims, strict=False):
             totals[dim] += shift
-        result = View(source.shape, strides, source.dtype, source.width)
-        job = tiling.job(source, result, totals if dims else shifts[0], fills, chip)
-    return Call("roll", chip, job, [(1, "x", source)]), strides
+        job = tiling.job(x, result, totals if dims else shifts[0], fill is not None, chip)
+    return Work(job, numbers.NO_NUMBERS if fill is None else numbers.encoder(_encode, x.dtype), result)
 
 
-def run(x: Tensor, shifts: Sequence[int], dims: Sequence[int] = (), *, fill: Number | None = None) -> Tensor:
-    data = describe("roll", "x", x)
-    backend = select("roll", (x,))
-    call, strides = _prepare(backend.chip, data, tuple(shifts), tuple(dims), fill is not None)
-    scalars = numbers.NO_SCALARS
-    if fill is not None:
-        scalars = numbers.constant("roll", "fill", fill, data[2]) + numbers.NO_ALPHA
-    # new_empty would first copy a conjugated x, and torch_npu honours strides but no memory_format.
-    y = torch.empty_strided(data[0], strides, dtype=data[2], device=data[3])
-    call.run(backend, (y, x), scalars)
-    return y
+def _fake_result(x: Tensor, shifts: Sequence[int], dims: Sequence[int], fill: Number | None) -> Tensor:
+    return x.new_empty_strided(x.shape, _result_strides(operands.view_of("x", x), dims))
 
 
-def fake(x: Tensor, shifts: Sequence[int], dims: Sequence[int] = (), *, fill: Number | None = None) -> Tensor:
-    source = _check(describe("roll", "x", x), shifts, dims)
-    return x.new_empty_strided(source.shape, _result_strides(source, dims))
+def _gradient(x: View, shifts: Sequence[int], dims: Sequence[int], fill: Scalar | None) -> Gradient | None:
+    if -(1 << 63) in shifts:  # it has no negative
+        return None
+    return Gradient(_ops.roll.default, ([-shift for shift in shifts], dims, None if fill is None else 0))
+
+
+class Roll(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, shifts: Sequence[int], dims: Sequence[int], fill: Number | None, below: Kernel
+    ) -> Any:
+        ctx.set_materialize_grads(False)
+        ctx.shifts, ctx.dims, ctx.fill = shifts, dims, None if fill is None else 0
+        return below(x, shifts, dims, fill=fill)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor | None) -> Any:
+        if gradient is not None:
+            gradient = _ops.roll(gradient, [-shift for shift in ctx.shifts], ctx.dims, fill=ctx.fill)
+        return gradient, None, None, None, None
+
+    @staticmethod
+    def jvp(ctx: Any, tangent: Tensor, *_: None) -> Any:
+        with internals.forward_mode_on():
+            return _ops.roll(tangent, ctx.shifts, ctx.dims, fill=ctx.fill)
+
+
+def _autograd(
+    name: str, below: Kernel, x: Tensor, shifts: Sequence[int], dims: Sequence[int] = (), *, fill: Any = None
+) -> Any:
+    return internals.record(Roll, x, shifts, dims, fill, below)
+
+
+def _vmap(
+    name: str,
+    info: Any,
+    in_dims: Sequence[Any],
+    x: Tensor,
+    shifts: Sequence[int],
+    dims: Sequence[int] = (),
+    *,
+    fill: Number | None = None,
+) -> tuple[Tensor, int]:
+    x = x.movedim(in_dims[0], 0)
+    rank = x.dim() - 1
+    if not dims:
+        samples = x.flatten(1) if rank else x[:, None]
+        return _ops.roll(samples, shifts, 1, fill=fill).reshape(x.shape), 0
+    for dim in dims:
+        if not -rank <= dim < rank:
+            raise IndexError(f"{name}: dim {dim} is out of range for a tensor of {rank} dims")
+    return _ops.roll(x, shifts, [dim % rank + 1 for dim in dims], fill=fill), 0
+
+
+def _dtensor(
+    name: str,
+    op: Overload,
+    whole: Tensor,
+    x: Any,
+    shifts: Sequence[int],
+    dims: Sequence[int] = (),
+    *,
+    fill: Number | None = None,
+) -> Tensor:
+    rolled = {dim % max(x.dim(), 1) for dim in dims} if dims else range(x.dim())
+    return sharding.unary(
+        name,
+        lambda shard: op(shard, shifts, dims, fill=fill),
+        whole,
+        x,
+        linear=fill is None,
+        whole_dims=rolled,
+    )
+
+
+OPERATOR = library.register(
+    Operator(
+        name="roll",
+        signature="Tensor x, SymInt[1] shifts, int[1] dims=[], *, Scalar? fill=None",
+        operands=(RESULT, "x"),
+        check=_check,
+        prepare=_prepare,
+        fake_result=_fake_result,
+        autograd=_autograd,
+        gradient=_gradient,
+        vmap=_vmap,
+        dtensor=_dtensor,
+    )
+)

@@ -1,6 +1,5 @@
-"""Choosing the back end for a tensor, and handing it a plan."""
+"""A back end: a chip to plan for, and a target that runs the plans."""
 
-import functools
 import threading
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,7 +8,9 @@ import torch
 
 from ascend_kernels import _C
 from ascend_kernels._tiling import chips
+from ascend_kernels._tiling.kernel import Role
 from ascend_kernels._tiling.plan import Plan
+from ascend_kernels._torch import internals
 
 
 class Prepared(NamedTuple):
@@ -21,6 +22,17 @@ class Prepared(NamedTuple):
 
 def prepare(plan: Plan) -> Prepared:
     return Prepared(plan, _C.Plan(plan))
+
+
+def address(tensor: torch.Tensor, written: bool) -> int:
+    """A copy-on-write tensor gets memory of its own only if it is written."""
+    return tensor.data_ptr() if written else internals.address_for_reading(tensor)
+
+
+def written_flags(plan: Plan) -> list[bool]:
+    """Say for each of a launch's tensors whether the kernel writes it."""
+    kernel = plan.kernel
+    return [Role.OUT in role for role in kernel.roles] * plan.members + [False] * len(kernel.device_scalars)
 
 
 class Backend:
@@ -36,7 +48,9 @@ class Backend:
         `tensors` are the entry's operands in its order, repeated for each member of a list, with None
         where a constant stands in. The first is the written one.
         """
-        _C.launch(self.target, prepared.packed, tensors, scalars)
+        operands = zip(tensors, written_flags(prepared.plan), strict=False)
+        addresses = [0 if tensor is None else address(tensor, written) for tensor, written in operands]
+        _C.launch(self.target, prepared.packed, addresses, scalars)
 
 
 class _ThreadState(threading.local):
@@ -44,17 +58,3 @@ class _ThreadState(threading.local):
 
 
 thread_state = _ThreadState()
-
-
-@functools.cache
-def _host(threads: int) -> Backend:
-    return Backend(chips.host(threads), _C.HostTarget(threads))
-
-
-def select(op: str, tensors: Sequence[torch.Tensor]) -> Backend:
-    """Return the back end for `tensors`, which share a device."""
-    if tensors[0].is_cpu:
-        return thread_state.simulation or _host(torch.get_num_threads())
-    from ascend_kernels._runtime import npu
-
-    return npu.select(op, tensors)

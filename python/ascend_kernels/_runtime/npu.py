@@ -7,18 +7,22 @@ from pathlib import Path
 import torch
 
 from ascend_kernels import _npu
+from ascend_kernels._refusal import Refusal
 from ascend_kernels._runtime.backend import Backend, Prepared
 from ascend_kernels._tiling import chips
+from ascend_kernels._torch import internals
 
 # The dynamic loader finds it beside the extension. Only a build with CANN has it.
 KERNEL_LIBRARY = "libascend_kernels_npu.so"
+_REINSTALL = "reinstall with ASCEND_KERNELS_SOC={} after sourcing CANN's set_env.sh"
 
 # NCHW, NHWC, ND and NCDHW. In every other format, strides do not say where an element is.
 _PLAIN_FORMATS = frozenset({0, 1, 2, 30})
-_NPU_KEY = torch._C.DispatchKeySet(torch._C.DispatchKey.PrivateUse1)
 
 
 class NpuBackend(Backend):
+    target: _npu.NpuTarget
+
     def __init__(self, chip: chips.Chip, target: _npu.NpuTarget, index: int) -> None:
         import torch_npu
 
@@ -30,26 +34,28 @@ class NpuBackend(Backend):
             super().launch(prepared, tensors, scalars)
 
 
-def select(op: str, tensors: Sequence[torch.Tensor]) -> Backend:
-    """Return the back end for the first tensor's device, which is not the CPU."""
-    device = tensors[0].device
-    if device.type != "npu":
-        raise NotImplementedError(f"{op}: tensors must be on cpu or npu, but these are on {device}")
-    try:
-        backend = backend_for(device.index)
-    except RuntimeError as error:
-        raise type(error)(f"{op}: {error}") from None
-    for tensor in tensors:
-        if tensor.device != device:
-            continue  # The op refuses it, by name.
-        # An ordinary call would first copy a conjugated or negated view.
-        storage_format = torch.ops.npu.get_npu_format.default.redispatch(_NPU_KEY, tensor)
-        if storage_format not in _PLAIN_FORMATS:
-            raise NotImplementedError(
-                f"{op}: a tensor of shape {list(tensor.shape)} is in the private NPU format "
-                f"{storage_format}; convert it first with torch_npu.npu_format_cast(tensor, 2)"
-            )
-    return backend
+def require_plain_format(tensor: torch.Tensor) -> None:
+    storage_format = internals.npu_format(tensor)
+    if storage_format not in _PLAIN_FORMATS:
+        raise Refusal(
+            NotImplementedError,
+            f"a tensor of shape {list(tensor.shape)} is in the private NPU format "
+            f"{storage_format}; convert it first with torch_npu.npu_format_cast(tensor, 2)",
+        )
+
+
+def current_backend(index: int) -> NpuBackend:
+    """Return the back end for the current stream of npu:`index`, which may be limited to fewer cores."""
+    return limited_backend(index, backend_for(index).target.stream_core_limit(index))
+
+
+@functools.cache
+def limited_backend(index: int, core_limit: int) -> NpuBackend:
+    """A `core_limit` of 0 is none."""
+    whole = backend_for(index)
+    if not 0 < core_limit < whole.chip.cores:
+        return whole
+    return NpuBackend(whole.chip._replace(cores=core_limit), whole.target, index)
 
 
 @functools.cache
@@ -59,19 +65,24 @@ def backend_for(index: int) -> NpuBackend:
 
     properties = torch_npu.npu.get_device_properties(index)
     chip = chips.of_device(properties.name, properties.vector_core_num)
-    reinstall = f"reinstall with ASCEND_KERNELS_SOC={chip.name} after sourcing CANN's set_env.sh"
-    try:
-        target = _npu.NpuTarget(KERNEL_LIBRARY)
-    except RuntimeError as error:
-        if KERNEL_LIBRARY in str(error) and not has_kernels():
-            raise RuntimeError(f"this is a CPU-only build of ascend-kernels; {reinstall}") from None
-        raise RuntimeError(f"cannot load the NPU back end ({error}); {reinstall}") from None
+    target = load_kernels(chip.name)
     if target.arch != chip.arch:
         raise RuntimeError(
             f"ascend-kernels was built for dav-{target.arch}, "
-            f"but npu:{index} is an {chip.name} (dav-{chip.arch}); {reinstall}"
+            f"but npu:{index} is an {chip.name} (dav-{chip.arch}); {_REINSTALL.format(chip.name)}"
         )
     return NpuBackend(chip, target, index)
+
+
+def load_kernels(soc: str = "a2, a3 or 950") -> _npu.NpuTarget:
+    """Raises a RuntimeError, with the cure for `soc`, if this build can serve no NPU. It opens no device."""
+    try:
+        return _npu.NpuTarget(KERNEL_LIBRARY)
+    except RuntimeError as error:
+        cure = _REINSTALL.format(soc)
+        if KERNEL_LIBRARY in str(error) and not has_kernels():
+            raise RuntimeError(f"this is a CPU-only build of ascend-kernels; {cure}") from None
+        raise RuntimeError(f"cannot load the NPU back end ({error}); {cure}") from None
 
 
 def has_kernels() -> bool:

@@ -9,9 +9,8 @@ import torch
 
 from ascend_kernels import _C
 from ascend_kernels._C import KernelFault
-from ascend_kernels._runtime.backend import Backend, Prepared, thread_state
+from ascend_kernels._runtime.backend import Backend, Prepared, address, thread_state, written_flags
 from ascend_kernels._tiling import chips
-from ascend_kernels._tiling.kernel import Role
 
 __all__ = ["KernelFault", "simulate"]
 
@@ -67,8 +66,7 @@ class Simulation(Backend):
 
     def launch(self, prepared: Prepared, tensors: Sequence[torch.Tensor | None], scalars: bytes) -> None:
         plan = prepared.plan
-        roles = plan.kernel.roles * plan.members + (Role.IN,) * len(plan.kernel.device_scalars)
-        self.declare([(tensor, Role.OUT in role) for tensor, role in zip(tensors, roles, strict=False)])
+        self.declare(list(zip(tensors, written_flags(plan), strict=False)))
         super().launch(prepared, tensors, scalars)
         self.record(plan.kernel.name, plan.key)
 
@@ -79,7 +77,7 @@ class Simulation(Backend):
         """
         self.target.set_operands(
             [
-                (t.data_ptr(), t.element_size(), written, t.shape, t.stride(), int(t.storage_offset()))
+                (address(t, written), t.element_size(), written, t.shape, t.stride(), int(t.storage_offset()))
                 for t, written in operands
                 if t is not None
             ]

@@ -5,6 +5,7 @@ tensor subclasses have all had their turn by then, and the built-in stays regist
 """
 
 import contextlib
+import functools
 import threading
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -12,35 +13,36 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from ascend_kernels._calls import call
 from ascend_kernels._ops import assign_sub, masked_fill, roll
-from ascend_kernels._runtime import backend
-from ascend_kernels._runtime.simulate import KernelFault
+from ascend_kernels._refusal import Refusal
+from ascend_kernels._runtime import npu
+from ascend_kernels._runtime.devices import BACKEND_KEYS
 from ascend_kernels._torch import internals
-from ascend_kernels._torch.eager import BACKEND_KEYS
 from ascend_kernels._torch.internals import Kernel, KeySet, Overload
 
 
-def _roll(x: Tensor, shifts: Sequence[int], dims: Sequence[int] = ()) -> Tensor:
+def _roll(x: Tensor, shifts: Sequence[int], dims: Sequence[int] = ()) -> Tensor | None:
     # Whether the built-in keeps this format depends on the shifts, and a later `view` may rely on its choice.
     if dims and x.dim() in (4, 5) and not x.is_contiguous() and 0 < x.stride(1) <= max(x.stride(-1), 1):
-        raise NotImplementedError("roll: x may be channels-last")
-    return roll.run(x, shifts, dims)
+        raise Refusal(NotImplementedError, "x may be channels-last")
+    return call.run(roll.OPERATOR, x, shifts, dims)
 
 
 def _masked_fill_(x: Tensor, mask: Tensor, value: Any) -> Tensor:
-    masked_fill.run_inplace(x, mask, value)
+    call.run(masked_fill.IN_PLACE, x, mask, value)
     return x
 
 
 def _sub_(x: Tensor, other: Any, *, alpha: Any = 1) -> Tensor:
-    assign_sub.run(x, other, alpha=alpha)
+    call.run(assign_sub.OPERATOR, x, other, alpha=alpha)
     return x
 
 
 # ATen's name: our kernel, and the overloads that it serves. `sub_.Scalar` calls `sub_.Tensor`.
 _REPLACEMENTS: dict[str, tuple[Kernel, tuple[str, ...]]] = {
     "roll": (_roll, ("default",)),
-    "masked_fill": (masked_fill.run, ("Scalar", "Tensor")),
+    "masked_fill": (functools.partial(call.run, masked_fill.OPERATOR), ("Scalar", "Tensor")),
     "masked_fill_": (_masked_fill_, ("Scalar", "Tensor")),
     "sub_": (_sub_, ("Tensor",)),
 }
@@ -63,9 +65,7 @@ def _hook(op: Overload, ours: Kernel, device: str) -> Kernel:
         if internals.key_bits(keyset) in served:
             try:
                 return ours(*args, **kwargs)
-            except KernelFault:
-                raise
-            except (RuntimeError, TypeError, ValueError, IndexError):
+            except Refusal:
                 pass  # Refused with nothing written: the built-in gives its own result or its own error.
         return internals.call_backend(op, keyset, *args, **kwargs)
 
@@ -141,8 +141,8 @@ def enable(
             f"enable: ops has {sorted(unknown, key=str)}, but the choices are {[*_REPLACEMENTS]}"
         )
     kind = _device_type(device)
-    # Raises if this build cannot serve the device. Otherwise every call would quietly go to the built-in.
-    backend.select("enable", [torch.empty(0, device=kind)])
+    if kind == "npu":
+        npu.load_kernels()  # so that a build without them says so here
     return _change_to(_Setting(names, kind))
 
 

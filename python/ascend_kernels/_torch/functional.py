@@ -93,7 +93,9 @@ def define(op: Overload) -> Overload:
 
     def with_autograd(keyset: KeySet, *args: Any, **kwargs: Any) -> Any:
         # Only a program that is already functional gets here. `op` has the derivative, or refuses.
-        if torch.is_grad_enabled() and internals.any_requires_grad(*args):
+        if torch.is_grad_enabled() and any(
+            getattr(leaf, "requires_grad", False) for leaf in internals.tree_leaves(args)
+        ):
             return write_copies(*args, **kwargs)
         return internals.below_autograd(functional, keyset)(*args, **kwargs)
 

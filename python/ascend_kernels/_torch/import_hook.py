@@ -1,5 +1,6 @@
 """Running a function once a module has been imported, without being the one to import it."""
 
+import functools
 import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
@@ -8,9 +9,9 @@ from typing import Any
 
 
 class _Finder:
-    def __init__(self, name: str, callback: Callable[[], None]) -> None:
+    def __init__(self, name: str) -> None:
         self._name = name
-        self._callback = callback
+        self.callbacks: list[Callable[[], None]] = []
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -20,14 +21,14 @@ class _Finder:
         later = sys.meta_path[sys.meta_path.index(self) + 1 :]
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in later)), None)
         if spec is not None:
-            spec.loader = _Loader(spec.loader, self._callback)  # type: ignore[assignment]
+            spec.loader = _Loader(spec.loader, self.callbacks)  # type: ignore[assignment]
         return spec
 
 
 class _Loader:
-    def __init__(self, loader: Any, callback: Callable[[], None]) -> None:
+    def __init__(self, loader: Any, callbacks: Sequence[Callable[[], None]]) -> None:
         self._loader = loader
-        self._callback = callback
+        self._callbacks = callbacks
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
@@ -35,7 +36,15 @@ class _Loader:
     def exec_module(self, module: Any) -> None:
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
-        self._callback()
+        for callback in self._callbacks:
+            callback()
+
+
+@functools.cache
+def _finder_for(name: str) -> _Finder:
+    finder = _Finder(name)
+    sys.meta_path.insert(0, finder)
+    return finder
 
 
 def after_import(name: str, callback: Callable[[], None]) -> None:
@@ -43,4 +52,4 @@ def after_import(name: str, callback: Callable[[], None]) -> None:
     if name in sys.modules:
         callback()
     else:
-        sys.meta_path.insert(0, _Finder(name, callback))
+        _finder_for(name).callbacks.append(callback)

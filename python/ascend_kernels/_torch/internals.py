@@ -3,6 +3,7 @@
 tests/torch_integration/test_internals.py pins what each is relied on to do.
 """
 
+import contextlib
 import sys
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias, TypeVar
@@ -14,7 +15,7 @@ from torch._functorch.utils import enable_single_level_autograd_function
 from torch._functorch.vmap import unwrap_batched
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch._subclasses.functional_tensor import FunctionalTensorMode as FunctionalTensorMode
-from torch.autograd import forward_ad as forward_ad
+from torch.autograd import forward_ad
 from torch.utils._pytree import tree_leaves as tree_leaves
 from torch.utils._pytree import tree_map_only as tree_map_only
 
@@ -27,38 +28,35 @@ _Function = TypeVar("_Function", bound=Kernel)
 _C: Any = torch._C
 _Key = _C.DispatchKey
 
-# Bound once: these run on every call.
 key_bits: Callable[[KeySet], int] = _C.DispatchKeySet.raw_repr
-increment_versions: Callable[[Any], None] = _C._increment_version
 transforms_active: Callable[[], bool] = _C._are_functorch_transforms_active
-# `forward_ad._current_level` is negative outside forward mode. The eager kernels read it in line,
-# because a function call would cost more than the rest of their checks.
-
-# A graph from Dynamo enters its dual level without setting that. So once a dual tensor has been traced
-# through one of these ops, any later call may have a tangent.
-dual_level_traced = False
-
-
-def _any_requires_grad(*args: Any) -> bool:
-    for arg in args:
-        if _any_requires_grad(*arg) if type(arg) is list else getattr(arg, "requires_grad", False):
-            return True
-    return False
-
-
-# torch 2.7 lacks the faster one.
-any_requires_grad: Callable[..., bool] = getattr(_C, "_any_requires_grad", _any_requires_grad)
 
 
 def hide_from_dynamo(function: _Function) -> _Function:
     """Keep Dynamo from compiling `function` and all it calls, at no cost to a call.
 
-    After a graph break, it takes every Python frame that it meets for the user's, a kernel's too.
+    After a graph break, it takes every Python frame that it meets for the user's, a kernel's too. On a
+    torch without this switch it tries to compile them, which costs time.
     """
-    frames = _C._dynamo.eval_frame
-    skip = frames._FrameAction.SKIP
-    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+    with contextlib.suppress(AttributeError):
+        frames = _C._dynamo.eval_frame
+        skip = frames._FrameAction.SKIP
+        frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
     return function
+
+
+def address_for_reading(tensor: torch.Tensor) -> int:
+    """Return `data_ptr()`, without making a copy-on-write tensor copy itself."""
+    if hasattr(tensor, "const_data_ptr"):
+        return int(tensor.const_data_ptr())
+    if hasattr(_C, "_data_address"):
+        return int(_C._data_address(tensor) + tensor.storage_offset() * tensor.itemsize)
+    return tensor.data_ptr()
+
+
+def npu_format(tensor: torch.Tensor) -> int:
+    # An ordinary call would first copy a conjugated or negated view.
+    return int(torch.ops.npu.get_npu_format.default.redispatch(KeySet(_Key.PrivateUse1), tensor))
 
 
 def bits_of(*keys: str) -> int:
@@ -122,14 +120,11 @@ def record(function: type[torch.autograd.Function], *args: Any) -> Any:
 
 def forward_mode_on() -> Any:
     """Return a context for a jvp rule, without which an enclosing jvp takes its result for a constant."""
-    if not transforms_active() and torch._guards.TracingContext.try_get():
-        global dual_level_traced
-        dual_level_traced = True
     return forward_ad._set_fwd_grad_enabled(True)
 
 
 def has_tangent(tensor: torch.Tensor) -> bool:
-    # A compiled jvp does not set the level either.
+    # A compiled jvp does not set the level.
     if forward_ad._current_level < 0 and not transforms_active():
         return False
     return forward_ad.unpack_dual(tensor, level=0).tangent is not None
@@ -162,58 +157,16 @@ def apply_mutating_vmap_rule(rule: Kernel, *args: Any, **kwargs: Any) -> None:
         rule(None, in_dims, *unwrapped, **kwargs)
 
 
-def _replace_entry(op: Any, entry: Kernel) -> None:
+def replace_entry(op: Any, wrap: Callable[[Kernel], Kernel]) -> Kernel:
+    """Have an overload or a packet in `torch.ops` call `wrap(its own entry)`, and return that own entry."""
+    own: Kernel = op._op
+    entry = wrap(own)
     # A packet answers for its own name and docstring from its entry.
-    entry.__name__, entry.__doc__ = op._op.__name__, op._op.__doc__
-    op._op = hide_from_dynamo(entry)
+    entry.__name__, entry.__doc__ = own.__name__, own.__doc__
+    op._op = entry
     if isinstance(op, torch._ops.OpOverloadPacket):
         torch.jit._builtins._register_builtin(entry, op._qualified_op_name)
-
-
-def choose_overload_by_value(packet: Any, position: int) -> None:
-    """Make `packet` pick its overload from the type of `value`, its argument at `position`.
-
-    PyTorch tries each overload in turn and formats an error for each miss. That takes 10 us for a
-    number, and for a tensor it reads the elements, which on an NPU is a host synchronisation.
-    """
-    try_each, with_tensor, with_number = packet._op, packet.default._op, packet.Scalar._op
-    tensor, numbers = torch.Tensor, frozenset({int, float, bool, complex})
-
-    def entry(*args: Any, **kwargs: Any) -> Any:
-        value = args[position] if len(args) > position else kwargs.get("value")
-        if type(value) in numbers:
-            return with_number(*args, **kwargs)
-        if isinstance(value, tensor):
-            return with_tensor(*args, **kwargs)
-        if isinstance(value, numpy.generic):
-            kwargs.pop("value", None)
-            if len(args) > position:
-                return with_number(*args[:position], value.item(), *args[position + 1 :], **kwargs)
-            return with_number(*args, value=value.item(), **kwargs)
-        return try_each(*args, **kwargs)
-
-    _replace_entry(packet, entry)
-
-
-def accept_single_shift(packet: Any) -> None:
-    """Let roll take one integer as `shifts`, which `torch.ops` allows for `int[1]` but not `SymInt[1]`."""
-    with_list = packet.default._op
-    sequences, integers = frozenset({list, tuple}), (int, torch.SymInt, numpy.integer)
-
-    def as_sequence(given: Any) -> Any:
-        if isinstance(given, integers):
-            return (given,)
-        return (given.item(),) if isinstance(given, torch.Tensor) and given.dim() == 0 else given
-
-    def entry(x: Any, shifts: Any, dims: Any = (), *, fill: Any = None) -> Any:
-        if type(shifts) not in sequences:
-            shifts = as_sequence(shifts)
-        if type(dims) not in sequences:
-            dims = as_sequence(dims)
-        return with_list(x, shifts, dims) if fill is None else with_list(x, shifts, dims, fill=fill)
-
-    _replace_entry(packet, entry)
-    _replace_entry(packet.default, entry)
+    return own
 
 
 def unregister(library: torch.library.Library) -> None:

@@ -1,147 +1,116 @@
-"""The `torch.ops.ascend_kernels` operators: their schemas, and a kernel for each dispatch key."""
+"""Registers an operator's record with PyTorch: a schema for each overload, and a kernel for each key."""
 
 import functools
-from typing import NamedTuple
+from typing import Any
 
 import torch
+from torch import Tensor
 
-from ascend_kernels._ops import assign, assign_sub, cast, foreach, masked_fill, roll
-from ascend_kernels._torch import autograd, batching, eager, internals, tracing
+from ascend_kernels._calls import call, lists, schema
+from ascend_kernels._calls.record import OPERATORS, Operator
+from ascend_kernels._refusal import Refusal
+from ascend_kernels._runtime.devices import BACKEND_KEYS
+from ascend_kernels._torch import autograd, batching, entry, internals, sharding, tracing
 from ascend_kernels._torch.import_hook import after_import
-from ascend_kernels._torch.internals import Kernel
+from ascend_kernels._torch.internals import Kernel, KeySet, Overload
 
-
-class Operator(NamedTuple):
-    name: str
-    signature: str  # `{value}` is Tensor in the default overload and Scalar in the `Scalar` one
-    run: Kernel
-    fake: Kernel
-    autograd: Kernel
-    vmap: Kernel
-
-
-OPERATORS = (
-    Operator(
-        "assign",
-        "(Tensor(a!) ref, {value} value) -> ()",
-        assign.run,
-        assign.fake,
-        autograd.update,
-        batching.update,
-    ),
-    Operator(
-        "assign_sub",
-        "(Tensor(a!) var, {value} value, *, Scalar alpha=1) -> ()",
-        assign_sub.run,
-        assign_sub.fake,
-        autograd.update,
-        batching.update,
-    ),
-    Operator(
-        "cast",
-        "(Tensor x, ScalarType dtype) -> Tensor",
-        cast.run,
-        cast.fake,
-        autograd.cast,
-        batching.cast,
-    ),
-    Operator(
-        "masked_fill",
-        "(Tensor x, Tensor mask, {value} value, *, bool invert=False) -> Tensor",
-        masked_fill.run,
-        masked_fill.fake,
-        autograd.masked_fill,
-        batching.masked_fill,
-    ),
-    Operator(
-        "masked_fill_",
-        "(Tensor(a!) x, Tensor mask, {value} value, *, bool invert=False) -> ()",
-        masked_fill.run_inplace,
-        masked_fill.fake_inplace,
-        autograd.masked_fill_,
-        batching.masked_fill_,
-    ),
-    Operator(
-        "roll",
-        "(Tensor x, SymInt[1] shifts, int[1] dims=[], *, Scalar? fill=None) -> Tensor",
-        roll.run,
-        roll.fake,
-        autograd.roll,
-        batching.roll,
-    ),
-    Operator(
-        "foreach_assign",
-        "(Tensor(a!)[] refs, Tensor[] values) -> ()",
-        foreach.assign,
-        foreach.fake_assign,
-        autograd.update,
-        batching.update_list,
-    ),
-    Operator(
-        "foreach_assign_sub",
-        "(Tensor(a!)[] vars, Tensor[] values, *, Scalar alpha=1) -> ()",
-        foreach.assign_sub,
-        foreach.fake_assign_sub,
-        autograd.update,
-        batching.update_list,
-    ),
-)
-
-# Other layouts and devices reach `run` too, which refuses them by name. So do lists with no member.
+# Other layouts and devices reach `call.run` too, which refuses them by name.
 _OTHER_KEYS = ("CompositeExplicitAutograd", "NestedTensorCPU", "NestedTensorPrivateUse1")
+
+# The rules of every parameter update, for its record.
+UPDATE_RULES: dict[str, Any] = {
+    "autograd": autograd.update,
+    "vmap": batching.update,
+    "dtensor": sharding.update,
+}
 
 _library = torch.library.Library("ascend_kernels", "DEF")
 
 
-def _register_overload(operator: Operator, overload: str, signature: str) -> None:
-    name = operator.name if overload == "default" else f"{operator.name}.{overload}"
-    _library.define(name + signature, tags=(torch.Tag.pt2_compliant_tag,))
-    op = getattr(getattr(torch.ops.ascend_kernels, operator.name), overload)
-    rule = functools.partial(operator.autograd, operator.name)
-    vmap_rule = functools.partial(operator.vmap, operator.name)
+def register(operator: Operator) -> Operator:
+    """Make it `torch.ops.ascend_kernels.NAME`, and list it in OPERATORS."""
+    OPERATORS[operator.name] = operator
+    overloads = list(schema.overloads(operator.parameters))
+    for overload in overloads:
+        name = f"{operator.name}.{overload.name}".removesuffix(".default")
+        returns = "()" if operator.written else "Tensor"
+        _library.define(
+            f"{name}({schema.text(overload.parameters)}) -> {returns}", tags=(torch.Tag.pt2_compliant_tag,)
+        )
+    packet = getattr(torch.ops.ascend_kernels, operator.name)
+    for overload in overloads:
+        _implement(operator, overload, getattr(packet, overload.name))
+    _replace_entries(operator, overloads, packet)
+    return operator
+
+
+def register_list_form(single: Operator) -> Operator:
+    """Register `foreach_NAME` for a parameter update."""
+    return register(lists.list_form(single, vmap=batching.update_list, dtensor=sharding.update_list))
+
+
+def _implement(operator: Operator, overload: schema.Overload, op: Overload) -> None:
+    name = operator.name
 
     def implement(key: str, kernel: Kernel, *, with_keyset: bool = False) -> None:
-        _library.impl(name, internals.hide_from_dynamo(kernel), key, with_keyset=with_keyset)
+        _library.impl(op, internals.hide_from_dynamo(kernel), key, with_keyset=with_keyset)
 
-    for key in (*eager.BACKEND_KEYS.values(), *_OTHER_KEYS):
-        implement(key, operator.run)
+    def differentiate(keyset: KeySet, *args: Any, **kwargs: Any) -> Any:
+        return operator.autograd(name, internals.below_autograd(op, keyset), *args, **kwargs)
+
+    for key in (*BACKEND_KEYS.values(), *_OTHER_KEYS):
+        implement(key, _raising_errors(call.run, operator, overload))
     # The kernels honour these bits, so PyTorch need not resolve them into a copy.
     for key in ("Conjugate", "Negative"):
-        _library.impl(name, torch.library.fallthrough_kernel, key)
-    torch.library.register_fake(op, operator.fake, lib=_library)
-    torch.library.register_vmap(op, vmap_rule, lib=_library)
-
-    if signature.endswith("-> ()"):
-        implement(
-            "ADInplaceOrView", eager.versioning_kernel(operator.name, op, operator.run), with_keyset=True
-        )
-        implement("Autograd", eager.mutating_kernel(op, operator.run, rule), with_keyset=True)
-        tracing.register(operator.name, op, _library)
-    else:
-        implement("Autograd", eager.functional_kernel(op, operator.run, rule), with_keyset=True)
-    if operator.name == "masked_fill_":
-        implement("FuncTorchDynamicLayerFrontMode", batching.masked_fill_under_transform)
-        # The older vmap, behind `torch.autograd.functional`, can loop over a new result but not a write.
-        implement("Batched", batching.masked_fill_by_copy)
-
-
-def _register_sharding_rules() -> None:
-    from ascend_kernels._torch import sharding
-
-    for operator in OPERATORS:
-        packet = getattr(torch.ops.ascend_kernels, operator.name)
-        for overload in packet.overloads():
-            sharding.register(operator.name, getattr(packet, overload), _library)
-
-
-def register() -> None:
-    for operator in OPERATORS:
-        _register_overload(operator, "default", operator.signature.format(value="Tensor"))
-        before_value, takes_number, _ = operator.signature.partition("{value}")
-        if takes_number:
-            _register_overload(operator, "Scalar", operator.signature.format(value="Scalar"))
-            packet = getattr(torch.ops.ascend_kernels, operator.name)
-            internals.choose_overload_by_value(packet, position=before_value.count(","))
-    internals.accept_single_shift(torch.ops.ascend_kernels.roll)
+        _library.impl(op, torch.library.fallthrough_kernel, key)
+    implement("Autograd", differentiate, with_keyset=True)
+    torch.library.register_fake(op, _raising_errors(call.fake, operator, overload), lib=_library)
+    torch.library.register_vmap(op, functools.partial(operator.vmap, name), lib=_library)
+    if operator.written:
+        implement("ADInplaceOrView", _versioning_kernel(name, op), with_keyset=True)
+        tracing.register(name, op, _library)
+    for key, kernel in operator.other_kernels.items():
+        implement(key, kernel)
     # DTensor is slow to import, and no DTensor can exist until someone has imported it.
-    after_import("torch.distributed.tensor", _register_sharding_rules)
+    after_import("torch.distributed.tensor", lambda: sharding.register(name, op, operator.dtensor, _library))
+
+
+def _raising_errors(run: Kernel, operator: Operator, overload: schema.Overload) -> Kernel:
+    """Return a kernel that raises PyTorch's own type of exception where `run` refuses."""
+    names = [parameter.name for parameter in overload.parameters]
+
+    def kernel(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return run(operator, **dict(zip(names, args, strict=False)), **kwargs)
+        except Refusal as refusal:
+            raise refusal.as_error(operator.name) from None
+
+    return kernel
+
+
+def _versioning_kernel(name: str, op: Overload) -> Kernel:
+    """Return the ADInplaceOrView kernel, which PyTorch does not supply for a mutating custom op."""
+
+    def kernel(keyset: KeySet, *args: Any, **kwargs: Any) -> None:
+        written = args[0] if type(args[0]) is list else args[:1]
+        if not torch.is_inference_mode_enabled() and any(map(Tensor.is_inference, written)):
+            raise RuntimeError(
+                f"{name}: Inplace update to inference tensor outside InferenceMode is not allowed. "
+                "Clone it to get a normal tensor."
+            )
+        internals.below_versioning(op, keyset, *args, **kwargs)
+        torch.autograd.graph.increment_version(written)
+
+    return kernel
+
+
+def _replace_entries(operator: Operator, overloads: list[schema.Overload], packet: Any) -> None:
+    either = {parameter.name for parameter in operator.parameters if len(parameter.types) > 1}
+    by_tensors: dict[frozenset[str], Kernel] = {}
+    for overload in overloads:
+        tensors = frozenset(each.name for each in overload.parameters if each.takes_tensor) & either
+        make = functools.partial(entry.make, operator.name, overload.parameters, {})
+        by_tensors[tensors] = internals.replace_entry(getattr(packet, overload.name), make)
+    internals.replace_entry(
+        packet, functools.partial(entry.make, operator.name, operator.parameters, by_tensors)
+    )

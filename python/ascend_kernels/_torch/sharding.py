@@ -2,18 +2,26 @@
 
 DTensor's own strategy tables may redistribute any argument of an op that returns nothing, and a write
 would then land in a temporary. These rules never move a destination.
+
+A rule takes the op's name, the overload, `whole` (a meta result of the global shape) and the op's arguments.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Sequence
+from typing import TYPE_CHECKING, Any
 
 import torch
+import torch.distributed as dist
 from torch import Tensor
-from torch.distributed.device_mesh import DeviceMesh
-from torch.distributed.tensor import DTensor, Partial, Placement, Replicate
 
 from ascend_kernels._torch import internals
 from ascend_kernels._torch.internals import Kernel, Overload
+
+# `dist.tensor` is slow to import. Whoever made a DTensor has imported it by the time that a rule runs.
+if TYPE_CHECKING:
+    from torch.distributed.device_mesh import DeviceMesh
+    from torch.distributed.tensor import DTensor, Placement
 
 
 def _sharded_dim(placement: Placement) -> int | None:
@@ -22,7 +30,7 @@ def _sharded_dim(placement: Placement) -> int | None:
 
 
 def _is_sum(placement: Placement) -> bool:
-    return type(placement) is Partial and placement.reduce_op in ("sum", "avg")
+    return type(placement) is dist.tensor.Partial and placement.reduce_op in ("sum", "avg")
 
 
 def _whole(operand: Any) -> Any:
@@ -40,12 +48,12 @@ def _local(
     """Return the part of `operand` that meets this rank's part of a result of `shape` and `placements`."""
     if not isinstance(operand, Tensor):
         return operand
-    if not isinstance(operand, DTensor):
+    if not isinstance(operand, dist.tensor.DTensor):
         if operand.numel() == 1:
             return operand
-        if not internals.replicates_plain_tensors(DTensor):
+        if not internals.replicates_plain_tensors(dist.tensor.DTensor):
             raise RuntimeError(f"{name}: got mixed torch.Tensor and DTensor. Make every operand a DTensor.")
-        operand = DTensor.from_local(operand, mesh, [Replicate()] * mesh.ndim)
+        operand = dist.tensor.DTensor.from_local(operand, mesh, [dist.tensor.Replicate()] * mesh.ndim)
     if operand.device_mesh != mesh:
         raise RuntimeError(f"{name}: the operands are on different meshes, {mesh} and {operand.device_mesh}")
     if operand.requires_grad:
@@ -56,27 +64,28 @@ def _local(
     def follow(placement: Placement) -> Placement:
         dim = _sharded_dim(placement)
         broadcast = dim is not None and (operand.dim() == 0 or operand.shape[dim] != shape[dim])
-        return Replicate() if broadcast else placement
+        return dist.tensor.Replicate() if broadcast else placement
 
     wanted = tuple(map(follow, placements))
     return (operand if wanted == operand.placements else operand.redistribute(mesh, wanted)).to_local()
 
 
 def _distribute(local: Tensor, mesh: DeviceMesh, placements: Sequence[Placement], whole: Tensor) -> DTensor:
-    return DTensor.from_local(local, mesh, placements, shape=whole.shape, stride=whole.stride())
+    return dist.tensor.DTensor.from_local(local, mesh, placements, shape=whole.shape, stride=whole.stride())
 
 
 def _local_update(name: str, destination: Tensor, sources: Sequence[Any]) -> list[Any]:
     """Return the local operands of a write to `destination`."""
-    if not isinstance(destination, DTensor):
-        if any(isinstance(source, DTensor) for source in sources):
+    if not isinstance(destination, dist.tensor.DTensor):
+        if any(isinstance(source, dist.tensor.DTensor) for source in sources):
             raise RuntimeError(f"{name}: cannot write a DTensor into a torch.Tensor. Use full_tensor().")
         return [destination, *sources]
     for axis, placement in enumerate(destination.placements):
         if placement.is_partial() and not (
             _is_sum(placement)
             and all(
-                isinstance(source, DTensor) and source.placements[axis] == placement for source in sources
+                isinstance(source, dist.tensor.DTensor) and source.placements[axis] == placement
+                for source in sources
             )
         ):
             raise NotImplementedError(
@@ -87,27 +96,56 @@ def _local_update(name: str, destination: Tensor, sources: Sequence[Any]) -> lis
     return [destination.to_local(), *(_local(name, source, *layout) for source in sources)]
 
 
-def _update(name: str, op: Overload, whole: None, destination: Tensor, *sources: Any, **kwargs: Any) -> None:
+def in_place(name: str, op: Overload, whole: None, destination: Tensor, *sources: Any, **kwargs: Any) -> None:
+    """The rule of an op that writes its first argument, element by element."""
     op(*_local_update(name, destination, sources), **kwargs)
 
 
-def _update_list(
-    name: str, op: Overload, whole: None, destinations: list[Tensor], values: list[Tensor], **kwargs: Any
+def update(
+    name: str, op: Overload, whole: None, destination: Tensor, value: Any, *shared: Any, **kwargs: Any
+) -> None:
+    """The same for a parameter update, whose further arguments are numbers."""
+    op(*_local_update(name, destination, [value]), *map(replica, shared), **kwargs)
+
+
+def update_list(
+    name: str,
+    op: Overload,
+    whole: None,
+    destinations: list[Tensor],
+    values: list[Tensor],
+    *shared: Any,
+    **kwargs: Any,
 ) -> None:
     pairs = [_local_update(name, member, [value]) for member, value in zip(destinations, values, strict=True)]
-    op([pair[0] for pair in pairs], [pair[1] for pair in pairs], **kwargs)
+    op([pair[0] for pair in pairs], [pair[1] for pair in pairs], *map(replica, shared), **kwargs)
 
 
-def _cast(name: str, op: Overload, whole: Tensor, x: DTensor, dtype: torch.dtype) -> DTensor:
-    # As with `.to`, partial sums stay partial between float types. Truncation does not distribute over a sum.
-    linear = x.dtype == dtype or (x.dtype.is_floating_point and dtype.is_floating_point)
-    placements = [Replicate() if p.is_partial() and not (linear and _is_sum(p)) else p for p in x.placements]
-    local = op(_local(name, x, x.device_mesh, placements, x.shape), dtype)
-    return _distribute(local, x.device_mesh, placements, whole)
+def replica(number: Any) -> Any:
+    """Return a number or a 0-d tensor as each rank must see it."""
+    return number.full_tensor() if isinstance(number, dist.tensor.DTensor) else number
 
 
-def _masked_fill(name: str, op: Overload, whole: Tensor, *operands: Any, **kwargs: Any) -> DTensor:
-    distributed = [operand for operand in operands if isinstance(operand, DTensor)]
+def unary(
+    name: str,
+    function: Callable[[Tensor], Tensor],
+    whole: Tensor,
+    x: DTensor,
+    *,
+    linear: bool,
+    whole_dims: Container[int] = (),
+) -> DTensor:
+    """Apply `function` to each shard. It needs all of `whole_dims`, and takes partial sums if `linear`."""
+    mesh, replicated = x.device_mesh, dist.tensor.Replicate()
+    kept = [replicated if p.is_partial() and not (linear and _is_sum(p)) else p for p in x.placements]
+    gathered = [replicated if _sharded_dim(p) in whole_dims else p for p in kept]
+    result = _distribute(function(_local(name, x, mesh, gathered, x.shape)), mesh, gathered, whole)
+    return result if gathered == kept else result.redistribute(mesh, kept)
+
+
+def elementwise(name: str, op: Overload, whole: Tensor, *operands: Any, **kwargs: Any) -> DTensor:
+    """The rule of an op whose operands broadcast to a new result."""
+    distributed = [operand for operand in operands if isinstance(operand, dist.tensor.DTensor)]
     mesh = distributed[0].device_mesh
 
     def placement_along(axis: int) -> Placement:
@@ -120,45 +158,15 @@ def _masked_fill(name: str, op: Overload, whole: Tensor, *operands: Any, **kwarg
             dim = _sharded_dim(operand.placements[axis])
             if dim is not None and operand.shape[dim] == whole.shape[dim]:
                 return operand.placements[axis]
-        return Replicate()
+        return dist.tensor.Replicate()
 
     placements = [placement_along(axis) for axis in range(mesh.ndim)]
     local = op(*(_local(name, operand, mesh, placements, whole.shape) for operand in operands), **kwargs)
     return _distribute(local, mesh, placements, whole)
 
 
-def _roll(
-    name: str,
-    op: Overload,
-    whole: Tensor,
-    x: DTensor,
-    shifts: Sequence[int],
-    dims: Sequence[int] = (),
-    *,
-    fill: Any = None,
-) -> DTensor:
-    rolled = {dim % max(x.dim(), 1) for dim in dims} if dims else range(x.dim())
-    kept = [Replicate() if p.is_partial() and not (fill is None and _is_sum(p)) else p for p in x.placements]
-    gathered = [Replicate() if _sharded_dim(p) in rolled else p for p in kept]
-    local = op(_local(name, x, x.device_mesh, gathered, x.shape), shifts, dims, fill=fill)
-    result = _distribute(local, x.device_mesh, gathered, whole)
-    return result if gathered == kept else result.redistribute(x.device_mesh, kept)
-
-
-_RULES: dict[str, Kernel] = {
-    "assign": _update,
-    "assign_sub": _update,
-    "cast": _cast,
-    "masked_fill": _masked_fill,
-    "masked_fill_": _update,
-    "roll": _roll,
-    "foreach_assign": _update_list,
-    "foreach_assign_sub": _update_list,
-}
-
-
-def register(name: str, op: Overload, library: torch.library.Library) -> None:
-    rule = _RULES[name]
+def register(name: str, op: Overload, rule: Kernel, library: torch.library.Library) -> None:
+    from torch.distributed.tensor import DTensor
 
     def dispatch(_class: type, _op: Overload, _types: Any, args: Any, kwargs: Any) -> Any:
         # Autograd has already recorded the call on the whole tensors.

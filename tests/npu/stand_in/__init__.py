@@ -23,6 +23,7 @@ IGNORED_CALLS = """
     aclInit aclFinalize aclAppLog aclrtResetDevice aclrtDestroyStream aclrtDestroyStreamForce aclrtResetEvent
     aclrtSetDeviceSatMode aclrtSetOpExecuteTimeOut aclrtSetStreamFailureMode aclrtSetStreamOverflowSwitch
     aclrtSetStreamAttribute aclrtCtxSetSysParamOpt aclrtSetSysParamOpt aclmdlRICaptureThreadExchangeMode
+    aclrtUseStreamResInCurrentThread aclrtUnuseStreamResInCurrentThread
 """
 
 

@@ -20,6 +20,7 @@ struct Stream {
     std::deque<Work> pending = {};
     uint64_t finished = 0;
     Graph* capture = nullptr;
+    int core_limit = 0;  // None.
 
     uint64_t End() const { return finished + pending.size(); }
 

@@ -6,9 +6,13 @@
 #include "sim/simulator.h"
 
 static std::atomic<int> launches = 0;
+static std::atomic<int> last_block_dim = 0;
+static std::atomic<bool> failing = false;
 
-// For tests: how many have run.
+// For tests: how many have run, on how many cores the last was put, and whether the runtime refuses them.
 extern "C" int stand_in_launches() { return launches; }
+extern "C" int stand_in_last_block_dim() { return last_block_dim; }
+extern "C" void stand_in_fail_launches(bool fail) { failing = fail; }
 
 namespace stand_in {
 
@@ -16,6 +20,8 @@ void Submit(const ak::Launch& launch, int arch, void* handle) {
     Call([&] {
         Stream& stream = *static_cast<Stream*>(handle);
         if (stream.device != CurrentDevice()) throw std::runtime_error("launch on another device's stream");
+        if (failing) throw std::runtime_error("the stand-in refuses this launch");
+        last_block_dim = launch.block_dim;
         stream.Submit([launch, arch, device = stream.device] {
             ak::sim::Chip chip;
             chip.arch = arch;

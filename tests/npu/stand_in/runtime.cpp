@@ -81,6 +81,7 @@ int stand_in_waits() { return waits; }
 
 const char* aclGetRecentErrMsg() { return last_message.c_str(); }
 aclError aclrtPeekAtLastError(aclrtLastErrLevel) { return last_error; }
+aclError aclrtGetLastError(aclrtLastErrLevel) { return std::exchange(last_error, ACL_SUCCESS); }
 const char* aclrtGetSocName() { return std::getenv("STAND_IN_SOC"); }
 aclError aclsysGetCANNVersion(aclCANNPackageName, aclCANNPackageVersion* version) {
     return Give(version, aclCANNPackageVersion{"8.5.0", "8", "5", "0", "", ""});
@@ -137,6 +138,14 @@ aclError aclrtCreateStream(aclrtStream* stream) {
 }
 aclError aclrtCreateStreamWithConfig(aclrtStream* stream, uint32_t, uint32_t) {
     return aclrtCreateStream(stream);
+}
+aclError aclrtSetStreamResLimit(aclrtStream stream, aclrtDevResLimitType type, uint32_t cores) {
+    return type == ACL_RT_DEV_RES_VECTOR_CORE ? Give(&AsStream(stream).core_limit, cores) : ACL_SUCCESS;
+}
+aclError aclrtResetStreamResLimit(aclrtStream stream) { return Give(&AsStream(stream).core_limit, 0); }
+aclError aclrtGetStreamResLimit(aclrtStream stream, aclrtDevResLimitType, uint32_t* cores) {
+    const int limit = AsStream(stream).core_limit;
+    return Give(cores, limit ? limit : std::atoi(std::getenv("STAND_IN_CORES")));
 }
 aclError aclrtSynchronizeStream(aclrtStream stream) {
     return Call([&] { Synchronise(AsStream(stream)); });

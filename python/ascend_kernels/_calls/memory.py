@@ -1,15 +1,22 @@
 """Checks on where tensors lie: inside their storage, and apart from the destination."""
 
 import types
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple, TypeAlias
 
 import numpy
 from torch import Tensor
 
-from ascend_kernels._tiling.job import View
+from ascend_kernels._refusal import Refusal
+from ascend_kernels._tiling.job import View, contiguous_strides
 
 # Deciding overlap is NP-complete. Views that slicing makes are settled in a few steps.
 _MAX_SEARCH_STEPS = 100_000
+_MADE_UP_ADDRESS = 1 << 12  # NumPy takes 0 for no memory
+
+# Tensors whose spans meet, at least one of them written: each one's slot in the call, and its bytes from
+# the lowest. It says nothing of where they are, so it is the same from one training step to the next.
+Cluster: TypeAlias = tuple[tuple[int, int], ...]
 
 
 def span(view: View) -> int:
@@ -20,34 +27,30 @@ def span(view: View) -> int:
     return (last + 1) * view.width
 
 
-class Span(NamedTuple):
-    """For `_C.lie_clear`, which settles the usual case: nothing is short, and nothing meets."""
-
-    position: int  # among the call's tensors
-    width: int
-    bytes: int
-    written: bool
-
-    @classmethod
-    def of(cls, position: int, view: View, written: bool) -> "Span":
-        # No storage is as large as the cap, so an absurd view is still found short.
-        return cls(position, view.width, min(span(view), 1 << 63), written)
-
-
 class Placed(NamedTuple):
-    name: str
     view: View
-    address: int
+    offset: int  # in its cluster
 
 
-def place(op: str, name: str, view: View, tensor: Tensor) -> Placed:
-    """Raises unless the tensor's storage holds all of it."""
+def require_in_storage(name: str, view: View, tensor: Tensor) -> None:
     held = tensor.untyped_storage().nbytes()
     if tensor.storage_offset() * view.width + span(view) > held:
-        raise RuntimeError(
-            f"{op}: {name} reaches past the {held} bytes of its storage; was it resized or freed?"
+        raise Refusal(
+            RuntimeError, f"{name} reaches past the {held} bytes of its storage; was it resized or freed?"
         )
-    return Placed(name, view, tensor.data_ptr())
+
+
+def clusters(extents: Iterable[tuple[int, int, int]], written_slots: int) -> tuple[Cluster, ...]:
+    """Group (address, slot, bytes) extents. Those in the first `written_slots` slots are written."""
+    groups: list[list[tuple[int, int]]] = []
+    first = end = 0
+    for address, slot, length in sorted(extents):
+        if address >= end:
+            groups.append([])
+            first = address
+        groups[-1].append((slot, address - first))
+        end = max(end, address + length)
+    return tuple(sorted(tuple(group) for group in groups if len(group) > 1 and min(group)[0] < written_slots))
 
 
 def _may_share(*views: tuple[int, int, list[tuple[int, int]]]) -> bool:
@@ -78,38 +81,47 @@ def _moving_dims(view: View) -> list[tuple[int, int]]:
     ]
 
 
-def require_distinct_elements(op: str, name: str, view: View, allow_expanded: bool = False) -> None:
+def require_distinct_elements(name: str, view: View, allow_expanded: bool = False) -> None:
+    if view.strides == contiguous_strides(view.shape):
+        return
     dims = sorted(_moving_dims(view), key=lambda dim: dim[1])
     overlaps = not allow_expanded and len(dims) + view.shape.count(1) < len(view.shape)
     reach = 0
     for index, (size, stride) in enumerate(dims):
         # Only strides that interleave need the search: the first slice against those after it.
         if stride <= reach and not overlaps:
-            base, width, inner = 1 << 12, view.width, dims[:index]
+            base, width, inner = _MADE_UP_ADDRESS, view.width, dims[:index]
             overlaps = _may_share(
                 (base, width, inner), (base + stride * width, width, [*inner, (size - 1, stride)])
             )
         reach += (size - 1) * stride
     if overlaps and 0 not in view.shape:
-        raise RuntimeError(
-            f"{op}: more than one element of {name} refers to a single memory location "
-            f"(shape {list(view.shape)}, strides {list(view.strides)}); clone() it first"
+        raise Refusal(
+            RuntimeError,
+            f"more than one element of {name} refers to a single memory location "
+            f"(shape {list(view.shape)}, strides {list(view.strides)}); clone() it first",
         )
 
 
-def require_apart(op: str, source: Placed, written: Placed) -> None:
+def meet(one: Placed, other: Placed) -> bool:
+    """Whether two tensors of one cluster have a byte in common."""
+    return _may_share(
+        *[(_MADE_UP_ADDRESS + each.offset, each.view.width, _moving_dims(each.view)) for each in (one, other)]
+    )
+
+
+def require_apart(source_name: str, source: Placed, written_name: str, written: Placed) -> None:
     """Each element may be its own source, but no other's."""
     read, write = source.view, written.view
     leading = len(write.shape) - len(read.shape)
-    same_places = (source.address, read.width, _moving_dims(read)) == (
-        written.address,
+    same_places = (source.offset, read.width, _moving_dims(read)) == (
+        written.offset,
         write.width,
         _moving_dims(write),
     ) and (1,) * leading + read.shape == write.shape
-    if not same_places and _may_share(
-        *[(each.address, each.view.width, _moving_dims(each.view)) for each in (source, written)]
-    ):
-        raise RuntimeError(
-            f"{op}: some elements of {source.name} and of {written.name} refer to a single memory location; "
-            f"clone() {source.name} first"
+    if not same_places and meet(source, written):
+        raise Refusal(
+            RuntimeError,
+            f"some elements of {source_name} and of {written_name} refer to a single memory location; "
+            f"clone() {source_name} first",
         )

@@ -1,18 +1,32 @@
-"""Python numbers as the bytes that a kernel takes: a 16-byte constant, then an 8-byte alpha."""
+"""Python numbers as the bytes that a kernel takes: a 16-byte constant, then an 8-byte alpha.
+
+The bytes depend on nothing but the arguments, not even on the floating-point mode, because they are cached.
+"""
 
 import functools
 import math
 import struct
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
 
-import torch
-
-from ascend_kernels._ops.operands import Number, dtype_name, require_dtype
+from ascend_kernels._calls.operands import Number, require_dtype
+from ascend_kernels._refusal import Refusal
 from ascend_kernels._tiling.dtypes import CASTABLE, COMPLEX_PART, FLOATS, SIGNED, WIDTH
+
+# Takes a call's numbers by name, and returns their bytes or refuses them. Trailing zeros may be left off.
+Encoder: TypeAlias = Callable[..., bytes]
 
 NO_CONSTANT = bytes(16)
 NO_ALPHA = bytes(8)
-NO_SCALARS = NO_CONSTANT + NO_ALPHA
+
+
+@functools.cache
+def encoder(function: Encoder, *dtypes_and_flags: Any) -> Encoder:
+    """Bind `function`'s first arguments. Equal ones give the same object, by which its results are cached."""
+    return functools.partial(function, *dtypes_and_flags)
+
+
+NO_NUMBERS = encoder(lambda: b"")
 
 
 class _Format(NamedTuple):
@@ -46,15 +60,27 @@ def _float_code(value: float, dtype: str) -> int:
     return code | sign_bit * (math.copysign(1, value) < 0)
 
 
+def _single_value(code: int) -> float:
+    """The value of fp32 bits. The processor would give 0 for a subnormal under `set_flush_denormal`."""
+    if code & 0x7F800000:
+        return float(struct.unpack("<f", code.to_bytes(4, "little"))[0])
+    return math.copysign(math.ldexp(code & 0x7FFFFF, -149), -(code >> 31))
+
+
+def _is_zero(value: Number) -> bool:
+    """By its bits, for the same reason."""
+    return not any(struct.pack("<2d", abs(value.real), abs(value.imag)))
+
+
 def _float_bytes(value: float, dtype: str) -> bytes:
     if dtype == "float64":
         return struct.pack("<d", value)
     if isinstance(value, int) and abs(value) >> 53:
         # Keep a trace of the bits that a double drops, so that fp32 is rounded to only once.
         value = (value >> 11 | bool(value & 0x7FF)) << 11
-    single = _float_code(float(value), "float32").to_bytes(4, "little")
+    single = _single_value(_float_code(float(value), "float32"))
     # PyTorch reaches the narrower types through fp32.
-    return _float_code(struct.unpack("<f", single)[0], dtype).to_bytes(WIDTH[dtype], "little")
+    return _float_code(single, dtype).to_bytes(WIDTH[dtype], "little")
 
 
 def _element_bytes(value: Number, dtype: str, conjugate: bool, negate: bool) -> bytes:
@@ -64,7 +90,7 @@ def _element_bytes(value: Number, dtype: str, conjugate: bool, negate: bool) -> 
             value.imag, part, False, negate != conjugate
         )
     if dtype == "bool":
-        return bytes([value != 0])
+        return bytes([not _is_zero(value)])
     if dtype in FLOATS:
         bits = _float_bytes(value.real, dtype)
         return bits[:-1] + bytes([bits[-1] ^ 0x80 * negate])
@@ -77,7 +103,7 @@ def _overflows(value: Number, dtype: str) -> bool:
         return _overflows(value.real, COMPLEX_PART[dtype]) or _overflows(value.imag, COMPLEX_PART[dtype])
     if dtype == "bool":
         return False
-    if value.imag != 0:
+    if not _is_zero(value.imag):
         return True
     real = value.real
     if dtype in FLOATS:
@@ -91,37 +117,19 @@ def _overflows(value: Number, dtype: str) -> bool:
     return not (1 - count if isinstance(real, int) else 0) <= real <= count - 1
 
 
-def require_in_range(op: str, name: str, value: Number, dtype: str, negated: bool = False) -> None:
+def require_in_range(name: str, value: Number, dtype: str, negated: bool = False) -> None:
     if _overflows(-value if negated else value, dtype):
-        raise RuntimeError(f"{op}: {name} {value!r} cannot be converted to type {dtype} without overflow")
-
-
-def _constant(
-    op: str, name: str, value: Number, torch_dtype: torch.dtype, conjugate: bool, negate: bool, checked: bool
-) -> bytes:
-    dtype = dtype_name(torch_dtype)
-    require_dtype(op, f"the tensor that takes the number {name}", dtype, CASTABLE)
-    if checked:
-        require_in_range(op, name, value, dtype)
-    return _element_bytes(value, dtype, conjugate, negate) * (16 // WIDTH[dtype])
-
-
-_remembered = functools.lru_cache(256, typed=True)(_constant)
+        raise Refusal(RuntimeError, f"{name} {value!r} cannot be converted to type {dtype} without overflow")
 
 
 def constant(
-    op: str,
-    name: str,
-    value: Number,
-    dtype: torch.dtype,
-    conjugate: bool = False,
-    negate: bool = False,
-    checked: bool = True,
+    name: str, value: Number, dtype: str, conjugate: bool = False, negate: bool = False, checked: bool = True
 ) -> bytes:
     """The bits that a tensor with these lazy flags stores for `value`."""
-    # A cache cannot tell -0.0 from 0.0.
-    ambiguous = type(value) is complex or (value == 0 and math.copysign(1, value.real) < 0)
-    return (_constant if ambiguous else _remembered)(op, name, value, dtype, conjugate, negate, checked)
+    require_dtype(f"the tensor that takes the number {name}", dtype, CASTABLE)
+    if checked:
+        require_in_range(name, value, dtype)
+    return _element_bytes(value, dtype, conjugate, negate) * (16 // WIDTH[dtype])
 
 
 def alpha(value: Number, dtype: str) -> bytes:

@@ -1,0 +1,1 @@
+"""What every operator shares between the dispatcher and a launch. Nothing here names an operator."""

@@ -1,0 +1,87 @@
+"""The record that declares an operator, and the table of them all."""
+
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from ascend_kernels._calls import numbers, schema
+from ascend_kernels._tiling.job import Job, View
+
+RESULT = "result"  # among `Operator.operands`: the tensor that the call makes
+
+
+class Work(NamedTuple):
+    """What `Operator.prepare` makes of one call's layouts."""
+
+    job: Job | None  # None if the destination is empty
+    encode: numbers.Encoder = numbers.NO_NUMBERS
+    result: View | None = None  # the tensor to make, unless the op writes in place
+    warning: str = ""
+    needs_inspection: bool = False  # `Operator.inspect` must see every such call, so none is cached natively
+
+
+class Gradient(NamedTuple):
+    """The call that turns the result's gradient into the first argument's."""
+
+    op: Any  # an overload in torch.ops, whose first argument is the result's gradient
+    arguments: tuple[Any, ...]  # the others; a `Saved` stands for one of the forward call's tensors
+
+
+class Saved(NamedTuple):
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
+class Operator:
+    """Everything that is particular to one operator.
+
+    `check`, `prepare` and `gradient` take the arguments in the signature's order and without their data: a
+    tensor as a `View`, a number as a `Scalar`. The rules take them as the dispatcher passes them.
+    """
+
+    name: str
+    signature: str  # see schema.py. An op either writes its first argument or returns a tensor.
+    operands: tuple[str, ...]  # the arguments that the kernel's operands point to, in the kernel's order
+    check: Callable[..., object]  # raises a Refusal; sizes may be symbolic
+    prepare: Callable[..., Work]  # also takes the chip, first; runs after `check`
+
+    autograd: Callable[..., Any]  # see _torch/autograd.py
+    vmap: Callable[..., Any]  # see _torch/batching.py
+    dtensor: Callable[..., Any]  # see _torch/sharding.py
+    fake_result: Callable[..., Tensor] | None = None  # from all the arguments, as fake tensors
+    # Lets the native module record first-order backward. It gives None for a call that needs `autograd`.
+    gradient: Callable[..., Gradient | None] | None = None
+    other_kernels: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # by dispatch key
+
+    # Sees the real arguments, for checks that need a tensor's data, and returns the ones to run with.
+    inspect: Callable[..., tuple[Any, ...]] | None = None
+    cases: Callable[[], Iterable[Any]] | None = None  # for `selftest`
+    single: "Operator | None" = None  # of a list form: the op that it applies to each pair of members
+
+    @functools.cached_property
+    def parameters(self) -> tuple[schema.Parameter, ...]:
+        return schema.parse(self.signature)
+
+    @functools.cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(parameter.name for parameter in self.parameters)
+
+    @functools.cached_property
+    def written(self) -> bool:
+        """Whether it writes its first argument."""
+        return "!" in self.parameters[0].types[0]
+
+    @functools.cached_property
+    def _defaults(self) -> dict[str, Any]:
+        return {parameter.name: parameter.default for parameter in self.parameters}
+
+    def bind(self, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Return every argument, in the signature's order."""
+        return tuple((self._defaults | dict(zip(self.names, args, strict=False)) | kwargs).values())
+
+
+# By name. `_torch.library.register` fills it.
+OPERATORS: dict[str, Operator] = {}
