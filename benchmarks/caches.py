@@ -16,9 +16,11 @@ _MOST_BYTES = 1 << 30
 def _capacity(level: int, threads: int) -> int:
     """Bytes in the distinct caches of one level that so many threads use, or 0 if the system does not say."""
     allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set()
+    # With OMP_PROC_BIND, this thread is allowed only its own processor.
+    used = sorted(allowed)[:threads] if len(allowed) >= threads else range(threads)
     sizes = {}
     try:
-        for cpu in sorted(allowed)[:threads]:
+        for cpu in used:
             for cache in _CPUS.glob(f"cpu{cpu}/cache/index*"):
                 if int((cache / "level").read_text()) == level:
                     kibibytes = int((cache / "size").read_text().strip().removesuffix("K"))

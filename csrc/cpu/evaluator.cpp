@@ -49,12 +49,15 @@ Inputs Fuse(const Expression& expression, Operation& operation) {
         skip(1, Type::kBf16);
     } else if (operation.loop == Select) {
         const Instruction* test = Match(inputs.expressions[2], Op::kCompares, Type::kU8);
+        if (test == nullptr) test = Match(inputs.expressions[2], Op::kCompares, Type::kU16);
         if (test == nullptr || test->scalar != 0) return inputs;
         const auto comparison = static_cast<Comparison>(test->mode);
-        if (comparison != Comparison::kEqual && comparison != Comparison::kNotEqual) return inputs;
-        operation.loop = SelectByBytes;
+        const bool tests_nonzero = comparison == Comparison::kNotEqual || comparison == Comparison::kGreater;
+        if (comparison != Comparison::kEqual && !tests_nonzero) return inputs;
+        operation.loop = SelectByFlags;
         operation.instruction.mode = test->mode;
-        skip(2, Type::kU8);
+        operation.instruction.src_type = test->src_type;
+        skip(2, test->src_type);
     }
     return inputs;
 }

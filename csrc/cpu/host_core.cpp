@@ -46,6 +46,7 @@ bool IsElementWise(const Instruction& in) {
 void HostCore::OpenPipe(Site) {
     used_ = buffer_count_ = queue_count_ = 0;
     deferred_.Forget({memory_.get(), memory_.get() + kBufferBytes});
+    for (GatherTable& table : gather_tables_) table.ForgetIfIn(Contiguous(memory_.get(), kBufferBytes));
 }
 
 int32_t HostCore::AddBuffer(uint32_t bytes, bool is_output) {
@@ -107,7 +108,9 @@ Range HostCore::Source(LocalRef tensor, int64_t bytes) const {
 
 Range HostCore::Destination(LocalRef tensor, int64_t bytes) {
     buffers_[tensor.buffer].blank = false;
-    return Source(tensor, bytes);
+    const Range range = Source(tensor, bytes);
+    for (GatherTable& table : gather_tables_) table.ForgetIfIn(Contiguous(range.begin, range.bytes()));
+    return range;
 }
 
 void HostCore::Load(const Transfer& transfer, Site) {
@@ -149,10 +152,32 @@ void HostCore::BroadcastRows(LocalRef dst, LocalRef src, uint32_t width, int64_t
     deferred_.Broadcast(Destination(dst, rows * row_bytes), values, width, row_bytes);
 }
 
+// Returns false, with nothing done, for a Gather that the translation cannot serve.
+bool HostCore::GatherByTable(const Instruction& in) {
+    const uint32_t width = Width(in.dst_type);
+    const Range offsets = Source(in.src1, in.count * sizeof(uint32_t));
+    if (width != 2 && width != 4) return false;
+    auto table = std::find_if(gather_tables_.begin(), gather_tables_.end(), [&](const GatherTable& each) {
+        return each.Serves(offsets.begin, width, in.count);
+    });
+    if (table == gather_tables_.end()) {
+        if (deferred_.BeforeRead(offsets) != offsets.begin) return false;
+        table = gather_tables_.begin() + translations_++ % gather_tables_.size();
+        table->Translate(offsets.begin, width, in.count);
+    }
+    LocalRef base = in.src0;
+    base.offset += in.scalar;
+    const uint8_t* src = deferred_.BeforeRead(Source(base, table->SourceBytes(in.count)));
+    const Range dst = Destination(in.dst, in.count * width);
+    deferred_.BeforeWrite(dst, true);
+    table->Run(dst.begin, src, in.count);
+    return true;
+}
+
 void HostCore::Vector(const Instruction& in, Site) {
     if (in.op == Op::kSelect) return Compute({in, Select});
     if (IsElementWise(in)) return Compute({in});
-    if (in.count == 0) return;
+    if (in.count == 0 || (in.op == Op::kGather && GatherByTable(in))) return;
     const uint32_t width = Width(in.dst_type);
     if (in.op == Op::kDuplicate) {
         const auto* value = reinterpret_cast<const uint8_t*>(&in.scalar);

@@ -7,7 +7,7 @@
 
 #include "cpu/core.h"
 #include "cpu/deferred.h"
-#include "cpu/rows.h"
+#include "cpu/gather_table.h"
 
 namespace ak::cpu {
 
@@ -59,11 +59,14 @@ private:
     int32_t AddBuffer(uint32_t bytes, bool is_output);
     Range Source(LocalRef tensor, int64_t bytes) const;
     Range Destination(LocalRef tensor, int64_t bytes);
+    bool GatherByTable(const Instruction& instruction);
 
     std::unique_ptr<uint8_t, decltype(&std::free)> memory_{
         static_cast<uint8_t*>(std::aligned_alloc(4096, kBufferBytes)), std::free};
     uint32_t used_ = 0;
     Deferred deferred_;
+    std::array<GatherTable, 4> gather_tables_;  // A kernel may have one for each operand.
+    uint32_t translations_ = 0;
     std::array<Buffer, kMaxBuffers> buffers_;
     int32_t buffer_count_ = 0;
     std::array<Queue, kMaxBuffers> queues_;

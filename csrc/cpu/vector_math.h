@@ -16,10 +16,16 @@
     X(Execute, const Instruction& instruction, uint8_t* dst, const uint8_t* src0, const uint8_t* src1)       \
     /* Op::kSelect, which Execute does not take. Without src1 it uses the scalar. */                         \
     X(Select, AK_LOOP_PARAMETERS)                                                                            \
-    /* The same with a byte for each bit, compared with 0 by the Comparison in `mode`: equal or not. */      \
-    X(SelectByBytes, AK_LOOP_PARAMETERS)                                                                     \
+    /* The same with a flag of src_type, uint8 or uint16, for each bit. `mode` compares flags with 0. */     \
+    X(SelectByFlags, AK_LOOP_PARAMETERS)                                                                     \
     /* dst = src0 - src1 * scalar, in floats and rounded twice. src1 has src_type: float or bfloat16. */     \
     X(SubtractScaled, AK_LOOP_PARAMETERS)                                                                    \
+    /* Casts from and to float, int64 or uint64. The type on the float64 side is kU64. */                    \
+    X(FromFloat64, AK_LOOP_PARAMETERS)                                                                       \
+    X(ToFloat64, AK_LOOP_PARAMETERS)                                                                         \
+    /* Op::kGather on lanes of 2 or 4 bytes. `offsets` serve where a shuffle does not apply. */              \
+    X(GatherByShuffles, uint8_t* dst, const uint8_t* base, const Shuffle* shuffles, const uint8_t* offsets,  \
+      uint32_t width, int64_t lanes)                                                                         \
     /* Repeats a value of 1, 2, 4 or 8 bytes. */                                                             \
     X(Fill, uint8_t* to, const uint8_t* value, uint32_t width, int64_t bytes)                                \
     /* With `streaming`, long rows may go round the cache. FinishStreaming shows them to other threads. */   \
@@ -27,6 +33,16 @@
 // clang-format on
 
 namespace ak::cpu {
+
+constexpr uint32_t kShuffleBytes = 16;
+
+// So many bytes of a Gather's result, picked from two windows of that size.
+struct Shuffle {
+    uint8_t indices[kShuffleBytes];  // Into the windows, laid end to end.
+    uint32_t first;                  // Bytes from the Gather's base.
+    uint32_t second;
+    bool applies;  // False if two windows are too few.
+};
 
 using Loop = void (*)(AK_LOOP_PARAMETERS);
 

@@ -10,6 +10,8 @@
 namespace ak::cpu::AK_ISA {
 namespace {
 
+constexpr int64_t kMediumRowBytes = 2048;
+
 // Rows of kBytes to twice that, as one move or two that overlap. A call of memcpy would take longer.
 template <int64_t kBytes>
 void CopyShortRows(uint8_t* to, int64_t to_pitch, const Rows from) {
@@ -24,6 +26,22 @@ void CopyShortRows(uint8_t* to, int64_t to_pitch, const Rows from) {
         std::memcpy(dst, src, kBytes);
         std::memcpy(dst + last, src + last, kBytes);
     });
+}
+
+// The processor's own prefetching cannot follow rows that end so soon.
+void CopyMediumRows(uint8_t* to, int64_t to_pitch, const Rows from) {
+    const int64_t ahead = kMediumRowBytes / from.bytes, last = from.bytes - kLineBytes;
+    for (int64_t row = 0; row < from.count; ++row) {
+        uint8_t* dst = to + row * to_pitch;
+        const uint8_t* src = from.first + row * from.pitch;
+        const auto copy_line = [&](int64_t at) {
+            __builtin_prefetch(src + ahead * from.pitch + at);
+            __builtin_prefetch(dst + ahead * to_pitch + at);
+            std::memcpy(dst + at, src + at, kLineBytes);
+        };
+        for (int64_t at = 0; at < last; at += kLineBytes) copy_line(at);
+        copy_line(last);
+    }
 }
 
 #ifdef __AVX2__
@@ -63,6 +81,7 @@ void CopyRows(uint8_t* to, int64_t to_pitch, const Rows& from, bool streaming) {
     if (from.bytes < 16) return CopyShortRows<8>(to, to_pitch, from);
     if (from.bytes < 32) return CopyShortRows<16>(to, to_pitch, from);
     if (from.bytes <= 64) return CopyShortRows<32>(to, to_pitch, from);
+    if (from.bytes <= kMediumRowBytes && !streaming) return CopyMediumRows(to, to_pitch, from);
     for (int64_t row = 0; row < from.count; ++row) {
         CopyRun(to + row * to_pitch, from.first + row * from.pitch, from.bytes, streaming);
     }

@@ -11,7 +11,7 @@
 #include "cpu/core.h"
 #include "cpu/float8.h"
 #include "cpu/half.h"
-#include "cpu/rows.h"
+#include "cpu/vector_math.h"
 
 // Operands are identical or disjoint. Without this, working in place would take the scalar loop.
 #if defined(__clang__)

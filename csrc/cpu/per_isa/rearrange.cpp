@@ -1,7 +1,7 @@
 // Vector instructions that only move bits, so only the element's width matters.
 #include "cpu/per_isa/lanes.h"
 
-#ifdef __AVX512BW__
+#ifdef __AVX2__
 #include <immintrin.h>
 #endif
 
@@ -74,50 +74,62 @@ void CopyBlocks(const Instruction& in, uint8_t* dst, const uint8_t* src, int64_t
     }
 }
 
-// Rolls of short rows and broadcasts gather from close by, and then 64 bytes take one permutation.
-// Returns how many elements it did.
 template <typename T>
-int64_t GatherNearby([[maybe_unused]] uint8_t* dst, [[maybe_unused]] const uint8_t* src,
-                     [[maybe_unused]] const uint8_t* offsets, [[maybe_unused]] int64_t count) {
-    int64_t done = 0;
-#ifdef __AVX512BW__
-    if constexpr (sizeof(T) == 2 || sizeof(T) == 4) {
-        constexpr int64_t kLanes = 64 / sizeof(T);
-        for (; done + kLanes <= count; done += kLanes) {
-            const uint8_t* own = offsets + 4 * done;
-            uint32_t lowest = UINT32_MAX, highest = 0;
-            for (int64_t i = 0; i < kLanes; ++i) {
-                const uint32_t offset = Get<uint32_t>(own, i);
-                lowest = offset < lowest ? offset : lowest;
-                highest = offset > highest ? offset : highest;
-            }
-            const uint32_t span = highest - lowest + sizeof(T);
-            if (span > 128) break;
-            const auto window = [&](uint32_t first) {
-                const uint32_t bytes = span < first ? 0 : span - first;
-                return _mm512_maskz_loadu_epi8(_bzhi_u64(~0ull, bytes), src + lowest + first);
-            };
-            alignas(64) T lanes[kLanes];
-            for (int64_t i = 0; i < kLanes; ++i)
-                lanes[i] = static_cast<T>((Get<uint32_t>(own, i) - lowest) / sizeof(T));
-            const __m512i index = _mm512_load_si512(lanes);
-            _mm512_storeu_si512(dst + done * sizeof(T),
-                                sizeof(T) == 2 ? _mm512_permutex2var_epi16(window(0), index, window(64))
-                                               : _mm512_permutex2var_epi32(window(0), index, window(64)));
-        }
-    }
-#endif
-    return done;
+void Gather(uint8_t* dst, const uint8_t* src, const uint8_t* offsets, int64_t count) {
+    // Vector gathers are slower than this on many processors.
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < count; ++i) Put(dst, i, Get<T>(src + Get<uint32_t>(offsets, i), 0));
 }
 
 template <typename T>
-void Gather(uint8_t* dst, const uint8_t* src, const uint8_t* offsets, int64_t count) {
-    const int64_t done = GatherNearby<T>(dst, src, offsets, count);
-    Generate<T>(dst + done * sizeof(T), count - done,
-                [=](auto i) { return Get<T>(src + Get<uint32_t>(offsets, done + i), 0); });
+void GatherShuffling(uint8_t* dst, const uint8_t* base, [[maybe_unused]] const Shuffle* shuffle,
+                     const uint8_t* offsets, int64_t lanes) {
+#ifdef __AVX2__
+    constexpr int64_t kLanes = kShuffleBytes / sizeof(T);
+    for (; lanes >= kLanes; lanes -= kLanes, dst += kShuffleBytes, offsets += 4 * kLanes, ++shuffle) {
+        if (!shuffle->applies) {
+            Gather<T>(dst, base, offsets, kLanes);
+            continue;
+        }
+        // An index whose top bit is set picks zero.
+        const auto indices = Get<__m128i>(shuffle->indices, 0);
+        const auto pick = [&](uint32_t window, char bias) {
+            return _mm_shuffle_epi8(Get<__m128i>(base + window, 0), _mm_add_epi8(indices, _mm_set1_epi8(bias)));
+        };
+        Put(dst, 0, _mm_or_si128(pick(shuffle->first, 0x70), pick(shuffle->second, -0x10)));
+    }
+#endif
+    Gather<T>(dst, base, offsets, lanes);
 }
 
 // Each interleaving of the two halves moves one bit of the row index into the column index.
+#ifdef __AVX2__
+template <typename T>
+void Transpose(const Instruction& in, uint8_t* dst, const uint8_t* src) {
+    // Each half of the vectors holds a square of this side.
+    constexpr int kSide = 16 / sizeof(T);
+    const Strides to = in.dst_strides, from = in.src_strides;
+    const auto turn = [=](int64_t repeat, int row, int half) {
+        __m256i rows[kSide], mixed[kSide];
+        for (int i = 0; i < kSide; ++i) {
+            rows[i] = _mm256_set_m128i(Get<__m128i>(src + BlockOffset(from, repeat, row + kSide + i), half),
+                                       Get<__m128i>(src + BlockOffset(from, repeat, row + i), half));
+        }
+        for (int bit = 1; bit < kSide; bit *= 2) {
+            for (int i = 0; i < kSide / 2; ++i) {
+                const __m256i a = rows[i], b = rows[kSide / 2 + i];
+                mixed[2 * i] = sizeof(T) == 2 ? _mm256_unpacklo_epi16(a, b) : _mm256_unpacklo_epi32(a, b);
+                mixed[2 * i + 1] = sizeof(T) == 2 ? _mm256_unpackhi_epi16(a, b) : _mm256_unpackhi_epi32(a, b);
+            }
+            for (int i = 0; i < kSide; ++i) rows[i] = mixed[i];
+        }
+        for (int i = 0; i < kSide; ++i) Put(dst + BlockOffset(to, repeat, half * kSide + i) + row * sizeof(T), 0, rows[i]);
+    };
+    for (int64_t repeat = 0, repeats = in.count; repeat < repeats; ++repeat) {
+        for (int row = 0; row < 16; row += 2 * kSide) turn(repeat, row, 0), turn(repeat, row, 1);
+    }
+}
+#else
 template <typename T>
 void Transpose(const Instruction& in, uint8_t* dst, const uint8_t* src) {
     constexpr int64_t kRows = 16, kColumns = kBlockBytes / sizeof(T), kHalf = kRows * kColumns / 2;
@@ -139,6 +151,7 @@ void Transpose(const Instruction& in, uint8_t* dst, const uint8_t* src) {
         }
     }
 }
+#endif
 
 template <typename T>
 void Move(const Instruction& in, uint8_t* dst, const uint8_t* src, const uint8_t* offsets) {
@@ -161,13 +174,20 @@ void Move(const Instruction& in, uint8_t* dst, const uint8_t* src, const uint8_t
             }
             return;
         case Op::kTranspose:
-            return Transpose<T>(in, dst, src);
+            if constexpr (sizeof(T) == 2 || sizeof(T) == 4) return Transpose<T>(in, dst, src);
+            NotImplemented();
         default:
             return CopyBlocks(in, dst, src, static_cast<int64_t>(in.scalar * sizeof(T)));
     }
 }
 
 }  // namespace
+
+void GatherByShuffles(uint8_t* dst, const uint8_t* base, const Shuffle* shuffles, const uint8_t* offsets,
+                      uint32_t width, int64_t lanes) {
+    if (width == 2) return GatherShuffling<uint16_t>(dst, base, shuffles, offsets, lanes);
+    GatherShuffling<uint32_t>(dst, base, shuffles, offsets, lanes);
+}
 
 void Fill(uint8_t* to, const uint8_t* value, uint32_t width, int64_t bytes) {
     WithWidth(width, [&](auto element) {

@@ -97,22 +97,26 @@ struct PackedBits {
     bool Bit(int64_t index) const { return bits[index / 8] >> index % 8 & 1; }
 };
 
-struct BitsFromBytes {
-    const uint8_t* bytes;
+template <typename Flag>
+struct BitsFromFlags {
+    const uint8_t* flags;
     uint64_t if_nonzero;  // All ones or all zeros.
 
-    uint64_t Word(int64_t first) const {
-        __builtin_prefetch(bytes + first + kAheadBytes);
+    uint64_t Word(int64_t first) const { return Zeros(flags + first * sizeof(Flag)) ^ if_nonzero; }
+    bool Bit(int64_t index) const { return (Get<Flag>(flags, index) == 0) != (if_nonzero != 0); }
+
+    static uint64_t Zeros(const uint8_t* from) {
+        __builtin_prefetch(from + kAheadBytes);
 #ifdef __AVX512BW__
-        const uint64_t zeros = _mm512_cmpeq_epi8_mask(Get<__m512i>(bytes + first, 0), _mm512_setzero_si512());
+        const auto line = [=](int index) { return Get<__m512i>(from, index); };
+        if constexpr (sizeof(Flag) == 1) return _mm512_testn_epi8_mask(line(0), line(0));
+        return _mm512_testn_epi16_mask(line(0), line(0)) | uint64_t{_mm512_testn_epi16_mask(line(1), line(1))} << 32;
 #else
-        uint8_t flags[64];
-        Generate<uint8_t>(flags, 64, [&](auto i) { return -(bytes[first + i] == 0); });
-        const uint64_t zeros = Pack32(flags) | uint64_t{Pack32(flags + 32)} << 32;
+        uint8_t zeros[64];
+        Generate<uint8_t>(zeros, 64, [=](auto i) { return -(Get<Flag>(from, i) == 0); });
+        return Pack32(zeros) | uint64_t{Pack32(zeros + 32)} << 32;
 #endif
-        return zeros ^ if_nonzero;
     }
-    bool Bit(int64_t index) const { return (bytes[index] == 0) != (if_nonzero != 0); }
 };
 
 template <typename T, typename Bits>
@@ -160,10 +164,11 @@ void Select(const Instruction& in, uint8_t* dst, const uint8_t* src0, const uint
     SelectBy(in, dst, src0, src1, PackedBits{bits});
 }
 
-void SelectByBytes(const Instruction& in, uint8_t* dst, const uint8_t* src0, const uint8_t* src1,
-                   const uint8_t* bytes) {
-    const bool wants_zero = static_cast<Comparison>(in.mode) == Comparison::kEqual;
-    SelectBy(in, dst, src0, src1, BitsFromBytes{bytes, wants_zero ? 0 : ~uint64_t{0}});
+void SelectByFlags(const Instruction& in, uint8_t* dst, const uint8_t* src0, const uint8_t* src1,
+                   const uint8_t* flags) {
+    const uint64_t if_nonzero = static_cast<Comparison>(in.mode) == Comparison::kEqual ? 0 : ~uint64_t{0};
+    if (in.src_type == Type::kU8) return SelectBy(in, dst, src0, src1, BitsFromFlags<uint8_t>{flags, if_nonzero});
+    SelectBy(in, dst, src0, src1, BitsFromFlags<uint16_t>{flags, if_nonzero});
 }
 
 }  // namespace ak::cpu::AK_ISA
