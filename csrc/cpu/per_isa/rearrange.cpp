@@ -94,7 +94,8 @@ void GatherShuffling(uint8_t* dst, const uint8_t* base, [[maybe_unused]] const S
         // An index whose top bit is set picks zero.
         const auto indices = Get<__m128i>(shuffle->indices, 0);
         const auto pick = [&](uint32_t window, char bias) {
-            return _mm_shuffle_epi8(Get<__m128i>(base + window, 0), _mm_add_epi8(indices, _mm_set1_epi8(bias)));
+            return _mm_shuffle_epi8(Get<__m128i>(base + window, 0),
+                                    _mm_add_epi8(indices, _mm_set1_epi8(bias)));
         };
         Put(dst, 0, _mm_or_si128(pick(shuffle->first, 0x70), pick(shuffle->second, -0x10)));
     }
@@ -123,7 +124,8 @@ void Transpose(const Instruction& in, uint8_t* dst, const uint8_t* src) {
             }
             for (int i = 0; i < kSide; ++i) rows[i] = mixed[i];
         }
-        for (int i = 0; i < kSide; ++i) Put(dst + BlockOffset(to, repeat, half * kSide + i) + row * sizeof(T), 0, rows[i]);
+        for (int i = 0; i < kSide; ++i)
+            Put(dst + BlockOffset(to, repeat, half * kSide + i) + row * sizeof(T), 0, rows[i]);
     };
     for (int64_t repeat = 0, repeats = in.count; repeat < repeats; ++repeat) {
         for (int row = 0; row < 16; row += 2 * kSide) turn(repeat, row, 0), turn(repeat, row, 1);

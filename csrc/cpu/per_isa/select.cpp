@@ -110,7 +110,8 @@ struct BitsFromFlags {
 #ifdef __AVX512BW__
         const auto line = [=](int index) { return Get<__m512i>(from, index); };
         if constexpr (sizeof(Flag) == 1) return _mm512_testn_epi8_mask(line(0), line(0));
-        return _mm512_testn_epi16_mask(line(0), line(0)) | uint64_t{_mm512_testn_epi16_mask(line(1), line(1))} << 32;
+        return _mm512_testn_epi16_mask(line(0), line(0)) | uint64_t{_mm512_testn_epi16_mask(line(1), line(1))}
+                                                               << 32;
 #else
         uint8_t zeros[64];
         Generate<uint8_t>(zeros, 64, [=](auto i) { return -(Get<Flag>(from, i) == 0); });
@@ -167,7 +168,8 @@ void Select(const Instruction& in, uint8_t* dst, const uint8_t* src0, const uint
 void SelectByFlags(const Instruction& in, uint8_t* dst, const uint8_t* src0, const uint8_t* src1,
                    const uint8_t* flags) {
     const uint64_t if_nonzero = static_cast<Comparison>(in.mode) == Comparison::kEqual ? 0 : ~uint64_t{0};
-    if (in.src_type == Type::kU8) return SelectBy(in, dst, src0, src1, BitsFromFlags<uint8_t>{flags, if_nonzero});
+    if (in.src_type == Type::kU8)
+        return SelectBy(in, dst, src0, src1, BitsFromFlags<uint8_t>{flags, if_nonzero});
     SelectBy(in, dst, src0, src1, BitsFromFlags<uint16_t>{flags, if_nonzero});
 }
 
