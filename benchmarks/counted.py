@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import torch
 
 import ascend_kernels as ak
+from ascend_kernels._runtime.estimate import floor_us
+from ascend_kernels._tiling import chips
 from workloads import WORKLOADS, Workload, minimum_traffic
 
 CHIPS = "Ascend910B2", "Ascend950PR_9579"
@@ -16,7 +18,7 @@ def _on_zeros(name: str, op: Callable[..., Any], *operands: tuple[tuple[int, ...
     return Workload(name, lambda: [torch.zeros(shape, dtype=dtype) for shape, dtype in operands], op, op)
 
 
-# Kinds of call that are modelled above 1.25 x the roofline on some chip.
+# Kinds of call that are modelled above 1.25 x the floor on some chip.
 BEYOND_TARGET = [
     _on_zeros("short_row_roll", lambda x: ak.roll(x, -1, -1), ((256, 5120, 4), torch.bfloat16)),
     _on_zeros("short_row_max", ak.assign_sub, ((500000, 10), torch.half), ((500000, 1), torch.half)),
@@ -34,8 +36,8 @@ class Counts(NamedTuple):
     launches: int
     traffic: float  # over the minimum
     balance: float  # the busiest core's bytes over the mean, in the worst launch
-    modelled_us: float  # launch aside
-    roofline: float  # modelled_us over the time that HBM needs for the minimum
+    sustained_us: float
+    over_floor: float
 
 
 def count(workload: Workload) -> list[Counts]:
@@ -45,15 +47,15 @@ def count(workload: Workload) -> list[Counts]:
         with ak.simulate(chip) as run:
             minimum = minimum_traffic(workload, operands, workload.ours(*operands))
         moved = [[core.bytes_read + core.bytes_written for core in each.per_core] for each in run.launches]
-        modelled_us = sum(launch.modelled_us - launch.launch_us for launch in run.launches)
+        sustained_us = sum(launch.sustained_us for launch in run.launches)
         found.append(
             Counts(
                 minimum,
                 len(moved),
                 sum(map(sum, moved)) / minimum,
                 max(max(cores) * len(cores) / sum(cores) for cores in moved),
-                modelled_us,
-                modelled_us * run.launches[0].hbm_bytes_per_us / minimum,
+                sustained_us,
+                sustained_us / floor_us(chips.find(chip), minimum),
             )
         )
     return found
@@ -61,7 +63,7 @@ def count(workload: Workload) -> list[Counts]:
 
 def main() -> None:
     print(f"Each cell gives {' / '.join(CHIPS)}.\n")
-    print("| Row | MiB | Launches | Traffic | Busiest core | Modelled µs | Modelled / roofline |")
+    print("| Row | MiB | Launches | Traffic | Busiest core | Sustained µs | Over the floor |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     for workload in WORKLOADS + BEYOND_TARGET:
         on_each = count(workload)

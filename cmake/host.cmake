@@ -27,8 +27,21 @@ function(add_host_variant name sources)
     endif()
 endfunction()
 
-add_host_variant(ak_2201 "${per_arch_sources}" -D__NPU_ARCH__=2201)
 add_host_variant(ak_3510 "${per_arch_sources}" -D__NPU_ARCH__=3510)
+
+# The simulator runs builds of its own, which report each basic block: see csrc/sim/proxy.h. Unrolling,
+# exceptions and UBSan would each add blocks that a chip does not have.
+set(proxy -O1 -fno-exceptions -fasynchronous-unwind-tables -fno-omit-frame-pointer -fno-optimize-sibling-calls
+          -fno-sanitize=undefined -fno-lto)
+if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+    list(APPEND proxy -fsanitize-coverage=bb,no-prune,trace-pc -fno-unroll-loops)
+else()
+    list(APPEND proxy -fsanitize-coverage=trace-pc --param=max-completely-peel-times=0)
+endif()
+add_host_variant(ak_proxy_2201 csrc/sim/per_arch/proxy_entries.cpp -D__NPU_ARCH__=2201 ${proxy})
+add_host_variant(ak_proxy_3510 csrc/sim/per_arch/proxy_entries.cpp -D__NPU_ARCH__=3510 ${proxy})
+# The hooks read their own frames, which a tail call would give up.
+set_source_files_properties(csrc/sim/proxy.cpp PROPERTIES COMPILE_OPTIONS -fno-optimize-sibling-calls)
 
 add_host_variant(ak_baseline "${per_isa_sources}" -DAK_ISA=baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -73,7 +73,7 @@ def test_launches_traffic_balance_and_roofline(workload):
         assert counts.traffic <= 1.10
         if counts.minimum_bytes >= 8 << 20:
             assert counts.balance <= 1.15
-            assert counts.roofline <= 1.25
+            assert counts.over_floor <= 2
 
 
 @pytest.mark.parametrize("workload", BEYOND_TARGET, ids=lambda workload: workload.name)

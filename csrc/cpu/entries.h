@@ -1,4 +1,4 @@
-// The kernel source, compiled once for each architecture against our Ascend C.
+// The kernel source, compiled for the cpu back end against our Ascend C. The simulator has builds of its own.
 #pragma once
 
 #include <vector>
@@ -17,8 +17,7 @@ struct Entry {
 };
 const std::vector<Entry>& Entries();
 
-// Each runs one core's share of the launch on the calling thread's `current_core`.
-void RunKernel2201(const Launch& launch);
+// Runs one core's share of the launch on the calling thread's `current_core`.
 void RunKernel3510(const Launch& launch);
 
 }  // namespace ak::cpu

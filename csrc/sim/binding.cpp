@@ -3,7 +3,8 @@
 
 #include <pybind11/stl.h>
 
-#include "sim/simulator.h"
+#include "cpu/entries.h"
+#include "sim/timeline.h"
 
 namespace ak {
 namespace {
@@ -16,7 +17,7 @@ using Operand = std::tuple<uintptr_t, int64_t, bool, std::vector<int64_t>, std::
 // Holds the operands of the next launch and the report of the last, so each thread needs its own.
 class SimulatedTarget final : public Target {
 public:
-    explicit SimulatedTarget(const sim::Chip& chip) : simulator_(chip) {}
+    explicit SimulatedTarget(const sim::Chip& described) : chip(described), simulator_(chip) {}
 
     void SetOperands(const std::vector<Operand>& operands) {
         regions_.clear();
@@ -30,14 +31,32 @@ public:
 
     void Run(const Launch& launch) override { report = simulator_.Run(launch, std::exchange(regions_, {})); }
 
-    // For kernels that are built outside the module: the faulty ones in the tests, and the cost model's.
-    void RunExternal(const std::string& name, uintptr_t function, uint32_t cores,
-                     const std::vector<int64_t>& arguments) {
-        const auto kernel = reinterpret_cast<void (*)(cpu::Core*, const int64_t*)>(function);
-        report = simulator_.Run(name, cores, std::exchange(regions_, {}),
-                                [&](cpu::Core& core) { kernel(&core, arguments.data()); });
+    // Operands start `offsets` bytes into their allocations, which are given addresses far apart.
+    void Estimate(const PackedPlan& plan, const std::vector<uintptr_t>& offsets) {
+        std::vector<uintptr_t> addresses(plan.members * plan.operands);
+        for (size_t i = 0; i < addresses.size(); ++i) {
+            addresses[i] = ((i + 1) << 44) + (i < offsets.size() ? offsets[i] : 0);
+        }
+        addresses.resize(plan.AddressCount());
+        Launch launch;
+        plan.Bind(addresses.data(), {}, launch);
+        report = simulator_.Estimate(launch);
     }
 
+    // For kernels that are built outside the module: the faulty ones in the tests, and the cost model's.
+    // Without operands, the kernel is only timed.
+    void RunExternal(const std::string& name, uintptr_t function, uint32_t cores,
+                     const std::vector<int64_t>& arguments) {
+        const auto kernel = [&](cpu::Core& core, sim::proxy::Observer& observer) {
+            using Function = void (*)(cpu::Core*, sim::proxy::Observer*, const int64_t*);
+            reinterpret_cast<Function>(function)(&core, &observer, arguments.data());
+        };
+        const uint32_t bytes = arguments.size() * sizeof(int64_t);
+        report = regions_.empty() ? simulator_.Estimate(name, cores, bytes, 0, kernel)
+                                  : simulator_.Run(name, cores, bytes, std::exchange(regions_, {}), kernel);
+    }
+
+    const sim::Chip chip;
     sim::Report report;
 
 private:
@@ -57,17 +76,30 @@ void BindSimulator(py::module_& module) {
                          double hbm_bytes_per_us) {
             return new SimulatedTarget({arch, cores, buffer_bytes, clock_mhz, l2_bytes, hbm_bytes_per_us});
         }))
+        .def("mixed_rate", [](const SimulatedTarget& target) { return sim::MixedRate(target.chip); })
+        .def("plain_launch_us", [](const SimulatedTarget& target,
+                                   double bytes) { return sim::PlainLaunchMicroseconds(target.chip, bytes); })
         .def("set_operands", &SimulatedTarget::SetOperands)
+        .def("estimate", &SimulatedTarget::Estimate)
         .def("run_external", &SimulatedTarget::RunExternal, py::call_guard<py::gil_scoped_release>())
         .def("report", [](const SimulatedTarget& target) {
             py::list cores;
             for (const sim::CoreReport& core : target.report.cores) {
                 cores.append(py::make_tuple(core.bytes_read, core.bytes_written, core.copies,
-                                            core.vector_instructions, core.elapsed_us, core.scalar_us,
-                                            core.load_us, core.vector_us, core.store_us));
+                                            core.vector_instructions, core.scalar_instructions,
+                                            core.code_bytes, core.elapsed_us, core.scalar_us, core.load_us,
+                                            core.vector_us, core.store_us, core.sustained_us));
             }
-            return py::make_tuple(target.report.modelled_us, target.report.launch_us, cores);
+            return py::make_tuple(target.report.argument_bytes, target.report.launch_us, cores);
         });
+
+    module.def("code_bytes", [](int arch) {
+        py::dict sizes;
+        for (uint32_t entry = 0; entry < cpu::Entries().size(); ++entry) {
+            sizes[cpu::Entries()[entry].name] = sim::CodeBytes(arch, entry);
+        }
+        return sizes;
+    });
 }
 
 }  // namespace ak

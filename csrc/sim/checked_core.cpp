@@ -25,7 +25,7 @@ CoreReport CheckedCore::Finish() {
     if (open_pipe_) Fail(rule::kLeak, *open_pipe_, "this TPipe is never destroyed");
     flags_.RequireNoneLeft();
     control_.RequireRestored();
-    return timeline_.Finish();
+    return timeline_.Report();
 }
 
 void CheckedCore::OpenPipe(Site site) {
@@ -55,6 +55,12 @@ LocalRef CheckedCore::InitScratch(Position position, uint32_t bytes, Site site) 
 int32_t CheckedCore::InitQueue(Position source, Position destination, int32_t depth, uint32_t buffers,
                                uint32_t bytes, Site site) {
     return queues_.Init(source, destination, depth, buffers, bytes, site);
+}
+
+LocalRef CheckedCore::Alloc(int32_t queue, Site site) {
+    const LocalRef tensor = queues_.Alloc(queue, site);
+    local_.Poison(Footprint::Bytes(tensor, local_[tensor.buffer].bytes));
+    return tensor;
 }
 
 Tick CheckedCore::Touch(const Footprint& footprint, Use use, Pipe pipe, Site site) {
@@ -132,7 +138,6 @@ Footprint CheckedCore::GatherSource(const Instruction& in, Site site) {
 // On A2, Huawei's CreateVecIndex writes its first block with SetValue, and waits for nothing before that.
 void CheckedCore::StartIndexOnScalarPipe(const Instruction& in, Site site) {
     Touch(Footprint::Bytes(in.dst, 1), kWrite, Pipe::kScalar, site);
-    for (uint32_t i = 0; i < kBlockBytes / Width(in.dst_type); ++i) timeline_.ScalarAccess();
     const int32_t event = flags_.Take(Pipe::kScalar, Pipe::kVector, false, site);
     flags_.Set(Pipe::kScalar, Pipe::kVector, event, site);
     flags_.Wait(Pipe::kScalar, Pipe::kVector, event, site);
@@ -195,7 +200,6 @@ void CheckedCore::TouchScalar(LocalRef tensor, uint32_t bytes, Use use, Site sit
     if (tensor.offset % bytes != 0) Fail(rule::kMisaligned, site, "a scalar is not aligned to its size");
     tensor.offset -= tensor.offset % kBlockBytes;
     Touch(Footprint::Bytes(tensor, bytes), use, Pipe::kScalar, site);
-    timeline_.ScalarAccess();
 }
 
 void CheckedCore::GetValue(LocalRef tensor, void* value, uint32_t bytes, Site site) {

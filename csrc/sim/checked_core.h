@@ -15,6 +15,7 @@ public:
     CheckedCore(const Chip& chip, uint32_t index, uint32_t count, GlobalMemory& global, UnifiedBuffer& local);
     // Checks what the kernel left behind.
     CoreReport Finish();
+    Timeline& timeline() { return timeline_; }
     // A fault that could not be thrown when it was found. It comes before any that was.
     const std::optional<Violation>& deferred() const { return deferred_; }
 
@@ -23,7 +24,7 @@ public:
     LocalRef InitScratch(Position position, uint32_t bytes, Site site) override;
     int32_t InitQueue(Position source, Position destination, int32_t depth, uint32_t buffers, uint32_t bytes,
                       Site site) override;
-    LocalRef Alloc(int32_t queue, Site site) override { return queues_.Alloc(queue, site); }
+    LocalRef Alloc(int32_t queue, Site site) override;
     void EnQue(int32_t queue, LocalRef tensor, Site site) override { queues_.EnQue(queue, tensor, site); }
     LocalRef DeQue(int32_t queue, Site site) override { return queues_.DeQue(queue, site); }
     void Free(int32_t queue, LocalRef tensor, Site site) override {

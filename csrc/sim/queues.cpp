@@ -88,9 +88,7 @@ LocalRef Queues::Alloc(int32_t id, Site site) {
         Receive(slot, queue.consumer, queue.producer, site);
         slot.allocated = site;
         buffer.live = true;
-        const LocalRef tensor = {slot.buffer, ++buffer.lease, 0};
-        memory_.Poison(Footprint::Bytes(tensor, buffer.bytes));
-        return tensor;
+        return {slot.buffer, ++buffer.lease, 0};
     }
     Fail(rule::kHang, site, "AllocTensor would spin forever: every buffer of the queue is held");
 }

@@ -10,6 +10,7 @@
 
 #include "cpu/core.h"
 #include "launch.h"
+#include "sim/proxy.h"
 
 namespace ak::sim {
 
@@ -41,19 +42,30 @@ struct CoreReport {
     int64_t bytes_written = 0;
     int64_t copies = 0;
     int64_t vector_instructions = 0;
+    // On the proxy: instructions run, and the code that holds them.
+    int64_t scalar_instructions = 0;
+    int64_t code_bytes = 0;
     // Modelled: from the core's start to its end, and how long each pipe worked in that time.
     double elapsed_us = 0;
     double scalar_us = 0;
     double load_us = 0;
     double vector_us = 0;
     double store_us = 0;
+    double sustained_us = 0;  // `elapsed_us`, with the write-back of what the core leaves in L2.
+    // Modelled: what crosses to and from HBM sooner or later, and what enters L2.
+    double hbm_read_bytes = 0;
+    double hbm_written_bytes = 0;
+    double cached_bytes = 0;
 };
 
 struct Report {
     std::vector<CoreReport> cores;
-    double launch_us = 0;    // Modelled cost of starting the cores.
-    double modelled_us = 0;  // That, plus the slowest core.
+    uint32_t argument_bytes = 0;
+    double launch_us = 0;  // Modelled cost of starting the cores.
 };
+
+// Runs a kernel of the proxy on `core`, which is the thread's `current_core` meanwhile.
+using Kernel = std::function<void(cpu::Core& core, proxy::Observer& observer)>;
 
 // A broken rule. The message reads "kernel, core 3, file.h:57: rule: what happened".
 class KernelFault : public std::runtime_error {
@@ -67,12 +79,20 @@ public:
     explicit Simulator(const Chip& chip);
 
     Report Run(const Launch& launch, const std::vector<Region>& memory) const;
-    // Calls `kernel` once for each core, which is also the thread's `current_core` meanwhile.
-    Report Run(const std::string& name, uint32_t cores, const std::vector<Region>& memory,
-               const std::function<void(cpu::Core&)>& kernel) const;
+    // Calls `kernel` once for each core.
+    Report Run(const std::string& name, uint32_t cores, uint32_t argument_bytes,
+               const std::vector<Region>& memory, const Kernel& kernel) const;
+    // Times a few of the cores, and touches no memory. The launch's pointers only give the alignment.
+    Report Estimate(const Launch& launch) const;
+    // A long run is cut short and extrapolated to `written_bytes`, unless that is 0.
+    Report Estimate(const std::string& name, uint32_t cores, uint32_t argument_bytes, int64_t written_bytes,
+                    const Kernel& kernel) const;
 
 private:
     Chip chip_;
 };
+
+// The size of an entry on the proxy.
+int64_t CodeBytes(int arch, uint32_t entry);
 
 }  // namespace ak::sim

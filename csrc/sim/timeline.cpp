@@ -9,7 +9,9 @@ namespace ak::sim {
 struct Costs {
     double launch_us;
     double launch_us_per_core;
-    double hbm_efficiency;  // Best measured read rate, over the nominal one.
+    // Measured rates of HBM, over the nominal one.
+    double read_efficiency;
+    double mixed_efficiency;
     int64_t line_bytes;
     double copy_us;  // The least time for which a copy holds its pipe.
     double load_latency_us;
@@ -19,16 +21,20 @@ struct Costs {
 
 namespace {
 
-constexpr Costs kA2Costs = {0.34, 0.1275, 0.828, 512, 0.01115, 0.240, 0.090, 22};
-constexpr Costs k950Costs = {0.34, 0.0394, 1.017, 128, 0.02390, 0.332, 0.090, 30};
+constexpr Costs kA2Costs = {0.46, 0.036, 0.828, 1.24 / 1.8, 512, 0.01115, 0.240, 0.090, 22};
+constexpr Costs k950Costs = {0.46, 0.020, 1.017, 1.24 / 1.6, 128, 0.02390, 0.332, 0.090, 30};
 
-constexpr double kCallMicroseconds = 0.002;
-constexpr double kScalarAccessMicroseconds = 0.0061;
+constexpr double kCyclesPerInstruction = 1;
+constexpr int64_t kInstructionCacheBytes = 16 << 10;
+// A miss fetches 2 KB, of which the kernel is taken to run half.
+constexpr double kUsefulBytesPerFetch = 1024;
+constexpr uint32_t kArgumentLineBytes = 64;
 constexpr double kCopyBytesPerCycle = 64;
 constexpr double kL2BytesPerMicrosecond = 5.2e6;
 constexpr int64_t kSectorBytes = 128;
 constexpr double kWorstMisalignedEfficiency = 0.7;
-constexpr double kGatheredPerCycle = 5;
+constexpr double kGatheredPerCycleOnA2 = 5;
+constexpr double kGatherCyclesPerRepeatOn950 = 4;
 constexpr int64_t kBankGroups = 16;
 
 const Costs& CostsOf(const Chip& chip) { return chip.arch == kA2 ? kA2Costs : k950Costs; }
@@ -44,8 +50,25 @@ double BankConflicts(Strides strides) {
 
 }  // namespace
 
-double LaunchMicroseconds(const Chip& chip, uint32_t cores) {
-    return CostsOf(chip).launch_us + CostsOf(chip).launch_us_per_core * cores;
+// Each line of the arguments costs the scalar unit a trip to L2, which takes as long as a store's.
+double LaunchMicroseconds(const Chip& chip, uint32_t cores, uint32_t argument_bytes) {
+    const Costs& costs = CostsOf(chip);
+    const uint32_t lines = (argument_bytes + kArgumentLineBytes - 1) / kArgumentLineBytes;
+    return costs.launch_us + costs.launch_us_per_core * cores + lines * costs.store_latency_us;
+}
+
+double MixedRate(const Chip& chip) { return chip.hbm_bytes_per_us * CostsOf(chip).mixed_efficiency; }
+
+double PlainLaunchMicroseconds(const Chip& chip, double bytes) {
+    // One line of arguments, one fetch of code, and the latencies of a load and a store.
+    const Costs& costs = CostsOf(chip);
+    const double latencies = 2 * costs.load_latency_us + costs.store_latency_us;
+    double best = std::numeric_limits<double>::infinity();
+    for (uint32_t cores = 1; cores <= chip.cores; ++cores) {
+        const double rate = std::min(MixedRate(chip), cores * kCopyBytesPerCycle * chip.clock_mhz);
+        best = std::min(best, LaunchMicroseconds(chip, cores, kArgumentLineBytes) + latencies + bytes / rate);
+    }
+    return best;
 }
 
 double MemoryChannel::Reserve(double start, double duration) {
@@ -66,17 +89,52 @@ double MemoryChannel::Reserve(double start, double duration) {
     return end;
 }
 
+bool L2Share::Holds(const Transfer& transfer) {
+    const uintptr_t address = reinterpret_cast<uintptr_t>(transfer.global.base) + transfer.global.offset;
+    const auto [copy, is_new] =
+        copies_.try_emplace({address, transfer.bursts, transfer.burst_bytes, transfer.global_gap}, added_);
+    const double added_since = added_ - std::exchange(copy->second, added_);
+    return !is_new && added_since <= capacity_;
+}
+
+double L2Share::Add(double new_bytes, double stored_bytes) {
+    pieces_.push_back({new_bytes, stored_bytes});
+    added_ += new_bytes;
+    held_ += new_bytes;
+    double evicted = 0;
+    for (; held_ > capacity_ && !pieces_.empty(); pieces_.pop_front()) {
+        held_ -= pieces_.front().bytes;
+        evicted += pieces_.front().dirty_bytes;
+    }
+    dirty_ += stored_bytes - evicted;
+    return evicted;
+}
+
 Timeline::Timeline(const Chip& chip, uint32_t cores)
     : costs_(CostsOf(chip)),
       arch_(chip.arch),
       clock_mhz_(chip.clock_mhz),
-      hbm_rate_(chip.hbm_bytes_per_us * costs_.hbm_efficiency / cores),
+      read_rate_(chip.hbm_bytes_per_us * costs_.read_efficiency / cores),
+      mixed_rate_(MixedRate(chip) / cores),
       l2_rate_(std::min(kL2BytesPerMicrosecond / cores, kCopyBytesPerCycle * chip.clock_mhz)),
-      l2_share_(chip.l2_bytes / cores) {}
+      l2_(chip.l2_bytes / cores) {}
 
-double Timeline::Issue(Pipe pipe) {
-    Occupy(Pipe::kScalar, free_[Pipe::kScalar], free_[Pipe::kScalar] + kCallMicroseconds, 0);
-    return std::max(free_[Pipe::kScalar], free_[pipe]);
+void Timeline::HoldScalar(double duration) {
+    Occupy(Pipe::kScalar, free_[Pipe::kScalar], free_[Pipe::kScalar] + duration, 0);
+}
+
+void Timeline::Execute(uint64_t place, uint32_t instructions) {
+    counts_.scalar_instructions += instructions;
+    double duration = instructions * kCyclesPerInstruction / clock_mhz_;
+    const auto [fetched, is_new] = fetched_.try_emplace(place);
+    if (is_new || fetched_code_bytes_ - fetched->second > kInstructionCacheBytes) {
+        const int64_t bytes = instructions * proxy::kInstructionBytes;
+        fetched->second = fetched_code_bytes_;
+        fetched_code_bytes_ += bytes;
+        if (is_new) counts_.code_bytes += bytes;
+        duration += costs_.load_latency_us * bytes / kUsefulBytesPerFetch;
+    }
+    HoldScalar(duration);
 }
 
 void Timeline::Occupy(Pipe pipe, double start, double end, double latency) {
@@ -89,43 +147,47 @@ void Timeline::Occupy(Pipe pipe, double start, double end, double latency) {
 double Timeline::BytesMoved(const Transfer& transfer, int64_t offset) const {
     const int64_t bytes = transfer.burst_bytes;
     const int64_t unit = bytes < costs_.line_bytes ? kSectorBytes : costs_.line_bytes;
+    const int64_t pitch = bytes + transfer.global_gap;
+    // After `period` bursts, their places within a line repeat.
+    const int64_t period = std::min<int64_t>(transfer.bursts, unit / std::gcd(pitch, unit));
     double moved = 0;
-    for (uint32_t burst = 0; burst < transfer.bursts; ++burst, offset += bytes + transfer.global_gap) {
-        moved += std::min<double>(
+    for (int64_t burst = 0; burst < period; ++burst, offset += pitch) {
+        const double each = std::min<double>(
             RoundedOut(offset, bytes, unit),
             std::max<double>(RoundedOut(offset, bytes, kSectorBytes), bytes / kWorstMisalignedEfficiency));
+        moved += each * ((transfer.bursts - burst + period - 1) / period);
     }
     return moved;
 }
 
-bool Timeline::HitsInCache(const Transfer& transfer) {
-    const uintptr_t address = reinterpret_cast<uintptr_t>(transfer.global.base) + transfer.global.offset;
-    const auto [load, first_time] = loads_.try_emplace(
-        {address, transfer.bursts, transfer.burst_bytes, transfer.global_gap}, cached_bytes_);
-    const bool hit = !first_time && cached_bytes_ - load->second <= l2_share_;
-    load->second = cached_bytes_;
-    return hit;
-}
-
 void Timeline::Copy(Pipe pipe, const Transfer& transfer, int64_t offset) {
-    const bool load = pipe == Pipe::kLoad;
-    (load ? counts_.bytes_read : counts_.bytes_written) += int64_t{transfer.bursts} * transfer.burst_bytes;
+    const bool load = pipe == Pipe::kLoad, bypass = transfer.global.bypass_l2;
+    const int64_t asked = int64_t{transfer.bursts} * transfer.burst_bytes;
+    (load ? counts_.bytes_read : counts_.bytes_written) += asked;
     ++counts_.copies;
 
-    const double bytes = BytesMoved(transfer, offset);
+    double bytes = BytesMoved(transfer, offset);
     const double start = Issue(pipe);
     double end = start + std::max(costs_.copy_us, bytes / l2_rate_);
-    const bool bypass = transfer.global.bypass_l2;
-    const bool hit = load && !bypass && HitsInCache(transfer);
-    if (bypass || (load && !hit)) end = std::max(end, channel_.Reserve(start, bytes / hbm_rate_));
-    if (!bypass && !hit) {
-        // Stores stay in L2 until it is full. From then on, each new byte pushes a stored one out to HBM.
-        cached_bytes_ += bytes;
-        if (!load) dirty_bytes_ += bytes;
-        const double evicted = std::min({bytes, dirty_bytes_, cached_bytes_ - l2_share_});
-        if (evicted > 0) {
-            dirty_bytes_ -= evicted;
-            const double written_back = channel_.Reserve(start, evicted / hbm_rate_);
+    if (counts_.copies == 1) first_copy_ = start;
+    if (!load) first_store_ = std::min(first_store_, start);
+    // Short bursts that share a sector each cross to L2, but the sector crosses to HBM once.
+    if (!bypass && transfer.burst_bytes < kSectorBytes && transfer.global_gap >= 0) {
+        const int64_t span = asked + (transfer.bursts - 1) * transfer.global_gap;
+        bytes = std::min<double>(bytes, RoundedOut(offset, span, kSectorBytes));
+    }
+
+    const bool hit = !bypass && l2_.Holds(transfer);
+    if (load ? !hit : bypass) {
+        // Reads keep their full rate until they compete with stores: in L2, or on the way back to HBM.
+        const bool writing_back = counts_.hbm_written_bytes > l2_.dirty_bytes();
+        const bool mixed = !load || (bypass ? writing_back : start >= first_store_);
+        end = std::max(end, channel_.Reserve(start, bytes / (mixed ? mixed_rate_ : read_rate_)));
+    }
+    if (!load || !hit) (load ? counts_.hbm_read_bytes : counts_.hbm_written_bytes) += bytes;
+    if (!bypass) {
+        if (const double evicted = l2_.Add(hit ? 0 : bytes, load ? 0 : bytes); evicted > 0) {
+            const double written_back = channel_.Reserve(start, evicted / mixed_rate_);
             if (!load) end = std::max(end, written_back);
         }
     }
@@ -136,11 +198,13 @@ double Timeline::VectorCycles(const Instruction& in, int64_t source_distance) co
     const int64_t width = std::max(Width(in.src_type), Width(in.dst_type));
     const double repeats = (in.count * width + kRepeatBytes - 1) / kRepeatBytes;
     const double conflicts = std::max(BankConflicts(in.dst_strides), BankConflicts(in.src_strides));
-    // Only Add has been measured on the 950, and every instruction there is given its rate.
+    // Add has been measured at 2 on the 950, loads and stores of registers included. Huawei's table gives
+    // Select and the float8 casts no more.
     const double per_repeat = arch_ == kA2 ? 1 : 2;
     switch (in.op) {
         case Op::kGather:
-            return in.count / kGatheredPerCycle;
+            if (arch_ == kA2) return in.count / kGatheredPerCycleOnA2;
+            return repeats * (kGatherCyclesPerRepeatOn950 + per_repeat);
         case Op::kGatherMask:
             return in.count * std::max(2.0, conflicts);
         case Op::kDuplicateMasked:
@@ -163,19 +227,16 @@ double Timeline::VectorCycles(const Instruction& in, int64_t source_distance) co
 
 void Timeline::Vector(const Instruction& instruction, int64_t source_distance) {
     ++counts_.vector_instructions;
+    if (instruction.op == Op::kCreateVecIndex && arch_ == kA2) {
+        // It writes its first block with one SetValue for each element.
+        HoldScalar(kBlockBytes / Width(instruction.dst_type) * 2 * proxy::kCallInstructions / clock_mhz_);
+    }
     const double start = Issue(Pipe::kVector);
     const double cycles = costs_.vector_start_cycles + VectorCycles(instruction, source_distance);
     Occupy(Pipe::kVector, start, start + cycles / clock_mhz_, 0);
 }
 
-void Timeline::ScalarAccess() {
-    Occupy(Pipe::kScalar, free_[Pipe::kScalar], free_[Pipe::kScalar] + kScalarAccessMicroseconds, 0);
-}
-
-double Timeline::Signal(Pipe pipe) {
-    const double issued = Issue(pipe);
-    return std::max(issued, done_[pipe]);
-}
+double Timeline::Signal(Pipe pipe) const { return std::max(Issue(pipe), done_[pipe]); }
 
 void Timeline::Wait(Pipe pipe, double signal) { free_[pipe] = std::max(Issue(pipe), signal); }
 
@@ -184,7 +245,14 @@ void Timeline::Barrier(Pipe pipe) {
     Wait(Pipe::kScalar, *std::max_element(done_.values.begin(), done_.values.end()));
 }
 
-CoreReport Timeline::Finish() const {
+// Among other launches all traffic is mixed, so none of it may beat that rate.
+void Timeline::ChargeWriteBack(CoreReport& report, double bytes_left) const {
+    report.sustained_us =
+        std::max(report.elapsed_us + bytes_left / mixed_rate_,
+                 first_copy_ + (report.hbm_read_bytes + report.hbm_written_bytes) / mixed_rate_);
+}
+
+CoreReport Timeline::Report() const {
     CoreReport report = counts_;
     report.elapsed_us =
         std::max(channel_.idle_from(), *std::max_element(done_.values.begin(), done_.values.end()));
@@ -192,7 +260,31 @@ CoreReport Timeline::Finish() const {
     report.load_us = busy_[Pipe::kLoad];
     report.vector_us = busy_[Pipe::kVector];
     report.store_us = busy_[Pipe::kStore];
+    report.cached_bytes = l2_.added_bytes();
+    ChargeWriteBack(report, l2_.dirty_bytes());
     return report;
+}
+
+CoreReport Timeline::Extrapolate(const CoreReport& earlier, int64_t total_bytes) const {
+    const CoreReport now = Report();
+    const double more = std::max(0.0, static_cast<double>(total_bytes - now.bytes_written) /
+                                          (now.bytes_written - earlier.bytes_written));
+    CoreReport end = now;
+    const auto extend = [&](auto... fields) {
+        ((end.*fields += more * (now.*fields - earlier.*fields)), ...);
+    };
+    using R = CoreReport;
+    extend(&R::bytes_read, &R::bytes_written, &R::copies, &R::vector_instructions, &R::scalar_instructions,
+           &R::elapsed_us, &R::scalar_us, &R::load_us, &R::vector_us, &R::store_us, &R::hbm_read_bytes,
+           &R::hbm_written_bytes, &R::cached_bytes);
+    // L2 may fill up after the part that ran. From then on, HBM also carries the write-backs.
+    const double left = end.hbm_written_bytes * std::min(1.0, l2_.capacity() / end.cached_bytes);
+    if (left < end.hbm_written_bytes) {
+        end.elapsed_us =
+            std::max(end.elapsed_us, (end.hbm_read_bytes + end.hbm_written_bytes - left) / mixed_rate_);
+    }
+    ChargeWriteBack(end, left);
+    return end;
 }
 
 }  // namespace ak::sim

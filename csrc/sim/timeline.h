@@ -2,18 +2,28 @@
 // docs/cost-model.md gives the source of each constant, and the errors against Huawei's measurements.
 #pragma once
 
+#include <deque>
+#include <limits>
 #include <map>
 #include <tuple>
+#include <unordered_map>
 #include <vector>
 
 #include "sim/ordering.h"
+#include "sim/proxy.h"
 #include "sim/simulator.h"
 
 namespace ak::sim {
 
 struct Costs;
 
-double LaunchMicroseconds(const Chip& chip, uint32_t cores);
+// Starting `cores`, up to the first instruction of a kernel whose arguments are in place.
+double LaunchMicroseconds(const Chip& chip, uint32_t cores, uint32_t argument_bytes);
+// What HBM sustains when reads and writes are mixed, in bytes per microsecond.
+double MixedRate(const Chip& chip);
+// The sustained time of a good dense kernel that reads and writes `bytes` in all, on its best number of
+// cores.
+double PlainLaunchMicroseconds(const Chip& chip, double bytes);
 
 // One core's share of the HBM, which serves loads and write-backs. Instructions arrive in program order,
 // not in order of time, so a request takes whatever idle time it finds.
@@ -27,7 +37,36 @@ private:
     std::vector<std::pair<double, double>> busy_;
 };
 
-class Timeline {
+// One core's share of L2. The oldest bytes leave first.
+class L2Share {
+public:
+    explicit L2Share(double capacity) : capacity_(capacity) {}
+
+    // Whether the core has made this very copy before, and its bytes are still here.
+    bool Holds(const Transfer& transfer);
+    // Takes in `new_bytes` and marks `stored_bytes` dirty. Returns the dirty bytes that this pushes out.
+    double Add(double new_bytes, double stored_bytes);
+
+    double capacity() const { return capacity_; }
+    double added_bytes() const { return added_; }
+    double dirty_bytes() const { return dirty_; }
+
+private:
+    struct Piece {
+        double bytes;
+        double dirty_bytes;
+    };
+
+    double capacity_;
+    double added_ = 0;
+    double held_ = 0;
+    double dirty_ = 0;
+    std::deque<Piece> pieces_;
+    // `added_` when each copy was last made: by address, bursts, burst length and gap.
+    std::map<std::tuple<uintptr_t, uint32_t, uint32_t, int64_t>, double> copies_;
+};
+
+class Timeline final : public proxy::Observer {
 public:
     // `cores` share the HBM and the L2 cache equally.
     Timeline(const Chip& chip, uint32_t cores);
@@ -36,38 +75,47 @@ public:
     void Copy(Pipe pipe, const Transfer& transfer, int64_t offset);
     // `source_distance` is the bytes between two sources in the buffer.
     void Vector(const Instruction& instruction, int64_t source_distance);
-    void ScalarAccess();
+    void Execute(uint64_t place, uint32_t instructions) override;
 
     // Returns when a signal that `pipe` sends now arrives.
-    double Signal(Pipe pipe);
+    double Signal(Pipe pipe) const;
     void Wait(Pipe pipe, double signal);
     void Barrier(Pipe pipe);
 
-    CoreReport Finish() const;
+    // The work so far.
+    CoreReport Report() const;
+    // The report of a core that goes on as it did from `earlier` to now, until it has written `total_bytes`.
+    CoreReport Extrapolate(const CoreReport& earlier, int64_t total_bytes) const;
+    int64_t bytes_written() const { return counts_.bytes_written; }
+    int64_t scalar_instructions() const { return counts_.scalar_instructions; }
 
 private:
-    // Spends the scalar pipe's time on one call, and returns when `pipe` could start it.
-    double Issue(Pipe pipe);
+    // When `pipe` could start an instruction that the scalar pipe issues now.
+    double Issue(Pipe pipe) const { return std::max(free_[Pipe::kScalar], free_[pipe]); }
+    void HoldScalar(double duration);
     void Occupy(Pipe pipe, double start, double end, double latency);
     double BytesMoved(const Transfer& transfer, int64_t offset) const;
-    bool HitsInCache(const Transfer& transfer);
+    void ChargeWriteBack(CoreReport& report, double bytes_left) const;
     double VectorCycles(const Instruction& instruction, int64_t source_distance) const;
 
     const Costs& costs_;
     int arch_;
     double clock_mhz_;
-    double hbm_rate_;  // Bytes per microsecond, for this core.
+    // In bytes per microsecond, for this core.
+    double read_rate_;
+    double mixed_rate_;
     double l2_rate_;
-    double l2_share_;
 
     PerPipe<double> free_;  // When each pipe can start its next instruction.
     PerPipe<double> done_;  // When everything given to it so far has landed.
     PerPipe<double> busy_;
     MemoryChannel channel_;
-    double cached_bytes_ = 0;  // All that this core has put into L2.
-    double dirty_bytes_ = 0;
-    // `cached_bytes_` when each load was last made: by address, bursts, burst length and gap.
-    std::map<std::tuple<uintptr_t, uint32_t, uint32_t, int64_t>, double> loads_;
+    L2Share l2_;
+    double first_copy_ = 0;
+    double first_store_ = std::numeric_limits<double>::infinity();
+    int64_t fetched_code_bytes_ = 0;
+    std::unordered_map<uint64_t, int64_t>
+        fetched_;  // `fetched_code_bytes_` when each place was last fetched.
     CoreReport counts_;
 };
 

@@ -2,21 +2,24 @@
 #pragma once
 
 #include "common/control.h"
+#include "sim/proxy.h"
 
 using namespace AscendC;
 
 // Runs the block that follows as a member of a new `Fixture(arguments)`.
-#define KERNEL(Fixture, name)                                                                            \
-    namespace {                                                                                          \
-    struct name##_kernel : Fixture {                                                                     \
-        using Fixture::Fixture;                                                                          \
-        void Run();                                                                                      \
-    };                                                                                                   \
-    }                                                                                                    \
-    extern "C" [[gnu::visibility("default")]] void name(ak::cpu::Core* core, const int64_t* arguments) { \
-        ak::cpu::current_core = core;                                                                    \
-        name##_kernel(arguments).Run();                                                                  \
-    }                                                                                                    \
+#define KERNEL(Fixture, name)                                                                                \
+    namespace {                                                                                              \
+    struct name##_kernel : Fixture {                                                                         \
+        using Fixture::Fixture;                                                                              \
+        void Run();                                                                                          \
+    };                                                                                                       \
+    }                                                                                                        \
+    extern "C" [[gnu::visibility("default")]] void name(                                                     \
+        ak::cpu::Core* core, ak::sim::proxy::Observer* observer, const int64_t* arguments) {                 \
+        ak::cpu::current_core = core;                                                                        \
+        const auto run = [](const void* words) { name##_kernel(static_cast<const int64_t*>(words)).Run(); }; \
+        ak::sim::proxy::Run(run, arguments, *observer);                                                      \
+    }                                                                                                        \
     void name##_kernel::Run()
 
 template <typename T>

@@ -87,10 +87,10 @@ KERNEL(AddSample, add) {
         auto sum = out.AllocTensor<half>();
         if (scalar) {
             Sync<HardEvent::V_S>();
-            for (int32_t i = 0; i < count; ++i) {
-                sum.SetValue(i, half(ak::cpu::HalfToFloat(inputs.GetValue(i).bits) +
-                                     ak::cpu::HalfToFloat(inputs.GetValue(tile + i).bits)));
-            }
+            // On the bits, since the chip adds halves in one instruction and a host does not.
+            const auto terms = inputs.ReinterpretCast<uint16_t>(), sums = sum.ReinterpretCast<uint16_t>();
+            for (int32_t i = 0; i < count; ++i)
+                sums.SetValue(i, terms.GetValue(i) + terms.GetValue(tile + i));
             Sync<HardEvent::S_V>();
         } else {
             Add(sum, inputs, inputs[tile], count);

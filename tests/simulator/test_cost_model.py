@@ -1,21 +1,129 @@
 """The cost model gives the errors that the docs publish, and responds to what it says it does."""
 
-import runpy
+import re
 
 import pytest
 import torch
 
+import ascend_kernels as ak
+import cost_model_check as check
+from ascend_kernels import _C
+from ascend_kernels._runtime.estimate import estimate, floor_us, plain_launch_us
+from ascend_kernels._runtime.simulate import Simulation
 from ascend_kernels._tiling import chips
 from simulator.kernel_library import CSRC, launch
 
-ROOT = CSRC.parent
-CHECK = runpy.run_path(str(ROOT / "benchmarks" / "cost_model_check.py"))
 A2 = chips.find("Ascend910B2")
+BOTH = pytest.mark.parametrize("chip", [A2, chips.find("Ascend950PR_9579")], ids=["A2", "950"])
 
 
-@pytest.mark.parametrize("case", CHECK["CASES"], ids=lambda case: case[0].split(":")[0])
-def test_the_published_error_is_current(case):
-    assert CHECK["row"](*case) in (ROOT / "docs" / "cost-model.md").read_text().splitlines()
+@pytest.fixture(scope="module")
+def comparisons():
+    return [*check.built_ins(), *check.samples()]
+
+
+def test_the_published_times_are_current(comparisons):
+    page = (CSRC.parent / "docs" / "cost-model.md").read_text()
+    for each in comparisons:
+        cells = re.search(rf"^\| {re.escape(each.case)} \|(.*)", page, re.M)[1].split("|")
+        published = float(cells[1 if each.chip == "A2" else 4])
+        # Compilers differ a little in their basic blocks, and add 0 is nothing else.
+        tolerance = 0.15 if each.case.startswith("add 0") else 0.04
+        assert each.modelled_us == pytest.approx(published, rel=tolerance), each
+
+
+@pytest.mark.parametrize("chip", ["A2", "950"])
+def test_the_error_on_elementwise_built_ins(comparisons, chip):
+    def errors(*kinds):
+        return check.summary(each for each in comparisons if each.chip == chip and each.kind in kinds)
+
+    assert errors(check.SAME_SHAPE, check.BROADCAST)[1] <= 0.10
+    assert abs(errors(check.SAME_SHAPE, check.LARGE)[2]) <= 0.25
+
+
+def maximum(chip, elements, **spoilt):
+    record = check.elementwise(chip, "maximum", "float32", f"{elements} {elements}", **spoilt)
+    return record, record.sustained_us / floor_us(chip, 12 * elements)
+
+
+@BOTH
+def test_one_buffer_or_more_scalar_work_breaks_the_bound_that_a_good_kernel_meets(chip):
+    good, ratio = maximum(chip, 1 << 23)
+    assert ratio <= 1.05
+    assert maximum(chip, 1 << 23, buffers=1)[1] > 1.05
+    busy, ratio = maximum(chip, 1 << 23, idle_steps=2000)
+    assert ratio > 1.05
+    assert busy.scalar_instructions > good.scalar_instructions + 2000
+
+
+@BOTH
+@pytest.mark.parametrize("elements", [1 << 18, 1 << 22, 1 << 27])
+def test_the_yardstick_for_built_ins_is_a_little_kinder_than_a_good_kernel(chip, elements):
+    record, _ = maximum(chip, elements)
+    assert 12 * elements / chip.hbm_bytes_per_us < plain_launch_us(chip, 12 * elements)
+    # The reference kernel starts every core, even where fewer would be quicker.
+    assert 0 <= record.sustained_us - plain_launch_us(chip, 12 * elements) < 2 + 0.02 * record.sustained_us
+
+
+def test_arguments_cost_time():
+    def start_us(words):
+        return launch("sound_kernels.cpp", "copy_bytes", A2, [512, 0, 1024, 0, 32] + [0] * words).modelled_us
+
+    assert start_us(300) > start_us(0) + 2
+
+
+def zeros(*shape, dtype=torch.half):
+    return torch.zeros(shape, dtype=dtype)
+
+
+CALLS = {
+    "tiny": lambda: ak.assign(zeros(5), zeros(5)),
+    "fill": lambda: ak.assign(zeros(1 << 22), 1),
+    "cast": lambda: ak.cast(zeros(1 << 22), torch.float),
+    "transpose": lambda: ak.assign(zeros(1000, 2048), zeros(2048, 1000).T),
+    "broadcast": lambda: ak.masked_fill(zeros(16, 300, 700), zeros(300, 700, dtype=torch.bool), 1),
+    "in_place": lambda: ak.assign_sub(zeros(3000, 1000), zeros(3000, 1)),
+    "roll": lambda: ak.roll(zeros(16, 56, 56, 96), (3, 3), (1, 2)),
+    "list": lambda: ak.foreach_assign(*[[zeros(9000 * n) for n in range(1, 30)] for _ in range(2)]),
+}
+
+
+def simulated(monkeypatch, chip, name):
+    plans, run_launch = [], Simulation.launch
+    monkeypatch.setattr(
+        Simulation, "launch", lambda self, *args: plans.append(args[0].plan) or run_launch(self, *args)
+    )
+    with ak.simulate(chip) as run:
+        CALLS[name]()
+    return plans[0], run.launches[0]
+
+
+# With two cores and a small L2, each core's run is long enough to be extrapolated, and overflows L2.
+@pytest.mark.parametrize("cores", [48, 2])
+@pytest.mark.parametrize("name", CALLS)
+def test_the_estimate_agrees_with_the_simulation(monkeypatch, name, cores):
+    chip = A2._replace(
+        cores=cores, l2_bytes=cores << 21, hbm_bytes_per_us=cores * 37500, tile_bytes=cores << 10
+    )
+    plan, record = simulated(monkeypatch, chip, name)
+    quick = estimate(plan, chip)
+    for field in "kernel", "entry", "tiling_key", "cores", "argument_bytes", "bytes_written":
+        assert getattr(quick, field) == getattr(record, field)
+    for field in "bytes_read", "modelled_us", "sustained_us":
+        assert getattr(quick, field) == pytest.approx(getattr(record, field), rel=0.1), field
+    assert quick.scalar_instructions == pytest.approx(record.per_core[0].scalar_instructions, rel=0.25)
+
+
+@BOTH
+@pytest.mark.parametrize("name", CALLS)
+def test_a_record_is_consistent(monkeypatch, chip, name):
+    _, record = simulated(monkeypatch, chip, name)
+    assert record.argument_bytes <= _C.ENTRIES[record.entry][2]
+    assert 0 < record.code_bytes <= _C.code_bytes(chip.arch)[record.entry]
+    assert record.code_bytes <= 4 * record.scalar_instructions
+    assert record.sustained_us > record.modelled_us > record.launch_us
+    assert record.sustained_us > (record.bytes_read + record.bytes_written) / chip.hbm_bytes_per_us
+    assert simulated(monkeypatch, chip, name)[1] == record
 
 
 def add(buffers):

@@ -3,7 +3,7 @@
 #include "common/steps.h"
 #include "kernel_operator.h"
 
-// Each architecture's build of the device code gets its own namespace.
+// Each build of the device code gets its own namespace.
 namespace AK_ARCH_NAMESPACE {
 namespace ak {
 using namespace ::ak;
@@ -13,7 +13,6 @@ using namespace ::ak;
 
 namespace ak::cpu {
 
-#if __NPU_ARCH__ == 2201
 const std::vector<Entry>& Entries() {
 #define AK_BRACED(...) {__VA_ARGS__}
 #define AK_DESCRIBE(entry, kernel, pointers, Tiling, keys, ...) \
@@ -22,10 +21,7 @@ const std::vector<Entry>& Entries() {
     return entries;
 }
 
-void RunKernel2201(const Launch& launch) {
-#else
 void RunKernel3510(const Launch& launch) {
-#endif
 #define AK_POINTER(index) bound.pointers[index]
 #define AK_CALL(entry, kernel, pointers, Tiling, ...)                                           \
     [](const Launch& bound) {                                                                   \

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ascend_kernels._runtime.simulate import Launch
+from ascend_kernels._runtime.record import Launch
 from ascend_kernels._tiling import roll
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.kernel import Role

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ascend_kernels._drop_in import aclnn
 from ascend_kernels._drop_in.aclnn import COMMON, FLOAT8, WIDE_FLOATS, WIDE_UNSIGNED, Launch, packed_bytes
+from ascend_kernels._runtime.estimate import plain_launch_us
 from ascend_kernels._tiling.chips import A2, Chip
 from ascend_kernels._tiling.dtypes import COMPLEX_PART, DTYPES, FLOATS, TRAINING_FLOATS, WIDTH
 from ascend_kernels._tiling.job import View, broadcast_strides, contiguous_strides
@@ -41,10 +42,6 @@ class Cost(NamedTuple):
             else plain_launch_us(chip, 0) + kernel.bytes_moved / AI_CPU_BYTES_PER_US
             for kernel in self.kernels
         )
-
-
-def plain_launch_us(chip: Chip, traffic_bytes: int) -> float:
-    return (3.5 if chip.arch == A2 else 2.8) + traffic_bytes / 1.24e6
 
 
 def _cost(target: View, kernels: Sequence[Launch]) -> Cost:

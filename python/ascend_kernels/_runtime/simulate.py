@@ -3,45 +3,16 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import torch
 
 from ascend_kernels import _C
 from ascend_kernels._C import KernelFault
 from ascend_kernels._runtime.backend import Backend, Prepared, address, thread_state, written_flags
+from ascend_kernels._runtime.record import Launch, last_launch, simulated_target
 from ascend_kernels._tiling import chips
 
 __all__ = ["KernelFault", "simulate"]
-
-
-class CoreRecord(NamedTuple):
-    """One core's part in a launch. The first four are counted, and the times are modelled."""
-
-    bytes_read: int
-    bytes_written: int
-    copies: int
-    vector_instructions: int
-    elapsed_us: float
-    scalar_us: float
-    load_us: float
-    vector_us: float
-    store_us: float
-
-
-@dataclass(frozen=True)
-class Launch:
-    """One kernel launch. Bytes of global memory are counted as the kernel runs; times are modelled."""
-
-    kernel: str
-    tiling_key: int
-    cores: int
-    bytes_read: int
-    bytes_written: int
-    modelled_us: float
-    launch_us: float = field(repr=False)  # the part of modelled_us that starts the cores
-    hbm_bytes_per_us: float = field(repr=False)  # the chip's nominal rate, which sets the roofline
-    per_core: tuple[CoreRecord, ...] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -57,18 +28,13 @@ class Simulation(Backend):
 
     def __init__(self, chip: chips.Chip) -> None:
         self.run = Run(chip.name)
-        super().__init__(
-            chip,
-            _C.SimulatedTarget(
-                chip.arch, chip.cores, chip.buffer_bytes, chip.clock_mhz, chip.l2_bytes, chip.hbm_bytes_per_us
-            ),
-        )
+        super().__init__(chip, simulated_target(chip))
 
     def launch(self, prepared: Prepared, tensors: Sequence[torch.Tensor | None], scalars: bytes) -> None:
         plan = prepared.plan
         self.declare(list(zip(tensors, written_flags(plan), strict=False)))
         super().launch(prepared, tensors, scalars)
-        self.record(plan.kernel.name, plan.key)
+        self.record(plan.kernel.name, plan.entry, plan.key)
 
     def declare(self, operands: Sequence[tuple[torch.Tensor | None, bool]]) -> None:
         """Say which tensors the next launch may read, and which it may also write.
@@ -83,20 +49,8 @@ class Simulation(Backend):
             ]
         )
 
-    def record(self, kernel: str, key: int) -> Launch:
-        modelled_us, launch_us, rows = self.target.report()
-        cores = tuple(map(CoreRecord._make, rows))
-        launch = Launch(
-            kernel=kernel,
-            tiling_key=key,
-            cores=len(cores),
-            bytes_read=sum(core.bytes_read for core in cores),
-            bytes_written=sum(core.bytes_written for core in cores),
-            modelled_us=modelled_us,
-            launch_us=launch_us,
-            hbm_bytes_per_us=self.chip.hbm_bytes_per_us,
-            per_core=cores,
-        )
+    def record(self, kernel: str, entry: str, key: int) -> Launch:
+        launch = last_launch(self.target, self.chip, kernel, entry, key)
         self.run.launches.append(launch)
         return launch
 
