@@ -39,14 +39,28 @@ endfunction()
 function(arch_of_soc result soc)
     string(TOLOWER "${soc}" name)
     string(REGEX REPLACE "^ *(ascend|atlas)? *([^ ]+) *$" "\\2" name "${name}")
-    # npu-smi calls an A3 just "Ascend910".
-    if(name MATCHES "^(a2|a3|910|910b.*|910_93.*)$")
+    # npu-smi calls an A3 just "Ascend910", and some A2 cards "A2G3" or the like.
+    if(name MATCHES "^(a[23](g[0-9].*)?|910|910[bc].*|910_93.*)$")
         set(${result} 2201 PARENT_SCOPE)
     elseif(name MATCHES "^950")
         set(${result} 3510 PARENT_SCOPE)
     else()
         stop_npu_build("the SoC '${soc}' is not supported" "set ASCEND_KERNELS_SOC to a2, a3 or 950")
     endif()
+endfunction()
+
+# An older compiler would stop too, but without saying why. A toolkit that states no release is tried.
+function(require_release cann oldest soc)
+    foreach(file share/info/asc-devkit/version.info compiler/version.info)
+        if(EXISTS "${cann}/${file}")
+            file(READ "${cann}/${file}" text)
+            if(text MATCHES "(^|\n)Version=([0-9]+\\.[0-9]+)" AND CMAKE_MATCH_2 VERSION_LESS oldest)
+                stop_npu_build("${soc} needs CANN ${oldest} or later, and ${cann}/${file} says ${CMAKE_MATCH_2}"
+                               "install a newer CANN toolkit and source its set_env.sh")
+            endif()
+            return()
+        endif()
+    endforeach()
 endfunction()
 
 function(add_kernel_library library cann soc)
@@ -60,6 +74,14 @@ function(add_kernel_library library cann soc)
         detect_soc(soc)
     endif()
     arch_of_soc(arch "${soc}")
+    if(arch EQUAL 3510)
+        require_release("${cann}" 9.0 "${soc}")
+        # A plain jump reaches only 16 bits. Huawei's own builds for the 950 pass this too.
+        set(arch_flags -mllvm -cce-aicore-jump-expand=true)
+    else()
+        require_release("${cann}" 8.5 "${soc}")
+        set(arch_flags "")
+    endif()
     message(STATUS "ascend-kernels: building the NPU kernels for ${soc} (dav-${arch}) with ${bisheng}")
 
     cmake_path(GET CMAKE_CURRENT_FUNCTION_LIST_DIR PARENT_PATH root)
@@ -71,7 +93,8 @@ function(add_kernel_library library cann soc)
         OUTPUT ${library}
         COMMAND ${CMAKE_COMMAND} -E env "ASCEND_HOME_PATH=${cann}"
                 "${bisheng}" -shared -fPIC -std=c++17 -O3 -DNDEBUG --npu-arch=dav-${arch} -DAK_NPU_ARCH=${arch}
-                "-I${root}/ascend_kernels" "-I${root}/csrc" "-I${cann}/include" ${flags} "${source}" -o ${library}
+                ${arch_flags} "-I${root}/ascend_kernels" "-I${root}/csrc" "-I${cann}/include" ${flags}
+                "${source}" -o ${library}
         DEPENDS "${source}" "${root}/csrc/npu/kernel_library.h" "${root}/csrc/launch.h" ${headers}
         VERBATIM)
     add_custom_target(ak_npu_kernels ALL DEPENDS ${library})

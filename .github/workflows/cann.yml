@@ -1,4 +1,4 @@
-# Compiles the kernels with CANN's own compiler for each SoC. It needs no NPU.
+# Compiles the kernels with CANN's own compiler for each supported release and SoC. It needs no NPU.
 name: CANN build
 
 on:
@@ -14,11 +14,19 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
+        cann: [8.5.0, 9.0.0, 9.1.0]
         soc: [910b, a3, "950"]
         runner: [ubuntu-24.04, ubuntu-24.04-arm]
+        exclude:
+          - { cann: 8.5.0, soc: "950" }
+        # The Python in each release's images, which is part of their tags.
+        include:
+          - { cann: 8.5.0, python: "3.11" }
+          - { cann: 9.0.0, python: "3.11" }
+          - { cann: 9.1.0, python: "3.12" }
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 45
-    container: ${{ vars.CANN_IMAGE || 'ascendai/cann' }}:9.1.0-${{ matrix.soc }}-ubuntu22.04-py3.12
+    container: ${{ vars.CANN_IMAGE || 'quay.io/ascend/cann' }}:${{ matrix.cann }}-${{ matrix.soc }}-ubuntu22.04-py${{ matrix.python }}
     env:
       ASCEND_KERNELS_BUILD: npu
       ASCEND_KERNELS_SOC: ${{ matrix.soc }}
@@ -28,7 +36,7 @@ jobs:
         shell: bash
         run: |
           # shellcheck source=/dev/null
-          source /usr/local/Ascend/cann/set_env.sh
+          source /usr/local/Ascend/ascend-toolkit/set_env.sh
           # Without a driver, these stubs satisfy the linker.
           LD_LIBRARY_PATH="$ASCEND_HOME_PATH/$(uname -m)-linux/devlib:$LD_LIBRARY_PATH"
           export LD_LIBRARY_PATH
@@ -36,5 +44,5 @@ jobs:
           python3 -m zipfile --list dist/*.whl | grep libascend_kernels_npu.so
       - uses: actions/upload-artifact@v4
         with:
-          name: wheel-${{ matrix.soc }}-${{ runner.arch }}
+          name: wheel-cann${{ matrix.cann }}-${{ matrix.soc }}-${{ runner.arch }}
           path: dist/*.whl

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import pytest
 
@@ -53,6 +54,29 @@ def test_command_line(host, tmp_path, machine):
     ]
 
 
+def test_the_950_gets_long_jumps(host, cann):
+    arguments = host.compile(ASCEND_HOME_PATH=cann, ASCEND_KERNELS_SOC="950")["arguments"]
+    assert arguments[arguments.index("-mllvm") + 1] == "-cce-aicore-jump-expand=true"
+
+
+@pytest.mark.parametrize(
+    ("soc", "file", "too_old", "oldest"),
+    [
+        ("a2", "compiler/version.info", "8.3.RC1", "8.5"),
+        ("950", "share/info/asc-devkit/version.info", "8.5.0", "9.0"),
+    ],
+)
+def test_a_release_that_is_too_old_is_named(host, cann, soc, file, too_old, oldest):
+    (cann / file).parent.mkdir(parents=True)
+    (cann / file).write_text(f"Version={too_old}\nversion_dir=cann\n")
+    status, output = host.build(ASCEND_HOME_PATH=cann, ASCEND_KERNELS_SOC=soc)
+    assert status != 0
+    assert re.search(f"{soc} needs CANN {oldest} or later, .* says {too_old[:3]}", " ".join(output.split()))
+    for release in (f"{oldest}.0-beta.1", "10.0.0"):
+        (cann / file).write_text(f"Version={release}\n")
+        host.compile(ASCEND_HOME_PATH=cann, ASCEND_KERNELS_SOC=soc)
+
+
 @pytest.mark.parametrize(
     ("soc", "arch"),
     [
@@ -72,7 +96,14 @@ def test_a_named_soc_wins_over_the_detected_one(host, cann, soc, arch):
 
 
 @pytest.mark.parametrize(
-    ("row", "arch"), [("| 4     910B3", 2201), ("| 0     Ascend910", 2201), ("| 0      | Ascend950PR", 3510)]
+    ("row", "arch"),
+    [
+        ("| 4     910B3", 2201),
+        ("| 0     A2G3", 2201),
+        ("| 1     A2G4-1", 2201),
+        ("| 0     Ascend910", 2201),
+        ("| 0      | Ascend950PR", 3510),
+    ],
 )
 def test_the_soc_is_detected(host, cann, row, arch):
     host.add_device(row)
@@ -112,6 +143,7 @@ def test_a_rebuild_follows_the_variables(host, cann):
         ({"ASCEND_HOME_PATH": "/nonexistent"}, "/nonexistent has no bisheng", "install the CANN toolkit"),
         ({}, "lists no device", "set ASCEND_KERNELS_SOC"),
         ({"ASCEND_KERNELS_SOC": "Ascend310P3"}, "'Ascend310P3' is not supported", "a2, a3 or 950"),
+        ({"ASCEND_KERNELS_SOC": "A200"}, "'A200' is not supported", "a2, a3 or 950"),
         ({"ASCEND_KERNELS_BUILD": "gpu"}, "'gpu'", "auto, cpu or npu"),
     ],
 )
