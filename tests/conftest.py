@@ -1,4 +1,5 @@
 import os
+import tempfile
 
 # Test processes share few cores, on which idle workers that spin would starve the rest.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
@@ -34,6 +35,10 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # Inductor's cache would not notice a change in our ops since the last run.
+    cache = tempfile.TemporaryDirectory(prefix="inductor-")
+    config.add_cleanup(cache.cleanup)
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache.name
     if config.getoption("device") == "npu" and not (hasattr(torch, "npu") and torch.npu.is_available()):
         raise pytest.UsageError("--device npu: no NPU is available; see `python -m ascend_kernels info`")
 

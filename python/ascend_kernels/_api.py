@@ -13,6 +13,7 @@ import ascend_kernels._ops.assign_sub
 import ascend_kernels._ops.cast
 import ascend_kernels._ops.masked_fill
 import ascend_kernels._ops.roll  # noqa: F401
+from ascend_kernels._torch import internals
 
 __all__ = [
     "assign",
@@ -48,6 +49,8 @@ def _number(name: str, given: Any) -> Any:
         return given
     if isinstance(given, Tensor) and (given.dim() or given.requires_grad):
         raise TypeError(f"{name} must be a number, or a 0-d tensor that does not require grad")
+    if isinstance(given, Tensor) and internals.is_jit_tracing():
+        return given  # item() would freeze it
     # Under torch.compile, a NumPy scalar is an array.
     return given.item() if isinstance(given, (Tensor, numpy.generic, numpy.ndarray)) else given
 

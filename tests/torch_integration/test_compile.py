@@ -13,17 +13,7 @@ from torch.testing import assert_close
 import ascend_kernels as ak
 from torch_integration import twins
 from torch_integration.calls import DIFFERENTIABLE, EVERY_OVERLOAD, MASK, assert_equal, each, random
-
-
-@pytest.fixture(autouse=True)
-def fresh_compiler():
-    torch.compiler.reset()
-    # A cached graph would outlive a change to a fake kernel or a derivative.
-    with (
-        torch._inductor.config.patch(fx_graph_cache=False, compile_threads=1),
-        torch._functorch.config.patch(enable_autograd_cache=False),
-    ):
-        yield
+from torch_integration.compiler import fresh_compiler  # noqa: F401
 
 
 def forward(ops, x, mask, value):

@@ -41,7 +41,7 @@ def test_on_two_ranks(tmp_path):
         report = json.loads((tmp_path / f"{rank}.json").read_text())
         assert "fsdp2_trains_like_one_process" in report
         if not FSDP_WORKS_ON_GLOO:
-            del report["fsdp2_trains_like_one_process"]
+            report = {name: trace for name, trace in report.items() if not name.startswith("fsdp2")}
         failures = [f"{name} on rank {rank}:\n{trace}" for name, trace in report.items() if trace]
         if failures:
             pytest.fail("\n".join(failures), pytrace=False)

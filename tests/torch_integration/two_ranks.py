@@ -1,8 +1,10 @@
 """The distributed checks. test_distributed.py runs this file on two processes, and reads its report."""
 
 import contextlib
+import copy
 import itertools
 import json
+import os
 import runpy
 import sys
 import traceback
@@ -23,6 +25,7 @@ from torch.testing import assert_close
 import ascend_kernels as ak
 from torch_integration import twins
 from torch_integration.calls import assert_equal, random
+from torch_integration.compiler import quick_compiler
 
 CHECKS = {}
 PLACEMENTS = [Replicate(), Shard(0), Shard(1)]
@@ -164,6 +167,38 @@ def gradients_eager_and_compiled(mesh):
 
 
 @check
+def every_write_compiled(mesh):
+    def write_all(ops, copies, y, mask):
+        for call, x in zip(ELEMENTWISE, copies, strict=True):
+            call(ops, x, y, mask)
+
+    actual, expected = [spread(mesh, X, Shard(0)) for _ in ELEMENTWISE], [X.clone() for _ in ELEMENTWISE]
+    compiled = torch.compile(write_all, backend="aot_eager", fullgraph=True)
+    compiled(ak, actual, spread(mesh, Y, Shard(1)), spread(mesh, MASK, Shard(0)))
+    write_all(twins, expected, Y, MASK)
+    assert_equal([x.full_tensor() for x in actual], expected)
+
+
+@check
+def fsdp2_learns_with_a_compiled_step(mesh):
+    def step(ops, parameters):
+        ops.foreach_assign_sub(parameters, [p.grad for p in parameters], alpha=0.5)
+
+    torch.manual_seed(0)
+    model = torch.nn.Linear(7, 5)
+    stock = copy.deepcopy(model)
+    fully_shard(model, mesh=mesh)
+    compiled = torch.compile(step, fullgraph=True)
+    for _ in range(3):
+        for module, update, ops in [(model, compiled, ak), (stock, step, twins)]:
+            module.zero_grad()
+            module(X).square().mean().backward()
+            with torch.no_grad(), quick_compiler():
+                update(ops, list(module.parameters()))
+    assert_close([p.full_tensor() for p in model.parameters()], list(stock.parameters()))
+
+
+@check
 def a_write_bumps_the_version(mesh):
     x = spread(mesh, X, Shard(0))
     before = x._version
@@ -217,6 +252,8 @@ def the_training_page_runs(mesh):
 
 def main(directory):
     dist.init_process_group("gloo", timeout=timedelta(seconds=60))
+    # With one cache, ranks whose shards differ in size load each other's graphs.
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(Path(directory, f"inductor-{dist.get_rank()}"))
     mesh = init_device_mesh("cpu", (2,))
     failures = {}
     for name, function in CHECKS.items():

@@ -38,7 +38,7 @@ def _convert(op: str, parameter: Parameter, given: Any) -> Any:
     name = parameter.name
     if parameter.is_integer_list:
         if isinstance(given, Tensor) and given.dim() == 0:
-            given = given.item()
+            return (given if internals.is_jit_tracing() else given.item(),)
         return (given,) if isinstance(given, _INTEGERS) else given
     if given is None and not parameter.types[0].endswith("?"):
         raise TypeError(f"{op}: {name} is None")

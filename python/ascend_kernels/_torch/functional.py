@@ -5,7 +5,7 @@
 It copies each base (`x`), takes the destinations (`x[1]`) from the copies, and makes the same call on them.
 As it changes nothing, it stays right when a compiler drops a clone or reuses a buffer.
 
-Exported programs hold these ops, so their schemas and the meaning of `views` must not change.
+Exported programs hold these ops, so the meaning of `views` must not change.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -14,12 +14,10 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 from torch import Tensor
 
-from ascend_kernels._torch import internals
-from ascend_kernels._torch.internals import KeySet, Overload
+from ascend_kernels._torch import internals, private_ops
+from ascend_kernels._torch.internals import Overload
 
 _Value = TypeVar("_Value")
-
-_library = torch.library.Library("_functional_ascend_kernels", "DEF")
 
 
 class Window(NamedTuple):
@@ -91,19 +89,11 @@ def define(op: Overload) -> Overload:
         op(destination(op, copies, views, torch.as_strided), *args, **kwargs)
         return copies
 
-    def with_autograd(keyset: KeySet, *args: Any, **kwargs: Any) -> Any:
-        # Only a program that is already functional gets here. `op` has the derivative, or refuses.
-        if torch.is_grad_enabled() and any(
-            getattr(leaf, "requires_grad", False) for leaf in internals.tree_leaves(args)
-        ):
-            return write_copies(*args, **kwargs)
-        return internals.below_autograd(functional, keyset)(*args, **kwargs)
-
-    name = op.name().partition("::")[2]
-    other_arguments = str(internals.schema(op)).partition(", ")[2].removesuffix(" -> ()")
-    _library.define(f"{name}(Tensor[] bases, int[] views, {other_arguments} -> Tensor[]")
-    functional = internals.find_overload(_library.ns, name)
-    _library.impl(name, internals.hide_from_dynamo(write_copies), "CompositeExplicitAutograd")
-    _library.impl(name, internals.hide_from_dynamo(with_autograd), "Autograd", with_keyset=True)
-    torch.library.register_fake(functional, write_copies, lib=_library)
-    return functional
+    return private_ops.define(
+        f"_functional_{op.namespace}",
+        op,
+        ["Tensor[] bases", "int[] views", *private_ops.arguments(op)[1:]],
+        returns="Tensor[]",
+        kernel=write_copies,
+        fake=write_copies,
+    )

@@ -99,6 +99,7 @@ def _lower(op: Overload, bases: list[InductorValue], views: list[int], *args: An
         if internals.is_in_memory(value, contiguous) and (
             _updates_an_input(write, base) or _is_temporary(write, base, value)
         ):
+            internals.compute_readers(value)
             overwritten |= _aliases(base)
             results.append(value)
         else:

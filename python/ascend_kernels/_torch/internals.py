@@ -179,7 +179,9 @@ def replicates_plain_tensors(dtensor_class: Any) -> bool:
     return bool(dtensor_class._op_dispatcher._allow_implicit_replication)
 
 
-# Functionalisation.
+# Tracing and functionalisation.
+
+is_jit_tracing: Callable[[], bool] = torch.jit._trace.is_tracing
 
 
 def schema(op: Overload) -> torch.FunctionSchema:
@@ -189,6 +191,15 @@ def schema(op: Overload) -> torch.FunctionSchema:
 def find_overload(namespace: str, name: str) -> Overload:
     """Return the op that a library has defined as `name` or `name.overload`."""
     return torch._library.utils.lookup_op(f"{namespace}::{name}")
+
+
+def register_functionalize_kernel(op: Overload, kernel: Kernel) -> None:
+    """Serve torch.func.functionalize while a compiler traces.
+
+    A kernel in the C++ dispatcher would serve eager mode too, but programs that were functionalised by
+    PyTorch's own rule would then no longer run.
+    """
+    op.py_impl(_Key.Functionalize)(kernel)
 
 
 def has_subclass(types: Iterable[type]) -> bool:
@@ -231,6 +242,11 @@ def storage_id(tensor: torch.Tensor) -> int:
 
 INDUCTOR_LOWERING = "torch._inductor.lowering"
 InductorValue: TypeAlias = Any  # a tensor of its IR: memory, or a formula that is not computed yet
+
+
+def compiling_ahead_of_time() -> bool:
+    state = sys.modules.get("torch._inductor.virtualized")
+    return state is not None and state.V.aot_compilation is True
 
 
 def register_lowering(op: Overload, lower: Kernel) -> None:
@@ -276,6 +292,13 @@ def allocates(node: torch.fx.Node, value: InductorValue) -> bool:
         and not buffer.get_inputs_that_alias_output()
         and not any(may_be_view(node, source) for source in node.all_input_nodes)
     )
+
+
+def compute_readers(value: InductorValue) -> None:
+    """Compute every formula that reads `value`. For a custom op's write, Inductor does so one step late."""
+    from torch._inductor.virtualized import V
+
+    V.graph.mark_buffer_mutated(value.get_name())
 
 
 def lower_copy(value: InductorValue, contiguous: bool = False) -> InductorValue:

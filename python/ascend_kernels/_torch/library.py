@@ -10,7 +10,7 @@ from ascend_kernels._calls import call, lists, schema
 from ascend_kernels._calls.record import OPERATORS, Operator
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._runtime.devices import BACKEND_KEYS
-from ascend_kernels._torch import autograd, batching, entry, internals, sharding, tracing
+from ascend_kernels._torch import autograd, batching, boxed, entry, internals, sharding, tracing
 from ascend_kernels._torch.import_hook import after_import
 from ascend_kernels._torch.internals import Kernel, KeySet, Overload
 
@@ -68,7 +68,7 @@ def _implement(operator: Operator, overload: schema.Overload, op: Overload) -> N
     torch.library.register_vmap(op, functools.partial(operator.vmap, name), lib=_library)
     if operator.written:
         implement("ADInplaceOrView", _versioning_kernel(name, op), with_keyset=True)
-        tracing.register(name, op, _library)
+    tracing.register(op)
     for key, kernel in operator.other_kernels.items():
         implement(key, kernel)
     # DTensor is slow to import, and no DTensor can exist until someone has imported it.
@@ -109,8 +109,10 @@ def _replace_entries(operator: Operator, overloads: list[schema.Overload], packe
     by_tensors: dict[frozenset[str], Kernel] = {}
     for overload in overloads:
         tensors = frozenset(each.name for each in overload.parameters if each.takes_tensor) & either
+        op = getattr(packet, overload.name)
+        internals.replace_entry(op, functools.partial(boxed.follow_traced_numbers, op))
         make = functools.partial(entry.make, operator.name, overload.parameters, {})
-        by_tensors[tensors] = internals.replace_entry(getattr(packet, overload.name), make)
+        by_tensors[tensors] = internals.replace_entry(op, make)
     internals.replace_entry(
         packet, functools.partial(entry.make, operator.name, operator.parameters, by_tensors)
     )

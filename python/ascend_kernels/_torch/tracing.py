@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ascend_kernels._torch import functional, inductor, internals
+from ascend_kernels._torch import boxed, functional, inductor, internals, private_ops
 from ascend_kernels._torch.functional import View, Window
 from ascend_kernels._torch.internals import Overload
 
@@ -31,10 +31,13 @@ class _Call(NamedTuple):
         _, args, kwargs = self.members(member, member + 1)
         return [leaf for leaf in internals.tree_leaves((args, kwargs)) if isinstance(leaf, Tensor)]
 
-    def lists_agree(self) -> bool:
-        """If not, the op has an error to raise."""
-        lengths = {len(arg) for arg in (self.destinations, *self.args) if isinstance(arg, list)}
-        return len(lengths) == 1 and 0 not in lengths
+    def require_equal_lists(self, op: Overload) -> None:
+        lengths = [len(arg) for arg in (self.destinations, *self.args) if isinstance(arg, list)]
+        if len(set(lengths)) > 1 or 0 in lengths:
+            raise RuntimeError(
+                f"{private_ops.name(op)}: the lists must have the same number of tensors, "
+                f"and at least one tensor, but have {' and '.join(map(str, lengths))}"
+            )
 
 
 def _is_lazy(tensor: Tensor) -> bool:
@@ -99,31 +102,64 @@ def _write(functional_op: Overload, call: _Call) -> None:
             internals.replace_value(base, result)
 
 
-def register(name: str, op: Overload, library: torch.library.Library) -> None:
-    """Register the rules of an op that writes its first argument."""
+def _box_for_aot_inductor(op: Overload, boxed_op: Overload) -> None:
+    """Have AOTInductor trace `boxed_op` for a call of `op` with a number that it cannot pass."""
+
+    def rule(mode: Any, _op: Overload, types: Any, args: Any, kwargs: Any) -> Any:
+        if internals.compiling_ahead_of_time() and not boxed.suits_aot_inductor(op, args, kwargs):
+            with mode:
+                return boxed_op(*boxed.box(op, args, kwargs))
+        return mode.__torch_dispatch__(op, types, args, kwargs)
+
+    owner = private_ops.library(op.namespace)
+    torch.library.register_torch_dispatch(op, internals.FunctionalTensorMode, rule, lib=owner)
+
+
+def _register_write(op: Overload) -> Overload:
+    """Register the rules of an op that writes its first argument, and return its functional form."""
     functional_op, takes_lists = functional.define(op), functional.takes_lists(op)
-    inductor.register(functional_op, op)
+
+    def as_call(destination: Any, *args: Any, **kwargs: Any) -> _Call:
+        call = _Call(destination if takes_lists else [destination], args, kwargs)
+        call.require_equal_lists(op)
+        return call
+
+    def write(*args: Any, **kwargs: Any) -> None:
+        for run in _independent_runs(as_call(*args, **kwargs)):
+            _write(functional_op, run)
 
     def functionalise(mode: Any, _op: Overload, types: Any, args: Any, kwargs: Any) -> Any:
-        call = _Call(args[0] if takes_lists else [args[0]], args[1:], kwargs)
         # A subclass such as DTensor goes first, and comes back here with the tensors that it wraps.
-        if internals.has_subclass(types) or not call.lists_agree():
-            return mode.__torch_dispatch__(op, types, args, kwargs)
+        if internals.has_subclass(types):
+            return NotImplemented
         with mode:
-            for run in _independent_runs(call):
-                _write(functional_op, run)
-        return None
+            return write(*args, **kwargs)
 
-    def trace_list(destinations: list[Tensor], *args: Any, **kwargs: Any) -> None:
-        call = _Call(destinations, args, kwargs)
-        single = getattr(torch.ops.ascend_kernels, name.removeprefix("foreach_"))
-        if not call.lists_agree():
-            raise RuntimeError(f"{name}: the lists must have the same number of tensors, and at least one")
-        for index in range(len(destinations)):
-            (destination,), args, kwargs = call.members(index, index + 1)  # type: ignore[assignment]
-            single(destination, *(arg[0] if isinstance(arg, list) else arg for arg in args), **kwargs)
+    def trace_each_member(*args: Any, **kwargs: Any) -> None:
+        call = as_call(*args, **kwargs)
+        single = internals.find_overload(op.namespace, private_ops.name(op).removeprefix("foreach_"))
+        for index, destination in enumerate(call.destinations):
+            member = call.members(index, index + 1)
+            single(
+                destination,
+                *(arg[0] if isinstance(arg, list) else arg for arg in member.args),
+                **member.kwargs,
+            )
 
-    torch.library.register_torch_dispatch(op, internals.FunctionalTensorMode, functionalise, lib=library)
+    owner = private_ops.library(op.namespace)
+    torch.library.register_torch_dispatch(op, internals.FunctionalTensorMode, functionalise, lib=owner)
+    internals.register_functionalize_kernel(op, write)  # for a write inside nested_compile_region
+    inductor.register(functional_op, op)
     if takes_lists:
         # torch.jit.trace does not see a write into a list's members, and drops the call as dead.
-        library.impl(op, trace_list, "Tracer")
+        owner.impl(op, trace_each_member, "Tracer")
+    return functional_op
+
+
+def register(op: Overload) -> None:
+    """Register what the tracers need for one overload of a public op."""
+    forms = [op, boxed.define(op)] if boxed.takes_numbers(op) else [op]
+    if internals.schema(op).is_mutable:
+        forms = [_register_write(form) for form in forms]
+    if len(forms) == 2:
+        _box_for_aot_inductor(*forms)

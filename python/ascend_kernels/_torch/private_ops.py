@@ -1,0 +1,58 @@
+"""Defining an op that only compilers see, and whose kernel calls one of the public ops.
+
+Saved programs hold these ops, so their schemas must stay backward compatible too.
+"""
+
+import functools
+from typing import Any
+
+import torch
+
+from ascend_kernels._torch import internals
+from ascend_kernels._torch.internals import Kernel, KeySet, Overload
+
+
+@functools.cache
+def library(namespace: str) -> torch.library.Library:
+    return torch.library.Library(namespace, "FRAGMENT")
+
+
+def name(op: Overload) -> str:
+    """Return `assign` or `assign.Scalar`."""
+    return str(op.name()).partition("::")[2]
+
+
+def arguments(op: Overload) -> list[str]:
+    """Return the schema's declarations, such as `Tensor x`, `*` and `Scalar alpha=1`."""
+    return str(internals.schema(op)).partition("(")[2].partition(") -> ")[0].split(", ")
+
+
+def _has_derivative(argument: Any) -> bool:
+    if not isinstance(argument, torch.Tensor):
+        return False
+    return (argument.requires_grad and torch.is_grad_enabled()) or internals.has_tangent(argument)
+
+
+def define(
+    namespace: str, op: Overload, declarations: list[str], *, returns: str, kernel: Kernel, fake: Kernel
+) -> Overload:
+    """Define and return an op of the same name as `op`, in another namespace."""
+    owner = library(namespace)
+    owner.define(f"{name(op)}({', '.join(declarations)}) -> {returns}")
+    private = internals.find_overload(namespace, name(op))
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        return kernel(*args, **kwargs)
+
+    def differentiate(keyset: KeySet, *args: Any, **kwargs: Any) -> Any:
+        # For a saved program that is trained. `op` has the derivative, or refuses.
+        if any(map(_has_derivative, internals.tree_leaves(args))):
+            return kernel(*args, **kwargs)
+        return internals.below_autograd(private, keyset)(*args, **kwargs)
+
+    owner.impl(private, internals.hide_from_dynamo(run), "CompositeExplicitAutograd")
+    owner.impl(private, internals.hide_from_dynamo(differentiate), "Autograd", with_keyset=True)
+    for key in ("Conjugate", "Negative"):
+        owner.impl(private, torch.library.fallthrough_kernel, key)
+    torch.library.register_fake(private, fake, lib=owner)
+    return private

@@ -1,0 +1,198 @@
+"""Writes under the compilers: that they are right, and where they stay in place."""
+
+import re
+
+import pytest
+import torch
+from torch._inductor.utils import run_and_get_code
+from torch.testing._internal.two_tensor import TwoTensor
+
+import ascend_kernels as ak
+from torch_integration import twins
+from torch_integration.calls import MASK, MUTATIONS, assert_equal, each, random
+from torch_integration.compiler import fresh_compiler  # noqa: F401
+from torch_integration.programs import draw_graph
+
+BACKENDS = pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+
+
+def tensors(*rows):
+    return [torch.tensor(row, dtype=torch.float32) for row in rows]
+
+
+@BACKENDS
+def test_a_list_of_wrapper_subclasses(backend):
+    a, b = TwoTensor(*tensors([5, 5], [7, 8])), TwoTensor(*tensors([1, 1], [2, 4]))
+    torch.compile(lambda a, b: ak.foreach_assign_sub([a], [b]), backend=backend, fullgraph=True)(a, b)
+    assert_equal([a.a, a.b], tensors([4, 4], [5, 4]))
+
+
+@each(MUTATIONS)
+def test_every_write_to_a_wrapper_subclass(call):
+    def function(ops, x, y):
+        call(ops, x, y)
+
+    x, y = (TwoTensor(random(3, 4, seed=seed), random(3, 4, seed=seed + 1)) for seed in (2, 4))
+    expected = [x.a.clone(), x.b.clone()]
+    torch.compile(function, backend="aot_eager", fullgraph=True)(ak, x, y)
+    function(twins, expected[0], y.a)
+    function(twins, expected[1], y.b)
+    assert_equal([x.a, x.b], expected)
+
+
+def test_a_written_buffer_that_is_saved_is_not_donated_to_backward():
+    def function(x, buffer):
+        ak.assign(buffer, x.detach())
+        return x * buffer
+
+    x, buffer, gradient = tensors([2, 3], [0, 0], [10, 10])
+    torch.compile(function, fullgraph=True)(x.requires_grad_(), buffer).backward(gradient)
+    assert_equal([buffer, x.grad], tensors([2, 3], [20, 30]))
+
+
+def test_a_returned_clone_is_not_the_written_input():
+    (x,) = tensors([2, 3])
+    snapshot = torch.compile(lambda x: ak.assign_sub(x, 1).clone(), fullgraph=True)(x)
+    x.zero_()
+    assert_equal([snapshot], tensors([1, 2]))
+
+
+def test_cloned_sources_in_a_list():
+    a, b = tensors([1, 2], [7, 8])
+    torch.compile(lambda a, b: ak.foreach_assign_sub([a, b], [b.clone(), a.clone()]), fullgraph=True)(a, b)
+    assert_equal([a, b], tensors([-6, -6], [6, 6]))
+
+
+def test_a_cloned_row_as_the_source():
+    (x,) = tensors([[1, 2], [7, 9]])
+    torch.compile(lambda x: ak.assign_sub(x, x[0].clone()), fullgraph=True)(x)
+    assert_equal([x], tensors([[0, 0], [6, 7]]))
+
+
+def test_a_formula_that_reads_the_old_value():
+    def function(x):
+        doubled = x * 2
+        ak.assign_sub(x, 1)
+        ak.assign_sub(x, doubled)
+
+    (x,) = tensors([2, 3])
+    torch.compile(function, fullgraph=True)(x)
+    assert_equal([x], tensors([-3, -4]))
+
+
+def test_a_temporary_that_lies_inside_a_concatenation():
+    def function(ops, x):
+        doubled = x * 2
+        joined = torch.cat([doubled, x @ x.t() @ x])
+        return joined, ops.assign_sub(doubled, 1)
+
+    assert_equal(torch.compile(function, fullgraph=True)(ak, random(3, 4)), function(twins, random(3, 4)))
+
+
+@pytest.mark.skipif(torch.__version__ < "2.13", reason="older releases refuse any write to a region's input")
+@BACKENDS
+def test_a_write_inside_a_nested_region(backend):
+    @torch.compiler.nested_compile_region
+    def region(x, y):
+        ak.assign(x[0], 9)
+        ak.assign_sub(x, y)
+        return x + 1
+
+    x, y = tensors([5, 6], [1, 2])
+    with torch.no_grad():
+        total = torch.compile(lambda x, y: region(x, y) + region(x, y), backend=backend, fullgraph=True)(x, y)
+    assert_equal([x, total], tensors([8, 2], [18, 8]))
+
+
+@pytest.mark.filterwarnings("ignore:Torchinductor does not support code generation for complex")
+def test_a_complex_destination():
+    def function(ops, x, y):
+        ops.masked_fill_(x, MASK, 2j)
+        ops.assign(x[1], y[0])
+
+    actual, expected = ([random(3, 4, dtype=torch.complex64, seed=seed) for seed in (0, 2)] for _ in range(2))
+    torch.compile(function, fullgraph=True)(ak, *actual)
+    function(twins, *expected)
+    assert_equal(actual, expected)
+
+
+@BACKENDS
+def test_a_number_into_an_expanded_view(backend):
+    (x,) = tensors([[1, 2], [3, 4]])
+    torch.compile(lambda x: ak.assign(x[1].expand(3, 2), 7), backend=backend, fullgraph=True)(x)
+    assert_equal([x], tensors([[1, 2], [7, 7]]))
+
+
+@pytest.mark.parametrize("lengths", [(2, 1), (0, 0)])
+def test_bad_lists_are_refused(lengths):
+    def function(x, y):
+        ak.foreach_assign([x] * lengths[0], [y] * lengths[1])
+
+    with pytest.raises(RuntimeError, match=r"same number of tensors|at least one tensor"):
+        torch.compile(function, backend="aot_eager", fullgraph=True)(random(2), random(2))
+
+
+def test_an_exported_write_takes_any_strides_and_is_differentiable():
+    class Module(torch.nn.Module):
+        def forward(self, x):
+            y = x.sin()
+            ak.masked_fill_(y[1:, ::2], MASK[1:, ::2], 5)
+            return y
+
+    module = torch.export.export(Module(), (random(3, 4),)).run_decompositions().module()
+    x = random(4, 3).t().requires_grad_()
+    actual, expected = module(x), Module()(x)
+    assert_equal(actual, expected)
+    assert_equal(torch.autograd.grad(actual.sum(), x), torch.autograd.grad(expected.sum(), x))
+
+
+def calls_and_buffers(function, *args):
+    """Return the names of our ops that the compiled code calls, and how many buffers it allocates."""
+    _, (code, *_) = run_and_get_code(torch.compile(function, fullgraph=True), *args)
+    body = code[code.index("def call(") :].partition("\ndef ")[0]
+    lines = "\n".join(line for line in body.splitlines() if not line.lstrip().startswith(("#", "assert")))
+    return re.findall(r"torch\.ops\.\w*ascend_kernels\.(\w+)", lines), lines.count("empty_strided")
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_an_optimiser_step_is_in_place_and_one_launch_a_list(dynamic):
+    def model():
+        shapes = [(5, 3), (7,), (2, 3, 4)]
+        masters = [torch.nn.Parameter(random(*shape)) for shape in shapes]
+        weights = [torch.zeros(shape, dtype=torch.bfloat16) for shape in shapes]
+        return masters, weights, [random(*shape, seed=1) for shape in shapes]
+
+    @torch.no_grad()
+    def step(ops, masters, weights, gradients):
+        ops.foreach_assign_sub(masters, gradients, alpha=0.5)
+        return ops.foreach_assign(weights, masters)
+
+    actual, expected = model(), model()
+    with torch._dynamo.config.patch(assume_static_by_default=not dynamic), ak.simulate("Ascend910B2") as run:
+        assert calls_and_buffers(step, ak, *actual) == (["foreach_assign_sub", "foreach_assign"], 0)
+    step(twins, *expected)
+    assert_equal(actual, expected)
+    assert len(run.launches) == 2
+
+
+def test_attention_scores_are_masked_in_place():
+    def function(q, k, mask):
+        return ak.masked_fill_(q @ k.mT, mask, -1)
+
+    assert calls_and_buffers(function, random(2, 2, 3, 5), random(2, 2, 4, 5), MASK) == (["masked_fill_"], 1)
+
+
+@pytest.mark.parametrize(
+    ("backend", "seeds"),
+    [
+        ("aot_eager", range(6)),
+        ("inductor", range(1, 4)),
+        pytest.param("aot_eager", range(6, 16), marks=pytest.mark.slow),
+        pytest.param("inductor", range(4, 16), marks=pytest.mark.slow),
+    ],
+    ids=str,
+)
+def test_generated_programs_match_eager(backend, seeds):
+    for seed in seeds:
+        wrong = draw_graph(seed).differences(backend)
+        assert not wrong, f"seed {seed}, inputs {wrong[0].layouts}:\n{wrong[0].source()}"
