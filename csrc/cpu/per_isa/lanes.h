@@ -63,34 +63,21 @@ struct Element {
     static T Decode(T stored) { return stored; }
     static T Encode(T value) { return value; }
 };
-template <>
-struct Element<Half> {
-    using Stored = uint16_t;
+template <typename Bits, float (*kDecode)(Bits), Bits (*kEncode)(float)>
+struct NarrowFloat {
+    using Stored = Bits;
     using Value = float;
-    static float Decode(uint16_t stored) { return HalfToFloat(stored); }
-    static uint16_t Encode(float value) { return FloatToHalf(value); }
+    static float Decode(Bits stored) { return kDecode(stored); }
+    static Bits Encode(float value) { return kEncode(value); }
 };
 template <>
-struct Element<Bf16> {
-    using Stored = uint16_t;
-    using Value = float;
-    static float Decode(uint16_t stored) { return Bf16ToFloat(stored); }
-    static uint16_t Encode(float value) { return FloatToBf16(value); }
-};
+struct Element<Half> : NarrowFloat<uint16_t, HalfToFloat, FloatToHalf> {};
 template <>
-struct Element<E4m3> {
-    using Stored = uint8_t;
-    using Value = float;
-    static float Decode(uint8_t stored) { return E4m3ToFloat(stored); }
-    static uint8_t Encode(float value) { return FloatToE4m3(value); }
-};
+struct Element<Bf16> : NarrowFloat<uint16_t, Bf16ToFloat, FloatToBf16> {};
 template <>
-struct Element<E5m2> {
-    using Stored = uint8_t;
-    using Value = float;
-    static float Decode(uint8_t stored) { return E5m2ToFloat(stored); }
-    static uint8_t Encode(float value) { return FloatToE5m2(value); }
-};
+struct Element<E4m3> : NarrowFloat<uint8_t, E4m3ToFloat, FloatToE4m3> {};
+template <>
+struct Element<E5m2> : NarrowFloat<uint8_t, E5m2ToFloat, FloatToE5m2> {};
 
 template <typename T>
 inline auto Read(const uint8_t* memory, int64_t index) {
