@@ -28,6 +28,7 @@ function(add_host_variant name sources)
 endfunction()
 
 add_host_variant(ak_3510 "${per_arch_sources}" -D__NPU_ARCH__=3510)
+target_include_directories(ak_3510 BEFORE PRIVATE csrc/cpu/overrides)
 
 # The simulator runs builds of its own, which report each basic block: see csrc/sim/proxy.h. Unrolling,
 # exceptions and UBSan would each add blocks that a chip does not have.

@@ -18,7 +18,9 @@ static inline float HalfToFloat(uint16_t bits) {
     const uint32_t magnitude = bits & 0x7FFFu;
     const uint32_t normal = (magnitude << 13) + (magnitude >= 0x7C00 ? 224u << 23 : 112u << 23);
     const uint32_t tiny = BitCast<uint32_t>(static_cast<float>(static_cast<int32_t>(magnitude)) * 0x1p-24f);
-    return BitCast<float>((magnitude < 0x400 ? tiny : normal) | (bits & 0x8000u) << 16);
+    // A signalling NaN becomes quiet, as it does in the processors' own conversions.
+    const uint32_t quiet = magnitude > 0x7C00 ? 1u << 22 : 0;
+    return BitCast<float>((magnitude < 0x400 ? tiny : normal | quiet) | (bits & 0x8000u) << 16);
 }
 
 static inline uint16_t FloatToHalf(float value) {

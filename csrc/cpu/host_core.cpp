@@ -113,27 +113,30 @@ Range HostCore::Destination(LocalRef tensor, int64_t bytes) {
     return range;
 }
 
-void HostCore::Load(const Transfer& transfer, Site) {
-    const Rows from = GlobalRows(transfer);
+void HostCore::Load(const Transfer& t, Site) { LoadRows(t.local, LocalPitch(t), GlobalRows(t)); }
+
+void HostCore::Store(const Transfer& t, Site) { StoreRows(GlobalRows(t), t.local, LocalPitch(t)); }
+
+void HostCore::LoadRows(LocalRef tensor, int64_t pitch, const Rows& from) {
     if (from.count == 0 || from.bytes == 0) return;
-    Buffer& buffer = buffers_[transfer.local.buffer];
+    Buffer& buffer = buffers_[tensor.buffer];
     buffer.loaded_from = from.first;
-    const int64_t pitch = LocalPitch(transfer), bytes = (from.count - 1) * pitch + from.bytes;
-    const bool can_wait = buffer.blank || (transfer.local_gap_blocks == 0 && bytes >= kLongCopyBytes);
-    const Range dst = Destination(transfer.local, bytes);
+    const int64_t bytes = (from.count - 1) * pitch + from.bytes;
+    // Unless the buffer is blank, another copy's rows may lie between these.
+    const bool can_wait = buffer.blank || (bytes == from.count * from.bytes && bytes >= kLongCopyBytes);
+    const Range dst = Destination(tensor, bytes);
     if (can_wait) return deferred_.Load(dst.begin, pitch, from);
     deferred_.BeforeWrite(dst, false);
     CopyRows(dst.begin, pitch, from, false);
 }
 
-void HostCore::Store(const Transfer& transfer, Site) {
-    const Rows to = GlobalRows(transfer);
+void HostCore::StoreRows(const Rows& to, LocalRef tensor, int64_t pitch) {
     if (to.count == 0 || to.bytes == 0) return;
     // What was just read is in the cache already.
     const bool streaming =
         streams && std::none_of(buffers_.begin(), buffers_.begin() + buffer_count_,
                                 [&](const Buffer& each) { return each.loaded_from == to.first; });
-    deferred_.Store(Source(transfer.local, 0).begin, LocalPitch(transfer), to, streaming);
+    deferred_.Store(Source(tensor, 0).begin, pitch, to, streaming);
 }
 
 void HostCore::Compute(const Operation& operation) {

@@ -18,6 +18,9 @@ public:
     // Whether the launch writes so much that its stores may as well go round the cache.
     bool streams = false;
 
+    // In the cpu back end's build of the kernels, the calling thread's core is always one of these.
+    static HostCore& Current() { return static_cast<HostCore&>(*current_core); }
+
     void OpenPipe(Site) override;
     void ClosePipe() noexcept override {}
     LocalRef InitScratch(Position, uint32_t bytes, Site) override;
@@ -32,6 +35,10 @@ public:
     void GetValue(LocalRef tensor, void* value, uint32_t bytes, Site) override;
     void SetValue(LocalRef tensor, const void* value, uint32_t bytes, Site) override;
 
+    // For the headers in overrides/, which ask for what no Ascend C call can.
+    // Rows lie `pitch` bytes apart in the buffer, whether or not that is whole blocks.
+    void LoadRows(LocalRef dst, int64_t pitch, const Rows& from);
+    void StoreRows(const Rows& to, LocalRef src, int64_t pitch);
     // An element-wise instruction, with its own loop if the chip has no such instruction.
     void Compute(const Operation& operation);
     // Fills `rows` rows of dst, each with one element of src.

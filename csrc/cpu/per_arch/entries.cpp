@@ -1,6 +1,17 @@
 #include "cpu/entries.h"
 
 #include "common/steps.h"
+#include "cpu/ascendc/types.h"
+#include "cpu/host_core.h"
+
+// This build runs only on a HostCore. Calling it as one compiles barriers, flags and checks to nothing.
+namespace AscendC::host {
+struct CurrentHostCore {
+    HostCore* operator->() const { return &HostCore::Current(); }
+};
+constexpr CurrentHostCore current_core;
+}  // namespace AscendC::host
+
 #include "kernel_operator.h"
 
 // Each build of the device code gets its own namespace.
