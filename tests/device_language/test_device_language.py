@@ -1,6 +1,7 @@
 """The kernels keep to the device's language, and the check refuses each kind of slip."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -74,6 +75,12 @@ SLIPS = {
 def test_the_kernels_have_no_slip(arch):
     headers = sorted((ROOT / "ascend_kernels").rglob("*.h"))
     assert slips("\n".join(f'#include "{header}"' for header in headers), arch) == []
+
+
+def test_no_macro_defines_an_entry():
+    """CANN 8.5 looks an entry up by its place in a file, and ignores `__vector__` on one that it misses."""
+    for header in (ROOT / "ascend_kernels").rglob("*.h"):
+        assert not re.search(r"#define.*__global__", header.read_text().replace("\\\n", "")), header
 
 
 def test_the_sound_kernel_has_no_slip():
