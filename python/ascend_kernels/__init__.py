@@ -5,10 +5,11 @@ Importing the package registers them under `torch.ops.ascend_kernels`, for NPU a
 
 from ascend_kernels import _api
 from ascend_kernels._api import *  # noqa: F403
+from ascend_kernels._drop_in.survey import survey
 from ascend_kernels._runtime.simulate import KernelFault, simulate
-from ascend_kernels._torch.drop_in import disable, enable
+from ascend_kernels._torch.drop_in import disable, enable, is_enabled, stats
 
 __version__ = "0.2.0"
 
-__all__ = ["KernelFault", "disable", "enable", "simulate"]
+__all__ = ["KernelFault", "disable", "enable", "is_enabled", "simulate", "stats", "survey"]
 __all__ += _api.__all__

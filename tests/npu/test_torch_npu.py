@@ -57,7 +57,13 @@ def test_scenarios(python, queue, machine, imports):
     # torch_npu cannot capture in mode 2, and older releases begin a capture with a built-in operator.
     selection = ["-k", "not graph"] if queue == "2" or torch.__version__ < "2.13" else []
     python(
-        *["-c", f"import {imports}; {PYTEST}", "tests/npu/scenarios.py", *selection],
+        *[
+            "-c",
+            f"import {imports}; {PYTEST}",
+            "tests/npu/drop_in_scenarios.py",
+            "tests/npu/scenarios.py",
+            *selection,
+        ],
         machine=machine,
         TASK_QUEUE_ENABLE=queue,
         TORCH_DEVICE_BACKEND_AUTOLOAD="0",

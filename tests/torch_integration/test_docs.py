@@ -28,7 +28,6 @@ def test_each_topic_has_a_snippet():
         "Compile and export",
         "Lists",
         "Distributed",
-        "Drop-in",
     ]
 
 

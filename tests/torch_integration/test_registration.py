@@ -55,7 +55,9 @@ SAMPLES = {
 
 
 def test_the_public_surface():
-    assert sorted(ak.__all__) == sorted([*NAMES, "simulate", "KernelFault", "enable", "disable"])
+    assert sorted(ak.__all__) == sorted(
+        [*NAMES, "simulate", "KernelFault", "enable", "disable", "is_enabled", "stats", "survey"]
+    )
     assert all(getattr(ak, name).__doc__ for name in NAMES)
     assert {f"{name}.{overload}" for name in NAMES for overload in getattr(OPS, name)} == set(SAMPLES)
 

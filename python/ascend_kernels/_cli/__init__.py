@@ -4,9 +4,9 @@ import argparse
 from collections.abc import Sequence
 
 from ascend_kernels import __version__
-from ascend_kernels._cli import explain, info, selftest
+from ascend_kernels._cli import explain, info, selftest, survey
 
-COMMANDS = {"explain": explain, "info": info, "selftest": selftest}
+COMMANDS = {"explain": explain, "info": info, "selftest": selftest, "survey": survey}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -42,6 +42,10 @@ def packed_bytes(view: View) -> int:
     return math.prod(view.shape) * view.width
 
 
+def distinct_bytes(view: View) -> int:
+    return math.prod(dim.size for dim in _moving_dims(view)) * view.width
+
+
 def move(kernel: str, bytes_moved: int, dtype: str) -> Launch:
     """A kernel that only moves elements."""
     return Launch(kernel, bytes_moved, unit_for(dtype, COMMON | WIDE_UNSIGNED | FLOAT8, WIDE_FLOATS))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ascend_kernels._drop_in import aclnn
 from ascend_kernels._drop_in.aclnn import COMMON, FLOAT8, WIDE_FLOATS, WIDE_UNSIGNED, Launch, packed_bytes
-from ascend_kernels._runtime.estimate import plain_launch_us
+from ascend_kernels._runtime.estimate import floor_us
 from ascend_kernels._tiling.chips import A2, Chip
 from ascend_kernels._tiling.dtypes import COMPLEX_PART, DTYPES, FLOATS, TRAINING_FLOATS, WIDTH
 from ascend_kernels._tiling.job import View, broadcast_strides, contiguous_strides
@@ -35,11 +35,11 @@ class Cost(NamedTuple):
         return sum(kernel.bytes_moved for kernel in self.kernels)
 
     def modelled_us(self, chip: Chip) -> float:
-        """Each kernel is taken to be as good as a dense copy, whatever its strides."""
+        """Each kernel is taken to match Huawei's timings of its dense ones, whatever its strides."""
         return sum(
-            plain_launch_us(chip, kernel.bytes_moved)
+            floor_us(chip, kernel.bytes_moved)
             if kernel.unit != "AI CPU"
-            else plain_launch_us(chip, 0) + kernel.bytes_moved / AI_CPU_BYTES_PER_US
+            else floor_us(chip, 0) + kernel.bytes_moved / AI_CPU_BYTES_PER_US
             for kernel in self.kernels
         )
 
@@ -172,7 +172,8 @@ def _950_joins_in_place(parts: Sequence[View], dim: int) -> bool:
 
 
 def cat(chip: Chip, parts: Sequence[View], dim: int) -> Cost:
-    """For parts that are not empty. A long list is joined in batches, and then the batches are."""
+    """A long list is joined in batches, and then the batches are."""
+    parts = [part for part in parts if 0 not in part.shape] or parts[:1]
     dim %= len(parts[0].shape)
     dtype = functools.reduce(promoted, (part.dtype for part in parts))
     if len(parts) == 1:

@@ -1,7 +1,7 @@
 """Running ops on CPU tensors with a chip's tiling, under that chip's rules."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -67,11 +67,19 @@ def simulate(chip: str | chips.Chip) -> contextlib.AbstractContextManager[Run]:
     return activate(Simulation(chip if isinstance(chip, chips.Chip) else chips.find(chip)))
 
 
+active: list[Simulation] = []  # in any thread
+listeners: list[Callable[[], None]] = []  # called when one starts
+
+
 @contextlib.contextmanager
 def activate(simulation: Simulation) -> Iterator[Run]:
     previous = thread_state.simulation
     thread_state.simulation = simulation
+    active.append(simulation)
     try:
+        for listener in listeners:
+            listener()
         yield simulation.run
     finally:
+        active.remove(simulation)
         thread_state.simulation = previous

@@ -1,110 +1,153 @@
-"""`ak.enable()`: PyTorch's own operators, sent to our kernels.
+"""`ak.enable()`: PyTorch's own operators, sent to our kernels where that pays.
 
 The hooks sit at BackendSelect, the last dispatch key before a device's kernel. Autograd, transforms and
 tensor subclasses have all had their turn by then, and the built-in stays registered, one step further on.
 """
 
+import collections
 import contextlib
-import functools
 import threading
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, TypeVar, cast, overload
 
 import torch
-from torch import Tensor
 
-from ascend_kernels._calls import call
-from ascend_kernels._ops import assign_sub, masked_fill, roll
+from ascend_kernels._drop_in import choice, nested
+from ascend_kernels._drop_in.hooks import HOOKS, NAMES, Hook
 from ascend_kernels._refusal import Refusal
-from ascend_kernels._runtime import npu
-from ascend_kernels._runtime.devices import BACKEND_KEYS
+from ascend_kernels._runtime import devices, npu, simulate
+from ascend_kernels._runtime.backend import thread_state
 from ascend_kernels._torch import internals
-from ascend_kernels._torch.internals import Kernel, KeySet, Overload
+from ascend_kernels._torch.internals import Kernel, KeySet
 
-
-def _roll(x: Tensor, shifts: Sequence[int], dims: Sequence[int] = ()) -> Tensor | None:
-    # Whether the built-in keeps this format depends on the shifts, and a later `view` may rely on its choice.
-    if dims and x.dim() in (4, 5) and not x.is_contiguous() and 0 < x.stride(1) <= max(x.stride(-1), 1):
-        raise Refusal(NotImplementedError, "x may be channels-last")
-    return call.run(roll.OPERATOR, x, shifts, dims)
-
-
-def _masked_fill_(x: Tensor, mask: Tensor, value: Any) -> Tensor:
-    call.run(masked_fill.IN_PLACE, x, mask, value)
-    return x
-
-
-def _sub_(x: Tensor, other: Any, *, alpha: Any = 1) -> Tensor:
-    call.run(assign_sub.OPERATOR, x, other, alpha=alpha)
-    return x
-
-
-# ATen's name: our kernel, and the overloads that it serves. `sub_.Scalar` calls `sub_.Tensor`.
-_REPLACEMENTS: dict[str, tuple[Kernel, tuple[str, ...]]] = {
-    "roll": (_roll, ("default",)),
-    "masked_fill": (functools.partial(call.run, masked_fill.OPERATOR), ("Scalar", "Tensor")),
-    "masked_fill_": (_masked_fill_, ("Scalar", "Tensor")),
-    "sub_": (_sub_, ("Tensor",)),
-}
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class _Setting(NamedTuple):
     ops: frozenset[str]
     device: str
+    named: bool = False  # the user listed the ops
 
 
 _OFF = _Setting(frozenset(), "cpu")
 
+# Calls, by ATen's name and the reason for passing them on. None means served.
+_counts: collections.Counter[tuple[str, str | None]] = collections.Counter()
 
-def _hook(op: Overload, ours: Kernel, device: str) -> Kernel:
-    key = BACKEND_KEYS[device]
+
+def _serve(hook: Hook, named: bool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[str | None, Any]:
+    """Return None and the result, or else the reason for passing the call on, with nothing written."""
+    tensors = choice.tensors_among(args)
+    if reason := choice.reason_from_tensors(hook, tensors):
+        return reason, None
+    try:
+        described = hook.describe(*args, **kwargs)
+        chip = devices.select(hook.name, tensors[:1]).chip
+        if reason := choice.reason_to_pass(hook, chip, described, named):
+            return reason, None
+        with internals.profiled(f"ascend_kernels::{hook.operator_name}"):
+            return None, hook.run(*args, **kwargs)
+    except Refusal:
+        return choice.UNSUPPORTED, None
+
+
+def _kernel(hook: Hook, setting: _Setting) -> Kernel:
+    key = devices.BACKEND_KEYS[setting.device]
     # The second set has a 0-d CPU operand, which is also how ATen passes a number.
-    served = {internals.bits_of("BackendSelect", key), internals.bits_of("BackendSelect", key, "CPU")}
+    ours = {internals.bits_of("BackendSelect", key), internals.bits_of("BackendSelect", key, "CPU")}
+    served_anywhere = setting.named or hook.served_on_a_draw
 
     def kernel(keyset: KeySet, *args: Any, **kwargs: Any) -> Any:
-        if internals.key_bits(keyset) in served:
-            try:
-                return ours(*args, **kwargs)
-            except Refusal:
-                pass  # Refused with nothing written: the built-in gives its own result or its own error.
-        return internals.call_backend(op, keyset, *args, **kwargs)
+        simulating = thread_state.simulation is not None and setting.device == "cpu"
+        if not simulating or nested.would_reach_a_chip(if_unmarked=served_anywhere):
+            if internals.key_bits(keyset) in ours:
+                reason, result = _serve(hook, setting.named, args, kwargs)
+            else:
+                elsewhere = any(each.device.type != setting.device for each in choice.tensors_among(args))
+                reason = choice.OTHER_DEVICE if elsewhere else choice.UNSUPPORTED
+            _counts[hook.name, reason] += 1
+            if reason is None:
+                return result
+        if simulating and hook.op not in nested.INNER_CALLS:
+            with nested.reaching_a_chip(False):
+                return internals.call_backend(hook.op, keyset, *args, **kwargs)
+        return internals.call_backend(hook.op, keyset, *args, **kwargs)
 
     return internals.hide_from_dynamo(kernel)
 
 
 class _Switch:
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._setting = _OFF
+        self.setting = _OFF
+        self._lock = threading.RLock()
+        self._pauses = 0
         self._library: torch.library.Library | None = None
+        self._marks_calls = False
+        simulate.listeners.append(self._follow_simulation)
 
     @internals.hide_from_dynamo
     def set(self, setting: _Setting) -> _Setting:
         """Put `setting` in force, and return the one that it replaces."""
         with self._lock:
-            earlier, self._setting = self._setting, setting
+            earlier, self.setting = self.setting, setting
             if setting != earlier:
-                self._install(setting)
+                self._install()
             return earlier
 
-    def _install(self, setting: _Setting) -> None:
+    def add_pauses(self, count: int) -> None:
+        with self._lock:
+            self._pauses += count
+            self._install()
+
+    def _install(self) -> None:
         if self._library is not None:
             internals.unregister(self._library)
+        self._library, self._marks_calls = None, False
+        if self._pauses or not self.setting.ops:
+            return
         self._library = torch.library.Library("aten", "IMPL")
-        for name in setting.ops:
-            ours, overloads = _REPLACEMENTS[name]
-            for overload in overloads:
-                op = getattr(getattr(torch.ops.aten, name), overload)
-                self._library.impl(op, _hook(op, ours, setting.device), "BackendSelect", with_keyset=True)
+        for op, hook in HOOKS.items():
+            if hook.name in self.setting.ops:
+                self._library.impl(op, _kernel(hook, self.setting), "BackendSelect", with_keyset=True)
+        if simulate.active:
+            self._follow_simulation()
+
+    def _follow_simulation(self) -> None:
+        """The marks cost every call a passage through Python, so they wait for the first simulation."""
+        with self._lock:
+            if (
+                self._library
+                and self.setting.device == "cpu"
+                and not (self.setting.named or self._marks_calls)
+            ):
+                nested.mark_outermost_calls(self._library)
+                self._marks_calls = True
 
 
 _switch = _Switch()
 
 
-def _change_to(setting: _Setting) -> contextlib.AbstractContextManager[object]:
-    restore = contextlib.ExitStack()
-    restore.callback(_switch.set, _switch.set(setting))
-    return restore
+class _Change(contextlib.ExitStack):
+    """A setting that is already in force. `with` undoes it at the end. A decorator moves it to each call."""
+
+    def __init__(self, setting: _Setting) -> None:
+        super().__init__()
+        self._setting = setting
+        self.callback(_switch.set, _switch.set(setting))
+
+    def __call__(self, function: _Function) -> _Function:
+        self.close()
+        return cast(_Function, internals.context_decorator(lambda: _Change(self._setting), function))
+
+
+@contextlib.contextmanager
+def paused() -> Iterator[None]:
+    """Serve nothing, whatever the setting is or becomes."""
+    _switch.add_pauses(1)
+    try:
+        yield
+    finally:
+        _switch.add_pauses(-1)
 
 
 def _device_type(device: str | torch.device | None) -> str:
@@ -112,41 +155,82 @@ def _device_type(device: str | torch.device | None) -> str:
     if device is None:
         return "npu" if has_npu else "cpu"
     kind = str(device).partition(":")[0].lower()
-    if kind not in BACKEND_KEYS:
+    if kind not in devices.BACKEND_KEYS:
         raise ValueError(f"enable: device must be 'npu' or 'cpu', not {device!r}")
     if kind == "npu" and not has_npu:
         raise RuntimeError("enable: device is 'npu', but torch_npu is not imported or finds no NPU")
     return kind
 
 
+@overload
+def enable(ops: str | Iterable[str] | None = None, device: str | torch.device | None = None) -> _Change: ...
+@overload
+def enable(ops: _Function) -> _Function: ...
 @internals.hide_from_dynamo
-def enable(
-    ops: str | Iterable[str] | None = None, device: str | torch.device | None = None
-) -> contextlib.AbstractContextManager[object]:
-    """Send PyTorch's own `roll`, `masked_fill`, `masked_fill_` and `sub_` to these kernels.
+def enable(ops: Any = None, device: str | torch.device | None = None) -> Any:
+    """Send PyTorch's own rolls, masked fills, `sub_`, copies, casts, fills and `cat` to these kernels.
 
-    Called plainly, it lasts until `disable()`. Used in a `with` statement, it restores the earlier
-    setting on the way out. A call that the kernels do not support goes on to the built-in.
+    `roll`, `masked_fill`, `masked_fill_` and `sub_` are served unless we would be far slower. `copy_`,
+    `fill_`, `zero_` and `cat` are served where that saves a launch or a pass. Any other call goes on to
+    the built-in, and `stats()` says why.
+
+    Called plainly, it lasts until `disable()`. In a `with` statement or as a decorator, it restores the
+    earlier setting on the way out.
 
     The switch is process-wide: it holds for every thread, autograd's included. Change it only while no
     other thread is inside one of these operators.
 
     Args:
-        ops: The names to replace, in place of any earlier choice. All four by default.
+        ops: The only names to serve, in place of any earlier choice. They are then served wherever they
+            are supported, whether or not that pays.
         device: The kind of device to serve: "npu" where there is one, else "cpu".
     """
-    names = frozenset(_REPLACEMENTS if ops is None else [ops] if isinstance(ops, str) else ops)
-    if unknown := names - _REPLACEMENTS.keys():
-        raise ValueError(
-            f"enable: ops has {sorted(unknown, key=str)}, but the choices are {[*_REPLACEMENTS]}"
-        )
+    if callable(ops):
+        return enable(device=device)(ops)
+    names = frozenset(NAMES if ops is None else [ops] if isinstance(ops, str) else ops)
+    if unknown := names.difference(NAMES):
+        raise ValueError(f"enable: ops has {sorted(unknown, key=str)}, but the choices are {[*NAMES]}")
     kind = _device_type(device)
     if kind == "npu":
         npu.load_kernels()  # so that a build without them says so here
-    return _change_to(_Setting(names, kind))
+    return _Change(_Setting(names, kind, named=ops is not None))
 
 
 @internals.hide_from_dynamo
-def disable() -> contextlib.AbstractContextManager[object]:
-    """Undo `enable()`. Used in a `with` statement, it restores the earlier setting on the way out."""
-    return _change_to(_OFF)
+def disable() -> _Change:
+    """Undo `enable()`. In a `with` statement or as a decorator, it then restores the earlier setting."""
+    return _Change(_OFF)
+
+
+def is_enabled() -> bool:
+    """Return whether `enable()` is in force for any op."""
+    return bool(_switch.setting.ops)
+
+
+class Stats(NamedTuple):
+    """What became of the calls of one op."""
+
+    served: int
+    passed: dict[str, int]  # on to the built-in, by reason
+
+
+def stats(reset: bool = False) -> dict[str, Stats]:
+    """Return the calls that `enable()` has seen in all threads, by ATen's name for the op.
+
+    Args:
+        reset: Count from zero afterwards.
+    """
+    counts = _counts.copy()
+    if reset:
+        _counts.subtract(counts)
+    return {
+        name: Stats(
+            counts[name, None],
+            {
+                reason: count
+                for (op, reason), count in counts.most_common()
+                if op == name and reason and count
+            },
+        )
+        for name in NAMES
+    }

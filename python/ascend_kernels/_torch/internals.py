@@ -4,11 +4,11 @@ tests/torch_integration/test_internals.py pins what each is relied on to do.
 """
 
 import contextlib
+import functools
 import sys
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias, TypeVar
 
-import numpy
 import torch
 from torch._functorch.pyfunctorch import VmapInterpreter, retrieve_current_functorch_interpreter
 from torch._functorch.utils import enable_single_level_autograd_function
@@ -16,6 +16,8 @@ from torch._functorch.vmap import unwrap_batched
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch._subclasses.functional_tensor import FunctionalTensorMode as FunctionalTensorMode
 from torch.autograd import forward_ad
+from torch.utils._contextlib import context_decorator as context_decorator
+from torch.utils._python_dispatch import TorchDispatchMode as TorchDispatchMode
 from torch.utils._pytree import tree_leaves as tree_leaves
 from torch.utils._pytree import tree_map_only as tree_map_only
 
@@ -93,17 +95,45 @@ def below_versioning(op: Overload, keyset: KeySet, *args: Any, **kwargs: Any) ->
         op.redispatch(keyset & _C._after_ADInplaceOrView_keyset, *args, **kwargs)
 
 
+def _with_numbers_as_tensors(op: Overload, args: tuple[Any, ...]) -> list[Any]:
+    """ATen passes a number as a 0-d tensor that does not count in type promotion. Python gets the number."""
+    dtypes = {
+        float: torch.float64,
+        torch.SymFloat: torch.float64,
+        complex: torch.complex128,
+        bool: torch.bool,
+    }
+    converted = list(args)
+    for position in _tensor_positions(op):
+        number = args[position]
+        if number is not None and not isinstance(number, torch.Tensor):
+            integer = torch.uint64 if type(number) is int and number >= 1 << 63 else torch.int64
+            converted[position] = torch.scalar_tensor(
+                number, dtype=dtypes.get(type(number), integer), device="cpu"
+            )
+    return converted
+
+
+@functools.cache
+def _tensor_positions(op: Overload) -> list[int]:
+    return [position for position, each in enumerate(op._schema.arguments) if str(each.type) == "Tensor"]
+
+
 def call_backend(op: Overload, keyset: KeySet, *args: Any, **kwargs: Any) -> Any:
     """Finish a call that has reached the BackendSelect key."""
     keyset = keyset.remove(_Key.BackendSelect)
     if op is torch.ops.aten.sub_.Tensor and not isinstance(args[1], torch.Tensor):
-        # ATen passes a number as a tensor that does not count in type promotion. It reaches Python as the
-        # number, and only `_op_dk` can wrap it again. That crashes unless the key has a kernel of its own.
+        # Here promotion matters, and only `_op_dk` can wrap the number again. That crashes unless the key
+        # has a kernel of its own.
         key = keyset.highestPriorityTypeId()
         if _C._dispatch_has_kernel_for_dispatch_key(op.name(), key):
             return op._op_dk(key, *args, **kwargs)
-        args = (args[0], torch.as_tensor(numpy.asarray(args[1])))
-    return op.redispatch(keyset, *args, **kwargs)
+    return op.redispatch(keyset, *_with_numbers_as_tensors(op, args), **kwargs)
+
+
+def call_autograd(op: Overload, *args: Any, **kwargs: Any) -> Any:
+    """Run the autograd kernel that a built-in has for all devices, from a kernel that replaces it on one."""
+    return op._op_dk(_Key.Autograd, *_with_numbers_as_tensors(op, args), **kwargs)
 
 
 def record(function: type[torch.autograd.Function], *args: Any) -> Any:
@@ -179,6 +209,49 @@ def replicates_plain_tensors(dtensor_class: Any) -> bool:
     return bool(dtensor_class._op_dispatcher._allow_implicit_replication)
 
 
+# The drop-in and the survey.
+
+profiled: Callable[[str], contextlib.AbstractContextManager[None]] = _C._profiler._RecordFunctionFast
+next_node_number: Callable[[], int] = _C._autograd._get_sequence_nr
+
+
+def running_node_number() -> int:
+    """Return the `next_node_number` that the running backward node was given, or -1."""
+    node = _C._current_autograd_node()
+    return -1 if node is None else int(node._sequence_nr())
+
+
+def holds_plain_data(tensor: torch.Tensor) -> bool:
+    """A zero tensor has no memory, and only built-ins carry names along. Neither shows at BackendSelect."""
+    return not (tensor._is_zerotensor() or (hasattr(tensor, "has_names") and tensor.has_names()))
+
+
+def is_fake(tensor: torch.Tensor) -> bool:
+    return isinstance(tensor, torch._subclasses.FakeTensor)
+
+
+def wraps_tensors(kind: type) -> bool:
+    """For the `types` that a dispatch mode is given."""
+    return kind is not torch.Tensor and not issubclass(kind, torch._subclasses.FakeTensor)
+
+
+def is_overload(op: object) -> bool:
+    return isinstance(op, torch._ops.OpOverload)
+
+
+@functools.cache
+def is_decomposed_for_devices(op: Overload) -> bool:
+    """Autograd replaces such an op by its parts, so a dispatch mode meets it whole only in inference mode."""
+    if op.namespace != "aten" or not _C._dispatch_has_kernel(op.name()):
+        return False
+    has_kernel = functools.partial(_C._dispatch_has_kernel_for_dispatch_key, op.name())
+    return bool(has_kernel(_Key.CompositeImplicitAutograd) and not has_kernel(_Key.CPU))
+
+
+def call_decomposition(op: Overload, *args: Any, **kwargs: Any) -> Any:
+    return op._op_dk(_Key.CompositeImplicitAutograd, *args, **kwargs)
+
+
 # Tracing and functionalisation.
 
 is_jit_tracing: Callable[[], bool] = torch.jit._trace.is_tracing
@@ -233,7 +306,7 @@ def replace_value(tensor: torch.Tensor, new: torch.Tensor) -> None:
 
 
 def storage_id(tensor: torch.Tensor) -> int:
-    """Return a number that aliases share, for a fake tensor or a FunctionalTensor."""
+    """Return a number that aliases share, for a real, fake or functional tensor."""
     inner: torch.Tensor = getattr(tensor, "elem", tensor)
     return int(inner.untyped_storage()._cdata)
 

@@ -1,0 +1,206 @@
+"""Each of PyTorch's operators that the drop-in can serve, and the operator of ours that serves it."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ascend_kernels._calls import call, operands
+from ascend_kernels._calls.operands import Scalar, tensor_or_none
+from ascend_kernels._calls.record import OPERATORS, Operator
+from ascend_kernels._drop_in import aclnn, built_ins
+from ascend_kernels._refusal import Refusal
+from ascend_kernels._tiling.chips import Chip
+from ascend_kernels._tiling.dtypes import COMPLEX_PART, FLOATS, INTEGERS
+from ascend_kernels._tiling.job import View, contiguous_strides
+from ascend_kernels._torch.internals import Overload
+
+# Our operator's arguments without their data: a `View` for a tensor, and a `Scalar` for a number.
+Described = tuple[Any, ...]
+
+aten = torch.ops.aten
+
+
+def views_among(described: Described) -> list[View]:
+    members = (member for each in described for member in (each if type(each) is tuple else [each]))
+    return [member for member in members if isinstance(member, View)]
+
+
+def _never(*_: Any) -> bool:
+    return False
+
+
+@dataclass(frozen=True, eq=False)
+class Hook:
+    """`built_in`, `differs` and `may_differ` take described arguments."""
+
+    op: Overload
+    operator_name: str
+    translate: Callable[..., tuple[Any, ...]]  # from the overload's arguments to our operator's
+    built_in: Callable[..., built_ins.Cost]  # also takes the chip, first
+    differs: Callable[..., bool] = _never  # we would give another result or warning, so it is never served
+    may_differ: Callable[..., bool] = _never  # only for values on which PyTorch's own back ends disagree
+    served_on_a_draw: bool = False
+    reads_destination: bool = False
+
+    @functools.cached_property
+    def name(self) -> str:
+        return str(self.op.overloadpacket.__name__)
+
+    @property
+    def operator(self) -> Operator:
+        return OPERATORS[self.operator_name]
+
+    def describe(self, *args: Any, **kwargs: Any) -> Described:
+        return call.describe(self.operator, self.operator.bind(*self.translate(*args, **kwargs)))
+
+    def check(self, described: Described) -> None:
+        self.operator.check(*described[: len(self.operator.names)])
+
+    def prepare(self, chip: Chip, described: Described) -> call.Call:
+        return call.prepare(self.operator, chip, described[: len(self.operator.names)])
+
+    def run(self, *args: Any, **kwargs: Any) -> Any:
+        result = call.run(self.operator, *self.translate(*args, **kwargs))
+        return args[0] if self.operator.written else result
+
+
+class _CatHook(Hook):
+    """Assigns each part to its slice of the result. Its described arguments end with the dim."""
+
+    def describe(self, tensors: Sequence[Tensor], dim: int = 0) -> Described:
+        parts = tuple(operands.view_of("tensors", tensor, tensors[0].device) for tensor in tensors)
+        strides = contiguous_strides(_joined_shape([part.shape for part in parts], dim))
+        slices = tuple(View(part.shape, strides, parts[0].dtype, parts[0].width) for part in parts)
+        return *self.operator.bind(slices, parts), dim
+
+    def run(self, tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+        result = tensors[0].new_empty(_joined_shape([tuple(tensor.shape) for tensor in tensors], dim))
+        super().run(list(result.split([tensor.shape[dim] for tensor in tensors], dim)), tensors)
+        return result
+
+
+def _joined_shape(shapes: Sequence[tuple[int, ...]], dim: int) -> tuple[int, ...]:
+    if not all(-len(shape) <= dim < len(shape) == len(shapes[0]) for shape in shapes):
+        raise Refusal(RuntimeError, "the tensors differ in rank, or lack that dim")
+    dim %= len(shapes[0])
+    if len({shape[:dim] + shape[dim + 1 :] for shape in shapes}) > 1:
+        raise Refusal(RuntimeError, "the tensors differ in another dim")
+    return *shapes[0][:dim], sum(shape[dim] for shape in shapes), *shapes[0][dim + 1 :]
+
+
+def _may_be_channels_last(x: View) -> bool:
+    """Whether the built-in keeps this format depends on more, and a later `view` may rely on its choice."""
+    permuted = len(x.shape) in (4, 5) and x.strides != contiguous_strides(x.shape)
+    return permuted and 0 < x.strides[1] <= max(x.strides[-1], 1)
+
+
+def _drops_imaginary_part(target: View, value: View | Scalar, *_: Any) -> bool:
+    return value.dtype in COMPLEX_PART and target.dtype not in COMPLEX_PART
+
+
+def _assignment_may_differ(target: View, value: View | Scalar, *_: Any) -> bool:
+    """A number is checked against the dtype's range, but a tensor's elements cannot be."""
+    if any(view and (view.conjugate or view.negate) for view in (target, tensor_or_none(value))):
+        return True
+    if value.dtype == target.dtype or (isinstance(value, Scalar) and not value.in_tensor):
+        return False
+    may_overflow = value.dtype in FLOATS and target.dtype in INTEGERS
+    may_round_twice = value.dtype in ("float64", "complex128") and target.dtype in ("float16", "complex32")
+    return may_overflow or may_round_twice or target.dtype in aclnn.FLOAT8
+
+
+def _fill(op: Overload) -> Hook:
+    return Hook(
+        op,
+        "assign",
+        lambda x, value: (x, value),
+        lambda chip, x, value, *_: built_ins.fill_(chip, x, tensor_or_none(value)),
+        # fill_ refuses a value with dims, which assign would broadcast.
+        lambda x, value, *_: _drops_imaginary_part(x, value) or bool(isinstance(value, View) and value.shape),
+        _assignment_may_differ,
+    )
+
+
+def _masked_fill(name: str, overload: str) -> Hook:
+    cost = getattr(built_ins, name)
+    return Hook(
+        getattr(getattr(aten, name), overload),
+        name,
+        lambda x, mask, value: (x, mask, value),
+        lambda chip, x, mask, value, *_: cost(chip, x, mask, tensor_or_none(value)),
+        lambda x, mask, value, *_: _drops_imaginary_part(x, value),
+        served_on_a_draw=True,
+        reads_destination=name == "masked_fill_",
+    )
+
+
+def _subtracts_in_float64(var: View, value: View | Scalar, *_: Any) -> bool:
+    """assign_sub would round `value` to float32 first."""
+    return value.dtype == "float64" and (isinstance(value, View) or value.in_tensor)
+
+
+_ROLL = Hook(
+    aten.roll.default,
+    "roll",
+    lambda x, shifts, dims=(): (x, shifts, dims),
+    lambda chip, x, shifts, dims, *_: built_ins.roll(chip, x, dims),
+    lambda x, shifts, dims, *_: bool(dims) and _may_be_channels_last(x),
+    served_on_a_draw=True,
+)
+_SUB = Hook(
+    aten.sub_.Tensor,  # which Python calls for a number too
+    "assign_sub",
+    lambda x, other, alpha=1: (x, other, alpha),
+    lambda chip, x, other, alpha, *_: built_ins.sub_(chip, x, tensor_or_none(other), not alpha.is_one),
+    _subtracts_in_float64,
+    served_on_a_draw=True,
+    reads_destination=True,
+)
+_COPY = Hook(
+    aten.copy_.default,
+    "assign",
+    lambda x, source, non_blocking=False: (x, source),
+    lambda chip, x, source, *_: built_ins.copy_(chip, x, source),
+    # A Scalar is on the host, and copy_ does not check its range.
+    lambda x, source, *_: isinstance(source, Scalar) or _drops_imaginary_part(x, source),
+    _assignment_may_differ,
+)
+_ZERO = Hook(
+    aten.zero_.default,
+    "assign",
+    lambda x: (x, 0),
+    lambda chip, x, *_: built_ins.zero_(chip, x),
+    may_differ=_assignment_may_differ,
+)
+_CAT = _CatHook(
+    aten.cat.default,
+    "foreach_assign",
+    lambda slices, parts: (slices, parts),
+    lambda chip, slices, parts, *rest: built_ins.cat(chip, parts, rest[-1]),
+    lambda slices, parts, *_: (
+        len({part.dtype for part in parts}) > 1 or any(map(_may_be_channels_last, parts))
+    ),
+)
+
+HOOKS: dict[Overload, Hook] = {
+    hook.op: hook
+    for hook in (
+        _ROLL,
+        *(
+            _masked_fill(name, form)
+            for name in ("masked_fill", "masked_fill_")
+            for form in ("Scalar", "Tensor")
+        ),
+        _SUB,
+        _COPY,
+        _fill(aten.fill_.Scalar),
+        _fill(aten.fill_.Tensor),
+        _ZERO,
+        _CAT,
+    )
+}
+NAMES = tuple(dict.fromkeys(hook.name for hook in HOOKS.values()))

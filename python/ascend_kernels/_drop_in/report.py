@@ -1,0 +1,176 @@
+"""What `survey` found, and how it is printed."""
+
+import collections
+import os
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ascend_kernels._drop_in.lines import Line
+
+_NEGLIGIBLE = 0.01  # of the step's launches, and of its bytes
+_PRINTED_LINES = 5
+
+
+class Row(NamedTuple):
+    """The calls of one op, with one layout, from one line. The figures are totals over them."""
+
+    op: str  # ATen's name, as `enable` and `stats` take it
+    inside: str  # the op that makes this call, such as `to` for a `copy_`, or else `op` again
+    layout: str
+    file: str
+    line: int
+    backward: bool  # the calls compute that line's gradient
+    calls: int
+    passed: str | None  # the reason, unless the calls would be served
+    built_in_launches: int
+    built_in_bytes: int
+    launches: int  # under `enable()`, by either side's kernels
+    launches_saved: int
+    bytes_saved: int
+    modelled_us_saved: float
+
+    @property
+    def served(self) -> bool:
+        return self.passed is None
+
+
+class Advice(NamedTuple):
+    """What a direct call on one line would save, on top of `enable()`."""
+
+    use: str
+    file: str
+    line: int
+    backward: bool
+    calls: int
+    launches_saved: int
+    bytes_saved: int
+
+
+class Findings(NamedTuple):
+    calls: list[Row]
+    advice: list[Advice]
+    step_launches: int
+    step_bytes: int
+    unsized_calls: int
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """What `ak.enable()` would save on `chip` in the code surveyed so far. Print it."""
+
+    chip: str
+    _findings: Callable[[], Findings]
+
+    @property
+    def calls(self) -> list[Row]:
+        """A row for each op, layout and calling line, with the largest savings first."""
+        return self._findings().calls
+
+    @property
+    def advice(self) -> list[Advice]:
+        return self._findings().advice
+
+    @property
+    def step_launches(self) -> int:
+        """Without `enable()`. An op outside the table of built-ins counts as one launch."""
+        return self._findings().step_launches
+
+    @property
+    def step_bytes(self) -> int:
+        """Without `enable()`. An op outside the table of built-ins counts as one pass over its tensors."""
+        return self._findings().step_bytes
+
+    @property
+    def our_launches(self) -> int:
+        """The launches of this package's kernels that `enable()` would make."""
+        return sum(row.launches for row in self.calls if row.served)
+
+    @property
+    def launches_saved(self) -> int:
+        return sum(row.launches_saved for row in self.calls)
+
+    @property
+    def bytes_saved(self) -> int:
+        return sum(row.bytes_saved for row in self.calls)
+
+    @property
+    def modelled_us_saved(self) -> float:
+        return sum(row.modelled_us_saved for row in self.calls)
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return everything, ready for JSON."""
+        totals = "chip launches_saved bytes_saved modelled_us_saved our_launches step_launches step_bytes"
+        return {name: getattr(self, name) for name in totals.split()} | {
+            "calls": [row._asdict() | {"served": row.served} for row in self.calls],
+            "advice": [advice._asdict() for advice in self.advice],
+        }
+
+    def __repr__(self) -> str:
+        findings = self._findings()
+        if not findings.step_launches:
+            return f"On {self.chip}, ak.enable() would save nothing: no operator ran in the survey."
+        text = self._verdict(findings)
+        if findings.unsized_calls:
+            text.append(
+                f"{findings.unsized_calls:,} calls have sizes that depend on data, and count no bytes."
+            )
+        if savings := [
+            (row.inside, row) for row in findings.calls if row.launches_saved or row.bytes_saved > 0
+        ]:
+            text += ["", *_table("Op", savings)]
+        if findings.advice:
+            text += ["", "Direct calls would save on top:"]
+            text += _table("Use", [(advice.use, advice) for advice in findings.advice])
+        return "\n".join(text)
+
+    def _verdict(self, findings: Findings) -> list[str]:
+        launch_share = self.launches_saved / findings.step_launches
+        byte_share = self.bytes_saved / max(findings.step_bytes, 1)
+        amount = " almost nothing:" if max(launch_share, byte_share) < _NEGLIGIBLE else ""
+        served = sum(row.calls for row in findings.calls if row.served)
+        return [
+            f"On {self.chip}, ak.enable() would save{amount} "
+            f"{self.launches_saved:,} of {findings.step_launches:,} launches ({launch_share:.1%}) "
+            f"and {_size(self.bytes_saved)} of {_size(findings.step_bytes)} ({byte_share:.1%}).",
+            f"It would serve {served:,} of the {sum(row.calls for row in findings.calls):,} calls "
+            "that it sees. These figures are modelled, not measured.",
+        ]
+
+
+def _size(count: float) -> str:
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if abs(count) >= scale:
+            return f"{count / scale:.1f} {unit}"
+    return f"{count} B"
+
+
+def _place(line: Line) -> str:
+    """The shortest path that an import or the shell would find."""
+    folders = [os.path.join(os.path.abspath(folder), "") for folder in ("", *sys.path)]
+    path = min((line.file.removeprefix(folder) for folder in folders), key=len)
+    return f"{path}:{line.number}{' (backward)' * line.backward}" if path else "autograd"
+
+
+def _table(heading: str, entries: Iterable[tuple[str, Row | Advice]]) -> list[str]:
+    """The lines that save most, each with its layouts summed."""
+    groups = collections.defaultdict(list)
+    for name, entry in entries:
+        groups[name, Line(entry.file, entry.line, entry.backward)].append(entry)
+    ranked = sorted(groups.items(), key=lambda group: _totals(group[1]), reverse=True)
+    rows = [(name, _place(line), members) for (name, line), members in ranked[:_PRINTED_LINES]]
+    if rest := ranked[_PRINTED_LINES:]:
+        rows.append(("", f"and {len(rest)} more", [entry for _, members in rest for entry in members]))
+    width = max(len(heading), *(len(name) for name, _, _ in rows))
+    text = [f"Launches      Bytes  Calls  {heading:{width}}  Line"]
+    for name, place, members in rows:
+        bytes_saved, launches, calls = _totals(members)
+        text.append(f"{launches:8,} {_size(bytes_saved):>10} {calls:6,}  {name:{width}}  {place}")
+    return text
+
+
+def _totals(entries: Sequence[Row | Advice]) -> tuple[int, ...]:
+    return tuple(
+        sum(getattr(entry, name) for entry in entries) for name in ("bytes_saved", "launches_saved", "calls")
+    )

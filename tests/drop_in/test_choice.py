@@ -1,0 +1,142 @@
+"""Which calls are served, and what `stats` and the profiler say of them."""
+
+import threading
+
+import pytest
+import torch
+
+import ascend_kernels as ak
+from ascend_kernels._drop_in import choice
+from drop_in.outcomes import EVERY_OP, enabled, served
+from torch_integration.calls import assert_equal, random
+
+
+def outcomes(name):
+    record = ak.stats()[name]
+    return record.passed | ({"served": record.served} if record.served else {})
+
+
+X = random(64, 128)
+LONG = torch.zeros(1 << 23, dtype=torch.int8)
+PERMUTED = random(4, 16, 2, 64).transpose(1, 2)
+
+CHOICES = {
+    "a contiguous cast": ("copy_", lambda: X.half(), "saves no launch or pass"),
+    "one transpose": ("copy_", lambda: X.T.contiguous(), "saves no launch or pass"),
+    "a permuted cast": ("copy_", lambda: PERMUTED.half(), "served"),
+    "float to integer": ("copy_", lambda: PERMUTED.int(), "the result could differ"),
+    "to another device": ("copy_", lambda: PERMUTED.to("meta"), "on another device"),
+    "a contiguous fill": ("fill_", lambda: torch.empty(9).fill_(1), "saves no launch or pass"),
+    "a slice": ("zero_", lambda: torch.empty(64, 128)[:, :64].zero_(), "served"),
+    "every other element": ("fill_", lambda: LONG[::2].fill_(0), "modelled as slower"),
+    "contiguous parts": ("cat", lambda: torch.cat([X, X]), "saves no launch or pass"),
+    "permuted parts": ("cat", lambda: torch.cat([PERMUTED, PERMUTED], -1), "served"),
+    "a draw": ("sub_", lambda: LONG[:4096].sub_(1), "served"),
+    "a cliff": ("sub_", lambda: LONG[::2].sub_(1), "modelled as slower"),
+    "float64": ("sub_", lambda: torch.empty(3, dtype=torch.float64).sub_(1), "unsupported"),
+}
+
+
+@pytest.mark.parametrize("chip", ["a2", "950"])
+@pytest.mark.parametrize(("name", "call", "expected"), CHOICES.values(), ids=CHOICES)
+def test_the_choice_on_a_chip(chip, name, call, expected):
+    with enabled(chip) as launches:
+        call()
+    assert outcomes(name) == {expected: 1}
+    assert len(launches) == (expected == "served")
+
+
+@pytest.mark.parametrize("chip", [None, "a2"])
+def test_a_named_op_is_served_wherever_it_is_supported(chip):
+    short = LONG[:64]
+    with enabled(chip, ["copy_", "sub_"]):
+        X.half(), X.int(), short[::2].sub_(1), short.fill_(1)
+    assert served() == {"copy_": 2, "sub_": 1}
+    assert outcomes("fill_") == {}
+
+
+def test_the_choice_is_made_once_for_a_layout(monkeypatch):
+    x, estimates = random(3, 7, 2, 48).transpose(1, 2), []
+    estimate = choice.estimate
+    monkeypatch.setattr(choice, "estimate", lambda *args: estimates.append(args) or estimate(*args))
+    with enabled("a3"):
+        for _ in range(3):
+            x.bfloat16()
+    assert (served(), len(estimates)) == ({"copy_": 3}, 1)
+
+
+@pytest.mark.parametrize("simulation_first", [False, True])
+def test_a_simulated_chip_ignores_the_cpu_kernels_own_copies(simulation_first):
+    narrow = PERMUTED.bfloat16()
+    contexts = [lambda: ak.enable(device="cpu"), lambda: ak.simulate("a2")][:: -1 if simulation_first else 1]
+    with contexts[0](), contexts[1]():
+        inside, outside = narrow * PERMUTED, narrow.float() * PERMUTED
+    assert_equal(inside, outside)
+    assert outcomes("copy_") == {"served": 1}
+
+
+def test_stats_count_every_thread_until_reset():
+    threads = [threading.Thread(target=lambda: [X.roll(1) for _ in range(50)]) for _ in range(3)]
+    X.roll(1)
+    with enabled():
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        X.half()
+    X.roll(1)
+    before = ak.stats(reset=True)
+    assert list(before) == EVERY_OP
+    assert (before["roll"].served, before["roll"].passed) == (150, {})
+    assert (before["copy_"].served, before["copy_"].passed) == (0, {"not measured as faster": 1})
+    assert set(map(repr, ak.stats().values())) == {"Stats(served=0, passed={})"}
+
+
+@pytest.mark.parametrize("chip", [None, "a2"])
+def test_the_profiler_names_served_calls(chip):
+    with enabled(chip), torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        for _ in range(3):
+            X.roll(1), X.half()
+    ours = [event for event in profile.events() if event.name.startswith("ascend_kernels")]
+    assert [(event.cpu_parent.name, event.name) for event in ours] == [
+        ("aten::roll", "ascend_kernels::roll")
+    ] * 3
+
+
+def test_is_enabled():
+    assert not ak.is_enabled()
+    with ak.enable("roll", "cpu"):
+        assert ak.is_enabled()
+        with ak.enable([], "cpu"):
+            assert not ak.is_enabled()
+    assert not ak.is_enabled()
+
+
+@pytest.mark.parametrize(
+    "decorator", [lambda: ak.enable(device="cpu"), lambda: ak.enable], ids=["called", "bare"]
+)
+def test_enable_as_a_decorator(decorator):
+    @decorator()
+    def step(depth):
+        """Its own words."""
+        assert ak.is_enabled()
+        if not depth:
+            raise KeyError
+        with pytest.raises(KeyError):
+            step(depth - 1)
+        return ak.is_enabled()
+
+    assert not ak.is_enabled()
+    assert (step(1), step(1), step.__doc__) == (True, True, "Its own words.")
+    assert not ak.is_enabled()
+
+
+def test_decorating_a_generator_and_decorating_while_enabled():
+    with enabled():
+
+        @ak.disable()
+        def states():
+            yield ak.is_enabled()
+            yield ak.is_enabled()
+
+        assert [(inside, ak.is_enabled()) for inside in states()] == [(False, True)] * 2

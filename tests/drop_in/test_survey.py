@@ -1,0 +1,239 @@
+"""ak.survey and the survey command."""
+
+import contextlib
+import inspect
+import json
+import sys
+
+import pytest
+import torch
+from torch._subclasses import FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
+
+import ascend_kernels as ak
+from ascend_kernels import _cli
+from drop_in.outcomes import enabled, served
+from torch_integration.calls import assert_equal, random
+
+ELEMENTS = 4 * 16 * 2 * 64
+
+
+def heads(**options):
+    return torch.empty(4, 16, 2, 64, **options).transpose(1, 2)
+
+
+def next_line():
+    return inspect.currentframe().f_back.f_lineno + 1
+
+
+@pytest.mark.parametrize(
+    "tensors",
+    [contextlib.nullcontext, lambda: torch.device("meta"), FakeTensorMode, torch.inference_mode],
+    ids=["cpu", "meta", "fake", "inference"],
+)
+def test_a_permuted_cast(tensors):
+    with tensors():
+        x = heads()
+        with ak.survey("Ascend910B2") as report:
+            for _ in range(3):
+                line = next_line()
+                x.to(torch.bfloat16)
+            x.contiguous().neg()
+    assert (report.launches_saved, report.bytes_saved, report.our_launches) == (6, 3 * 12 * ELEMENTS, 3)
+    assert (report.step_launches, report.step_bytes) == (11, (3 * 18 + 8 + 8) * ELEMENTS)
+    cast, copy = report.calls
+    assert (cast.op, cast.inside, cast.file, cast.line, cast.calls) == ("copy_", "to", __file__, line, 3)
+    assert cast.layout.endswith("float32[4, 2, 16, 64] strides [2048, 64, 128, 1]")
+    assert (copy.served, copy.passed, copy.launches) == (False, "saves no launch or pass", 1)
+
+
+def test_the_printed_report():
+    x = heads()
+    with ak.survey("a2") as report:
+        line = next_line()
+        x.half()
+    verdict, _, _, _, row = str(report).splitlines()
+    assert (
+        verdict
+        == "On Ascend910B2, ak.enable() would save 2 of 3 launches (66.7%) and 98.3 kB of 147.5 kB (66.7%)."
+    )
+    assert row.split()[:5] == ["2", "98.3", "kB", "1", "to"]
+    assert row.endswith(f"test_survey.py:{line}")
+
+
+def test_it_says_when_there_is_almost_nothing_to_gain():
+    with ak.survey() as report:
+        assert "nothing: no operator ran" in str(report)
+        torch.nn.Linear(8, 8)(random(4, 8)).sum().backward()
+    assert "would save almost nothing: 0 of" in str(report)
+
+
+def test_a_long_report_is_cut_short():
+    x = heads()
+    with ak.survey() as report:
+        exec("x.half()\n" * 40, {"x": x})
+    assert len(report.calls) == 40
+    assert len(str(report).splitlines()) == 10
+    assert str(report).split()[-7:] == ["70", "3.4", "MB", "35", "and", "35", "more"]
+
+
+def test_the_chip_matters():
+    x, saved = torch.empty(2, 8, 8, 64, dtype=torch.half), []
+    for chip in ("a2", "a3", "950"):
+        with ak.survey(chip) as report:
+            x.roll((1, 1), (1, 2))
+        saved.append(report.launches_saved)
+    assert saved == [5, 5, 0]
+    with pytest.raises(ValueError, match="unknown chip 'H100'"):
+        ak.survey("H100")
+
+
+def test_backward_is_charged_to_the_forward_line():
+    x = random(8, 128).requires_grad_()
+    with ak.survey() as report:
+        line = next_line()
+        left = x[:, :64]
+        left.sum().backward()
+    assert [(row.inside, row.line, row.backward) for row in report.calls if row.served] == [
+        ("slice_backward", line, True)
+    ]
+
+
+def test_it_launches_none_of_our_kernels_and_restores_the_drop_in():
+    x = random(8, 4)
+    expected = x.roll(1, 1)
+    with enabled("a2") as launches:
+        with contextlib.suppress(KeyError), ak.survey() as report, ak.enable("roll", "cpu"):
+            assert_equal(x.roll(1, 1), expected)
+            raise KeyError
+        assert (launches, report.our_launches) == ([], 1)
+        x.roll(1, 1)
+    assert served() == {"roll": 1}
+
+
+def test_awkward_calls_are_predicted_too():
+    def step():
+        x = random(8, 128).requires_grad_()
+        y = x * 2
+        y[:, :64] = 1
+        y[x > 1] = 0
+        y[1:, 64:].detach().copy_(y[:-1, 64:])
+        y[:, :32].detach().copy_(y[:, 32:64])
+        y.sum().backward()
+        torch.full_like(heads(), 2).int()
+        torch.zeros(1 << 23, dtype=torch.int8)[::2].sub_(1)
+        x.detach().to_sparse().clone()
+
+    with ak.survey("a2") as report:
+        step()
+    with enabled("a2") as launches:
+        step()
+    assert report.our_launches == len(launches) >= 4
+
+
+def test_a_7b_sized_tensor_and_sizes_that_depend_on_data():
+    with ak.survey() as report, FakeTensorMode(shape_env=ShapeEnv()):
+        x = torch.empty(1 << 17, 1 << 16).T.half()
+        x[x[:, 0] > 0].float()
+    assert report.bytes_saved == 12 << 33
+    assert "2 calls have sizes that depend on data" in str(report)
+
+
+def test_the_hosts_own_tensors_are_left_out():
+    with ak.survey() as report:
+        heads(device="meta").half(), torch.empty(4, 64)[:, :32].zero_()
+    assert (report.launches_saved, report.step_launches) == (2, 3)
+
+
+def test_compiled_code_runs():
+    function = torch.compile(lambda x: x.half() + 1, backend="aot_eager")
+    x = random(4, 16, 2, 64).transpose(1, 2)
+    with ak.survey():
+        assert_equal(function(x), x.half() + 1)
+
+
+def shift_labels(x, y, mask):
+    x.roll(-1, 1)[:, -1] = -100
+
+
+def fill_the_middle(x, y, mask):
+    x.roll(-1, 1)[:, 5] = -100
+
+
+def use_the_inverse_twice(x, y, mask):
+    inverse = ~mask
+    x.masked_fill(inverse, 0), inverse.sum()
+
+
+ADVICE = {
+    "inverse": (lambda x, y, mask: x.masked_fill(~mask, 0), ("ak.masked_fill(invert=True)", 1)),
+    "roll": (shift_labels, ("ak.roll(fill=)", 1)),
+    "widening": (lambda x, y, mask: x.sub_(y.float()), ("ak.assign_sub", 1)),
+    "two copies": (lambda x, y, mask: x.T.contiguous().half(), ("ak.assign", 1)),
+    "to integers": (lambda x, y, mask: x.T.int(), ("ak.cast", 2)),
+    "loop": (lambda x, y, mask: [a.copy_(b) for a, b in zip(x, y, strict=True)], ("ak.foreach_assign", 7)),
+    "list": (lambda x, y, mask: torch._foreach_sub_(list(x), list(y)), ("ak.foreach_assign_sub", 15)),
+    "not the edge": (fill_the_middle, None),
+    "still needed": (use_the_inverse_twice, None),
+    "two roundings": (lambda x, y, mask: x.half().bfloat16(), None),
+    "one destination": (lambda x, y, mask: [x[0].sub_(row) for row in x[1:]], None),
+}
+
+
+@pytest.mark.parametrize(("step", "expected"), ADVICE.values(), ids=ADVICE)
+def test_advice_on_direct_calls(step, expected):
+    operands = random(8, 64), random(8, 64).bfloat16(), random(8, 64) > 0
+    with ak.survey() as report:
+        step(*operands)
+    assert [(each.use, each.launches_saved) for each in report.advice] == ([expected] if expected else [])
+    assert ("Direct calls would save on top" in str(report)) == bool(expected)
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", [])
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def run(source, *arguments):
+        (tmp_path / "train.py").write_text(f"import os, sys, torch\n{source}\n")
+        return _cli.main(["survey", *arguments])
+
+    return run
+
+
+def test_the_command(command, tmp_path, capsys):
+    (tmp_path / "beside_the_script.py").write_text("ROWS = 64")
+    source = "import beside_the_script as b; os.chdir('/'); print(__name__, sys.argv); "
+    source += "torch.empty(b.ROWS, 32).T.half()"
+    assert command(source, "--chip", "950", "--json", "out.json", "train.py", "--chip", "7") == 0
+    output = capsys.readouterr().out
+    assert output.startswith(
+        "__main__ ['train.py', '--chip', '7']\n\nOn Ascend950PR_9579, ak.enable() would save 2 of 3"
+    )
+    assert "train.py:2" in output
+    saved = json.loads((tmp_path / "out.json").read_text())
+    assert (saved["launches_saved"], saved["calls"][0]["line"], saved["calls"][0]["served"]) == (2, 2, True)
+
+
+@pytest.mark.parametrize(("ending", "error"), [("sys.exit(3)", SystemExit), ("1 / 0", ZeroDivisionError)])
+def test_the_command_reports_however_the_script_ends(command, capsys, ending, error):
+    with pytest.raises(error):
+        command(f"torch.empty(64, 32).T.half(); {ending}", "train.py")
+    assert "would save 2 of 3" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["missing.py"], "there is no file 'missing.py'"),
+        (["--chip", "H100", "train.py"], "unknown chip"),
+        (["--json", "no/such/folder.json", "train.py"], "cannot write a file"),
+    ],
+)
+def test_the_command_refuses_bad_arguments_before_it_runs(command, capsys, arguments, message):
+    with pytest.raises(SystemExit):
+        command("print('ran')", *arguments)
+    output = capsys.readouterr()
+    assert message in output.err
+    assert not output.out
