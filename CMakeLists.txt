@@ -44,3 +44,5 @@ target_link_options(_npu PRIVATE LINKER:--enable-new-dtags)
 set_target_properties(_npu PROPERTIES INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
 
 install(TARGETS _C _npu LIBRARY DESTINATION .)
+
+include(cmake/native.cmake)

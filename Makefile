@@ -12,7 +12,7 @@ ASCEND_SITE := $(shell $(PYTHON) -c "import importlib.util as u, pathlib; \
 PACKAGE_FILES = CMakeLists.txt setup.py pyproject.toml $(wildcard *.md) cmake csrc ascend_kernels python
 CXX_FILES = $(shell find ascend_kernels csrc tests -name '*.h' -o -name '*.cpp' -o -name '*.asc')
 
-.PHONY: demo test bench lint sanitize build clean
+.PHONY: demo test bench host-cost lint sanitize build clean
 
 demo: build
 	$(BIN)/python examples/train_language_model.py
@@ -25,6 +25,10 @@ test: build $(VENV)/has-test $(VENV)/has-torch-npu
 
 bench: build $(VENV)/has-bench
 	$(BIN)/python benchmarks/run.py $(BENCH_ARGS)
+
+host-cost: build $(VENV)/has-test $(VENV)/has-torch-npu
+	$(BIN)/python benchmarks/host_cost.py --device cpu
+	$(BIN)/python benchmarks/host_cost.py --device stand-in
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check
@@ -46,7 +50,7 @@ build: $(VENV)/has-project
 	$(BIN)/python setup.py -q build_ext --inplace
 
 clean:
-	rm -rf build dist python/*.egg-info python/ascend_kernels/*.so
+	rm -rf build dist python/*.egg-info python/ascend_kernels/*.so python/ascend_kernels/_native.torch
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

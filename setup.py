@@ -16,34 +16,74 @@ from setuptools.command.build_ext import build_ext
 ROOT = Path(__file__).resolve().parent
 CMAKE = str(Path(cmake.CMAKE_BIN_DIR, "cmake"))
 
+DESCRIBE_TORCH = """
+import torch
+print(f"-DAK_TORCH_DIR={torch.__path__[0]}")
+print(f"-DAK_TORCH_BUILD={torch.__version__} {torch.version.git_version}")
+print(f"-DAK_TORCH_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}")
+"""
+
+
+def torch_options() -> list[str]:
+    """Describe the torch that is already installed, if any. None is ever downloaded for the build."""
+    if os.environ.get("ASCEND_KERNELS_NATIVE") == "0":
+        return []
+    # pip hides the installed packages from a build by environment variables, which -E ignores.
+    for flags in ([], ["-E"]):
+        found = subprocess.run(
+            [sys.executable, *flags, "-c", DESCRIBE_TORCH],
+            env=os.environ | {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"},  # torch_npu would need CANN
+            capture_output=True,
+            text=True,
+        )
+        if found.returncode == 0:
+            return found.stdout.splitlines()[-3:]
+    return []
+
+
+def run_cmake(*arguments: str | Path) -> bool:
+    return subprocess.run([CMAKE, *arguments]).returncode == 0
+
 
 class CMakeBuild(build_ext):
     def run(self) -> None:
         package = Path(self.get_ext_fullpath("ascend_kernels._C")).resolve().parent
         if self.inplace:
-            self.run_cmake(ROOT / "build" / "cmake", package)
+            self.build_in(ROOT / "build" / "cmake", package)
         else:
             # A wheel must not inherit the cached choices of an earlier build.
             with tempfile.TemporaryDirectory() as tree:
-                self.run_cmake(Path(tree), package)
+                self.build_in(Path(tree), package)
 
-    def run_cmake(self, tree: Path, package: Path) -> None:
+    def build_in(self, tree: Path, package: Path) -> None:
         # The interpreter's directory holds ninja when its environment is not activated.
         ninja = shutil.which("ninja") or shutil.which("ninja", path=Path(sys.executable).parent)
+        torch = torch_options()
         options = [
             *(["-GNinja", f"-DCMAKE_MAKE_PROGRAM={ninja}"] if ninja else []),
             f"-DPython_EXECUTABLE={sys.executable}",
             f"-Dpybind11_DIR={pybind11.get_cmake_dir()}",
+            *(torch or ["-DAK_TORCH_DIR="]),
             *shlex.split(os.environ.get("CMAKE_ARGS", "")),
         ]
         jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or str(os.cpu_count())
-        for arguments in (
-            ["-S", ROOT, "-B", tree, *options],
-            ["--build", tree, "--parallel", jobs],
-            ["--install", tree, "--prefix", package],
-        ):
-            if subprocess.run([CMAKE, *arguments]).returncode:
-                raise SystemExit("ascend-kernels: the build failed; CMake gives the cause above")
+        build = ["--build", tree, "--parallel", jobs]
+        install = ["--install", tree, "--prefix", package]
+        failed = SystemExit("ascend-kernels: the build failed; CMake gives the cause above")
+
+        if not run_cmake("-S", ROOT, "-B", tree, *options):
+            raise failed
+        # The package works without the native module, so a torch whose headers defeat it stops nothing.
+        native = bool(torch) and run_cmake(*build, "--target", "_native", "all")
+        if torch and not native and "-DAK_WERROR=ON" in options:
+            raise failed
+        if not ((native or run_cmake(*build)) and run_cmake(*install)):
+            raise failed
+        if native and run_cmake(*install, "--component", "native"):
+            return
+        for stale in (*package.glob("_native.*.so"), *package.glob("_native.torch")):
+            stale.unlink()
+        print("ascend-kernels: built without the native module; see `python -m ascend_kernels info`")
 
 
 setup(ext_modules=[Extension("ascend_kernels._C", sources=[])], cmdclass={"build_ext": CMakeBuild})

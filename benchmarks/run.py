@@ -18,7 +18,7 @@ import torch
 
 import caches
 import chart
-import overhead
+import host_cost
 import timing
 from ascend_kernels import _C
 from workloads import CLIFFS, DENSE, KINDS, WORKLOADS, Workload, minimum_traffic, resized, tensors_in
@@ -91,20 +91,6 @@ def describe(row: dict[str, Any]) -> str:
         ours, twin = (seconds[f"{name}_on_one_thread"] / seconds[name] for name in ("ours", "twin"))
         line += f"   from one thread: ours {ours:.2f}, PyTorch {twin:.2f}"
     return line
-
-
-def measure_overhead(args: argparse.Namespace) -> list[dict[str, Any]]:
-    print("\n64 elements, host time     ours µs    aten µs  ours / aten  new shape / aten")
-    rows = []
-    for name, calls in overhead.calls(args.device):
-        seconds = timing.median_seconds(calls, args.rounds)
-        ours, twin, new = (seconds[peer] for peer in ("ours", "twin", "new_shape"))
-        print(
-            f"{name:24} {ours * 1e6:9.2f} {twin * 1e6:10.2f} {ours / twin:12.2f} {new / twin:17.0f}",
-            flush=True,
-        )
-        rows.append({"name": name, "seconds": seconds})
-    return rows
 
 
 def machine(device: str) -> str:
@@ -192,7 +178,7 @@ def main() -> None:
     if rows:
         chart.save({**report, "rows": kinds or rows}, args.output / "benchmark.svg")
     if TINY in args.rows:
-        report[TINY] = measure_overhead(args)
+        report[TINY] = host_cost.report(args.device, args.rounds)
     (args.output / "benchmark.json").write_text(json.dumps(report, indent=1) + "\n")
     print(f"\nSaved in {args.output}")
 

@@ -25,13 +25,21 @@ void Run(Target& target, const PackedPlan& plan, std::vector<uintptr_t> addresse
     target.Run(launch);
 }
 
+// For the native module, which may be built with another release of pybind11.
+template <typename T>
+uintptr_t AddressOf(const T& object) {
+    return reinterpret_cast<uintptr_t>(&object);
+}
+
 }  // namespace
 }  // namespace ak
 
 PYBIND11_MODULE(_C, module) {
     using namespace ak;
-    py::class_<PackedPlan>(module, "Plan").def(py::init(&PackPlan));
-    py::class_<Target>(module, "Target");
+    py::class_<PackedPlan>(module, "Plan")
+        .def(py::init(&PackPlan))
+        .def_property_readonly("address", AddressOf<PackedPlan>);
+    py::class_<Target>(module, "Target").def_property_readonly("address", AddressOf<Target>);
     py::class_<cpu::HostTarget, Target>(module, "HostTarget").def(py::init<int>());
 
     py::dict entries;

@@ -3,7 +3,7 @@
 `prepare` sees no tensor, so its `Call` serves every call of one layout. `run` does the rest in Python, and
 the native module does the same in C++.
 
-A call's slots are its arguments in the signature's order, with each list spread out, and then its result.
+A call's slots are its arguments in the signature's order, with each list spread out.
 """
 
 import functools
@@ -30,12 +30,15 @@ CACHED_PLANS = 4096
 CACHED_LISTS = 64
 
 NO_SLOT = -1
+RESULT_SLOT = -2
 
 
+# csrc/native/python.cpp reads the fields of these two by position.
 class Launch(NamedTuple):
     prepared: backend.Prepared
     slots: tuple[int, ...]  # for each of its pointers; one that holds no tensor on the device gives null
     encode: numbers.Encoder
+    offsets: tuple[int, ...] = ()  # bytes to add to each pointer, if any; only the native module runs these
 
 
 class Call(NamedTuple):
@@ -57,7 +60,7 @@ def describe(operator: Operator, arguments: Sequence[Any]) -> tuple[Any, ...]:
             members = enumerate(argument or ())
             argument = tuple([operands.view_of(f"{name}[{i}]", member, device) for i, member in members])
         elif parameter.is_integer_list:
-            argument = tuple(argument or ())  # AOTInductor passes an empty list as None
+            argument = tuple(argument)
         elif parameter.takes_number and type(argument) in operands.DTYPE_OF_NUMBER:
             argument = operands.scalar_of(argument)
         elif parameter.takes_number and argument is not None and operands.is_host_scalar(argument, device):
@@ -95,10 +98,8 @@ def prepare(
 
 @functools.cache
 def _pointer_slots(operator: Operator, kernel: Kernel) -> tuple[int, ...]:
-    names = (*operator.names, RESULT)
-    return tuple(
-        names.index(name) if name in names else NO_SLOT for name in operator.operands + kernel.device_scalars
-    )
+    slots = {name: slot for slot, name in enumerate(operator.names)} | {RESULT: RESULT_SLOT}
+    return tuple(slots.get(name, NO_SLOT) for name in operator.operands + kernel.device_scalars)
 
 
 def _prepare_list(
@@ -189,11 +190,9 @@ def run(operator: Operator, *args: Any, **kwargs: Any) -> Tensor | None:
         shape, strides, dtype = call.result[:3]
         # torch_npu honours strides, but no memory_format.
         result = torch.empty_strided(shape, strides, dtype=getattr(torch, dtype), device=present[0].device)
-    tensors.append(result)
-    for prepared, slots, encode in call.launches:
-        where.launch(
-            prepared, [None if slot == NO_SLOT else tensors[slot] for slot in slots], scalars[encode]
-        )
+    by_slot = {**dict(enumerate(tensors)), NO_SLOT: None, RESULT_SLOT: result}
+    for prepared, slots, encode, _ in call.launches:
+        where.launch(prepared, [by_slot[slot] for slot in slots], scalars[encode])
     return result
 
 

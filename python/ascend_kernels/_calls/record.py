@@ -26,7 +26,7 @@ class Work(NamedTuple):
 class Gradient(NamedTuple):
     """The call that turns the result's gradient into the first argument's."""
 
-    op: Any  # an overload in torch.ops, whose first argument is the result's gradient
+    op: Any  # an overload in torch.ops, whose first argument is that gradient; None to pass it on as it is
     arguments: tuple[Any, ...]  # the others; a `Saved` stands for one of the forward call's tensors
 
 
@@ -53,6 +53,7 @@ class Operator:
     dtensor: Callable[..., Any]  # see _torch/sharding.py
     fake_result: Callable[..., Tensor] | None = None  # from all the arguments, as fake tensors
     # Lets the native module record first-order backward. It gives None for a call that needs `autograd`.
+    # Its answer serves every shape, so it may look at dtypes only, and at the arguments that are not tensors.
     gradient: Callable[..., Gradient | None] | None = None
     other_kernels: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # by dispatch key
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 
 from ascend_kernels import _C, __version__
-from ascend_kernels._runtime import npu
+from ascend_kernels._runtime import extension, npu
 
 _VARIABLES = ("ASCEND_HOME_PATH", "ASCEND_RT_VISIBLE_DEVICES", "ASCEND_LAUNCH_BLOCKING", "TASK_QUEUE_ENABLE")
 
@@ -44,6 +44,9 @@ def survey() -> Survey:
     found.facts = {
         "ascend-kernels": f"{__version__} ({Path(__file__).parents[1]})",
         "back ends": "npu, cpu, simulate" if npu.has_kernels() else "cpu, simulate (built without CANN)",
+        "native module": "loaded"
+        if extension.native
+        else f"absent, so calls take longer: {extension.why_missing}",
         "host": f"{platform.platform()}, {torch.get_num_threads()} threads, {_C.INSTRUCTION_SET} vectors",
         "Python": platform.python_version(),
         "torch": torch.__version__,

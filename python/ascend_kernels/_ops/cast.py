@@ -10,7 +10,6 @@ from ascend_kernels._calls import operands
 from ascend_kernels._calls.record import RESULT, Gradient, Operator, Work
 from ascend_kernels._tiling import cast as tiling
 from ascend_kernels._tiling.chips import Chip
-from ascend_kernels._tiling.dtypes import COMPLEX_PART
 from ascend_kernels._tiling.job import View, contiguous_strides
 from ascend_kernels._torch import autograd, internals, library, sharding
 from ascend_kernels._torch.batching import BatchDim
@@ -72,8 +71,10 @@ def gradient_in(dtype: torch.dtype, gradient: Tensor) -> Any:
 
 def _gradient(x: View, dtype: torch.dtype) -> Gradient | None:
     source = getattr(torch, x.dtype)
-    plain = dtype.is_floating_point and dtype != source and x.dtype not in COMPLEX_PART
-    return Gradient(_ops.cast.default, (source,)) if plain else None
+    if dtype == source:
+        return Gradient(None, ())
+    both_real = dtype.is_floating_point and source.is_floating_point
+    return Gradient(_ops.cast.default, (source,)) if both_real else None
 
 
 class Cast(torch.autograd.Function):

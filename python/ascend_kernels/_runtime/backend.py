@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 
 from ascend_kernels import _C
+from ascend_kernels._runtime.extension import native
 from ascend_kernels._tiling import chips
 from ascend_kernels._tiling.kernel import Role
 from ascend_kernels._tiling.plan import Plan
@@ -54,7 +55,18 @@ class Backend:
 
 
 class _ThreadState(threading.local):
-    simulation: Backend | None = None
+    _simulation: Backend | None = None
+
+    @property
+    def simulation(self) -> Backend | None:
+        """What stands in for the cpu back end in this thread."""
+        return self._simulation
+
+    @simulation.setter
+    def simulation(self, backend: Backend | None) -> None:
+        self._simulation = backend
+        if native:
+            native.set_simulating(backend is not None)
 
 
 thread_state = _ThreadState()

@@ -1,7 +1,8 @@
 """Choosing the back end for a call's tensors."""
 
+import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 
@@ -20,6 +21,15 @@ def host(threads: int) -> Backend:
     return Backend(chips.host(threads), _C.HostTarget(threads))
 
 
+@contextlib.contextmanager
+def naming(op: str) -> Iterator[None]:
+    """Put the op's name on an error in the set-up, which is no refusal of its input."""
+    try:
+        yield
+    except RuntimeError as error:
+        raise type(error)(f"{op}: {error}") from None
+
+
 def select(op: str, tensors: Sequence[torch.Tensor]) -> Backend:
     """Return the back end for `tensors`, which share a device."""
     device = tensors[0].device
@@ -27,10 +37,8 @@ def select(op: str, tensors: Sequence[torch.Tensor]) -> Backend:
         return thread_state.simulation or host(torch.get_num_threads())
     if device.type != "npu":
         raise Refusal(NotImplementedError, f"tensors must be on cpu or npu, but these are on {device}")
-    try:
+    with naming(op):
         backend = npu.current_backend(device.index)
-    except RuntimeError as error:  # The set-up is at fault, and not the input.
-        raise type(error)(f"{op}: {error}") from None
     for tensor in tensors:
         npu.require_plain_format(tensor)
     return backend

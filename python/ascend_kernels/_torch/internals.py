@@ -7,6 +7,7 @@ import contextlib
 import functools
 import sys
 from collections.abc import Callable, Iterable
+from types import FunctionType
 from typing import Any, TypeAlias, TypeVar
 
 import torch
@@ -192,7 +193,8 @@ def replace_entry(op: Any, wrap: Callable[[Kernel], Kernel]) -> Kernel:
     own: Kernel = op._op
     entry = wrap(own)
     # A packet answers for its own name and docstring from its entry.
-    entry.__name__, entry.__doc__ = own.__name__, own.__doc__
+    if isinstance(entry, FunctionType):
+        entry.__name__, entry.__doc__ = own.__name__, own.__doc__
     op._op = entry
     if isinstance(op, torch._ops.OpOverloadPacket):
         torch.jit._builtins._register_builtin(entry, op._qualified_op_name)

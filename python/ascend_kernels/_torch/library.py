@@ -9,13 +9,12 @@ from torch import Tensor
 from ascend_kernels._calls import call, lists, schema
 from ascend_kernels._calls.record import OPERATORS, Operator
 from ascend_kernels._refusal import Refusal
-from ascend_kernels._runtime.devices import BACKEND_KEYS
-from ascend_kernels._torch import autograd, batching, boxed, entry, internals, sharding, tracing
+from ascend_kernels._torch import autograd, batching, boxed, entry, internals, native, sharding, tracing
 from ascend_kernels._torch.import_hook import after_import
 from ascend_kernels._torch.internals import Kernel, KeySet, Overload
 
-# Other layouts and devices reach `call.run` too, which refuses them by name.
-_OTHER_KEYS = ("CompositeExplicitAutograd", "NestedTensorCPU", "NestedTensorPrivateUse1")
+# Every layout and device reaches `call.run`, which refuses the unsupported ones by name.
+_BACKEND_KEYS = ("CompositeExplicitAutograd", "NestedTensorCPU", "NestedTensorPrivateUse1")
 
 # The rules of every parameter update, for its record.
 UPDATE_RULES: dict[str, Any] = {
@@ -41,6 +40,8 @@ def register(operator: Operator) -> Operator:
     for overload in overloads:
         _implement(operator, overload, getattr(packet, overload.name))
     _replace_entries(operator, overloads, packet)
+    if native.AVAILABLE:
+        native.serve(operator, overloads, packet)
     return operator
 
 
@@ -58,7 +59,7 @@ def _implement(operator: Operator, overload: schema.Overload, op: Overload) -> N
     def differentiate(keyset: KeySet, *args: Any, **kwargs: Any) -> Any:
         return operator.autograd(name, internals.below_autograd(op, keyset), *args, **kwargs)
 
-    for key in (*BACKEND_KEYS.values(), *_OTHER_KEYS):
+    for key in _BACKEND_KEYS:
         implement(key, _raising_errors(call.run, operator, overload))
     # The kernels honour these bits, so PyTorch need not resolve them into a copy.
     for key in ("Conjugate", "Negative"):
@@ -66,7 +67,7 @@ def _implement(operator: Operator, overload: schema.Overload, op: Overload) -> N
     implement("Autograd", differentiate, with_keyset=True)
     torch.library.register_fake(op, _raising_errors(call.fake, operator, overload), lib=_library)
     torch.library.register_vmap(op, functools.partial(operator.vmap, name), lib=_library)
-    if operator.written:
+    if operator.written and not native.AVAILABLE:
         implement("ADInplaceOrView", _versioning_kernel(name, op), with_keyset=True)
     tracing.register(op)
     for key, kernel in operator.other_kernels.items():

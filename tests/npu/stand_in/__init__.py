@@ -49,8 +49,11 @@ def _stubs(torch_npu):
     )
 
 
-def build(directory, torch_npu):
-    """Fill `directory` with the runtime's libraries, and a kernel library for each architecture."""
+def build(directory, torch_npu, free_launches=False):
+    """Fill `directory` with the runtime's libraries, and a kernel library for each architecture.
+
+    With `free_launches`, our kernels and the built-ins all return at once, which leaves the host's share.
+    """
 
     def link(name, *arguments):
         subprocess.run([*CXX, *arguments, "-o", directory / f"lib{name}.so"], check=True)
@@ -58,9 +61,12 @@ def build(directory, torch_npu):
     headers = ["-isystem", acl_headers(torch_npu), *(f"-I{ROOT / d}" for d in ("csrc", "ascend_kernels"))]
     runtime = [f"-L{directory}", "-Wl,--no-as-needed", "-lascendcl"]
     simulator = [HERE / "launch.cpp", ROOT / "build" / "cmake" / "libak_host.a", "-fopenmp"]
+    operators = HERE / "op_api.cpp"
+    if free_launches:
+        simulator, operators = [HERE / "free_launch.cpp"], HERE / "free_op_api.cpp"
     (directory / "stubs.cpp").write_text(_stubs(torch_npu))
     link("ascendcl", *headers, HERE / "runtime.cpp", directory / "stubs.cpp", *simulator)
-    link("opapi", *headers, HERE / "op_api.cpp", *runtime)
+    link("opapi", *headers, operators, *runtime)
     for name in EMPTY_LIBRARIES:
         link(name, *runtime)
 

@@ -1,0 +1,176 @@
+#include "native/arguments.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "native/devices.h"
+
+namespace ak::native {
+namespace {
+
+// What each argument's words in a key start with, so that no two calls share their words.
+enum Tag : int64_t { kNone, kTensor, kTensors, kNumber, kIntegers, kInteger };
+
+// Bytes from the first element to just past the last.
+int64_t SpanOf(const c10::TensorImpl& tensor) {
+    if (tensor.numel() == 0) return 0;
+    const c10::IntArrayRef sizes = tensor.sizes(), strides = tensor.strides();
+    int64_t last = 0;
+    for (size_t dim = 0; dim < sizes.size(); ++dim) last += (sizes[dim] - 1) * strides[dim];
+    return (last + 1) * tensor.itemsize();
+}
+
+bool StorageHolds(const c10::TensorImpl& tensor, int64_t span) {
+    return tensor.storage_offset() * tensor.itemsize() + span <= tensor.storage().nbytes();
+}
+
+template <typename T>
+Number NumberOf(T value) {
+    Number number = {c10::CppTypeToScalarType<T>::value, value == T{1}, false, {}};
+    std::memcpy(number.bits, &value, sizeof(value));
+    return number;
+}
+
+struct Extent {
+    uintptr_t start, end;
+    size_t slot;
+};
+
+std::vector<Cluster> FindClusters(c10::SmallVectorImpl<Extent>& extents, size_t written_slots) {
+    std::sort(extents.begin(), extents.end(), [](const Extent& a, const Extent& b) {
+        return std::tie(a.start, a.slot) < std::tie(b.start, b.slot);
+    });
+    std::vector<Cluster> clusters;
+    for (auto first = extents.begin(), next = first; first != extents.end(); first = next) {
+        bool written = false;
+        for (uintptr_t end = first->end; next != extents.end() && next->start < end; ++next) {
+            end = std::max(end, next->end);
+            written |= next->slot < written_slots;
+        }
+        if (!written || next - first == 1) continue;
+        Cluster& cluster = clusters.emplace_back();
+        for (auto each = first; each != next; ++each)
+            cluster.emplace_back(each->slot, each->start - first->start);
+    }
+    std::sort(clusters.begin(), clusters.end());
+    return clusters;
+}
+
+}  // namespace
+
+bool IsPlain(const at::Tensor& tensor) {
+    const c10::DispatchKeySet keys =
+        tensor.key_set() - c10::autograd_dispatch_keyset_with_ADInplaceOrView - c10::autocast_dispatch_keyset;
+    const bool dense = keys == c10::DispatchKeySet(c10::DispatchKey::CPU) ||
+                       (keys == c10::DispatchKeySet(c10::DispatchKey::PrivateUse1) && IsNpuLoaded());
+    return dense && tensor.has_storage() && !c10::isQIntType(tensor.scalar_type());
+}
+
+std::optional<Number> NumberIn(const c10::IValue& argument, const Parameter& parameter, c10::Device device) {
+    if (!argument.isTensor()) {
+        if (!parameter.takes_number) return std::nullopt;
+        if (argument.isInt()) return NumberOf(argument.toInt());
+        if (argument.isDouble()) return NumberOf(argument.toDouble());
+        if (argument.isBool()) return NumberOf(argument.toBool());
+        return std::nullopt;
+    }
+    const at::Tensor& tensor = argument.toTensor();
+    const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
+    // ATen passes a Python number as such a tensor.
+    if (impl.is_wrapped_number() && IsPlain(tensor)) {
+        if (impl.dtype() == c10::kLong) return NumberOf(*static_cast<const int64_t*>(impl.data()));
+        if (impl.dtype() == c10::kDouble) return NumberOf(*static_cast<const double*>(impl.data()));
+        if (impl.dtype() == c10::kBool) return NumberOf(*static_cast<const bool*>(impl.data()));
+        return std::nullopt;
+    }
+    if (!parameter.takes_number || device.is_cpu() || !IsPlain(tensor) || !impl.is_cpu() || impl.dim() != 0 ||
+        !StorageHolds(impl, impl.itemsize())) {
+        return std::nullopt;
+    }
+    Number number = {tensor.scalar_type(), false, true, {}};
+    std::memcpy(number.bits, impl.data(), impl.itemsize());
+    return number;
+}
+
+Arguments::Arguments(const Site& site, const Stack& stack, bool with_shapes)
+    : site(site), values_(site.ArgumentsOn(stack)), with_shapes_(with_shapes) {
+    const c10::IValue& first = values_[0];
+    const c10::IValue& leader = first.isList() && !first.toListRef().empty() ? first.toListRef()[0] : first;
+    if (!leader.isTensor() || !leader.toTensor().defined()) {
+        kind = Kind::kUnusual;
+        return;
+    }
+    device = leader.toTensor().device();
+    key.push_back(reinterpret_cast<intptr_t>(&site));
+    for (const Parameter& parameter : site.parameters) {
+        Add(parameter);
+        if (site.writes && written_slots_ == 0) written_slots_ = tensors_.size();
+    }
+}
+
+void Arguments::Add(const Parameter& parameter) {
+    const c10::IValue& argument = (*this)[parameter];
+    if (std::optional<Number> number = NumberIn(argument, parameter, device)) {
+        key.append({kNumber, static_cast<int64_t>(number->dtype), number->is_one, number->in_tensor});
+        number->position = parameter.position;
+        numbers.push_back(*number);
+    } else if (argument.isTensor()) {
+        return AddTensor(argument.toTensor());
+    } else if (argument.isTensorList()) {
+        key.append({kTensors, static_cast<int64_t>(argument.toListRef().size())});
+        return ForEachTensor(argument, [&](const at::Tensor& member) { AddTensor(member); });
+    } else if (argument.isList()) {
+        key.append({kIntegers, static_cast<int64_t>(argument.toListRef().size())});
+        for (const c10::IValue& member : argument.toListRef()) {
+            if (!member.isInt()) kind = Kind::kUnusual;  // It is symbolic.
+            key.push_back(member.isInt() ? member.toInt() : 0);
+        }
+    } else if (argument.isInt() || argument.isBool()) {
+        key.append({kInteger, argument.isInt() ? argument.toInt() : argument.toBool()});
+    } else if (argument.isNone()) {
+        key.push_back(kNone);
+    } else {
+        kind = Kind::kUnusual;
+    }
+    tensors_.push_back(nullptr);
+}
+
+void Arguments::AddTensor(const at::Tensor& tensor) {
+    const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
+    if (!IsPlain(tensor) || impl.is_wrapped_number()) {
+        kind = Kind::kUnusual;
+        return;
+    }
+    if (kind == Kind::kPlain && impl.device() != device) kind = Kind::kOnSeveralDevices;
+    tensors_.push_back(&tensor);
+    key.append({kTensor, static_cast<int64_t>(tensor.scalar_type())});
+    if (!with_shapes_) return;
+    const c10::IntArrayRef sizes = impl.sizes(), strides = impl.strides();
+    key.push_back(sizes.size());
+    for (size_t dim = 0; dim < sizes.size(); ++dim) key.append({sizes[dim], strides[dim]});
+}
+
+bool Arguments::Locate() {
+    c10::SmallVector<Extent, 8> extents;
+    addresses.assign(tensors_.size(), 0);
+    for (size_t slot = 0; slot < tensors_.size(); ++slot) {
+        if (tensors_[slot] == nullptr) continue;
+        if (!device.is_cpu() && !HasPlainFormat(*tensors_[slot])) return false;
+        c10::TensorImpl& tensor = *tensors_[slot]->unsafeGetTensorImpl();
+        const int64_t span = SpanOf(tensor);
+        if (span == 0) continue;
+        if (!StorageHolds(tensor, span)) return false;
+        // Asking to write gives a copy-on-write tensor memory of its own. The written ones come first.
+        addresses[slot] =
+            reinterpret_cast<uintptr_t>(slot < written_slots_ ? tensor.mutable_data() : tensor.data());
+        extents.push_back({addresses[slot], addresses[slot] + span, slot});
+    }
+    if (written_slots_ != 0) clusters = FindClusters(extents, written_slots_);
+    for (const Cluster& cluster : clusters) {
+        key.push_back(cluster.size());
+        for (const auto& [slot, offset] : cluster) key.append({slot, offset});
+    }
+    return true;
+}
+
+}  // namespace ak::native

@@ -1,0 +1,91 @@
+#include "native/call.h"
+
+#include <ATen/EmptyTensor.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/empty_strided.h>
+#include <c10/core/DeviceGuard.h>
+
+#include "native/devices.h"
+#include "native/python.h"
+
+namespace ak::native {
+namespace {
+
+// Never freed: other threads may still make calls while the process exits.
+Cache<Call>& calls = *new Cache<Call>(32 << 20);
+Cache<Scalars>& encodings = *new Cache<Scalars>(1 << 20);
+
+std::shared_ptr<const Call> FindOrPrepare(const Arguments& arguments) {
+    if (std::shared_ptr<const Call> known = calls.Find(arguments.key)) return known;
+    Call call = AskToPrepare(arguments);
+    size_t bytes = 0;
+    for (const PlannedLaunch& launch : call.launches) {
+        bytes += sizeof(launch) + (launch.slots.size() + launch.offsets.size()) * sizeof(int64_t);
+    }
+    return calls.Insert(arguments.key, std::move(call), bytes);
+}
+
+// Numbers have a cache of their own, so that a new learning rate costs one short call of Python.
+std::optional<Scalars> Encode(PyObject* encoder, const Arguments& arguments) {
+    if (encoder == nullptr) return Scalars{};
+    Key key = {reinterpret_cast<intptr_t>(&arguments.site), reinterpret_cast<intptr_t>(encoder)};
+    for (const Number& number : arguments.numbers) {
+        key.append({number.position, static_cast<int64_t>(number.dtype), number.bits[0], number.bits[1]});
+    }
+    if (const std::shared_ptr<const Scalars> known = encodings.Find(key)) return *known;
+    const std::optional<Scalars> scalars = AskToEncode(encoder, arguments);
+    if (scalars) encodings.Insert(key, *scalars, 0);
+    return scalars;
+}
+
+at::Tensor Allocate(const Result& result, c10::Device device) {
+    if (device.is_cpu()) return at::detail::empty_strided_cpu(result.sizes, result.strides, result.dtype);
+    const auto options = at::TensorOptions(device).dtype(result.dtype);
+    // torch_npu's empty_strided is an empty and then a resize.
+    return result.contiguous ? at::empty(result.sizes, options)
+                             : at::empty_strided(result.sizes, result.strides, options);
+}
+
+}  // namespace
+
+std::shared_ptr<const Call> FindCall(Arguments& arguments) {
+    arguments.parallelism = Parallelism(arguments.device);
+    arguments.key.append({arguments.device.index(), arguments.parallelism});
+    return FindOrPrepare(arguments);
+}
+
+bool Run(std::shared_ptr<const Call> call, Arguments& arguments, at::Tensor& result) {
+    if (call->target == nullptr || !arguments.Locate()) return false;
+    if (!arguments.clusters.empty()) {
+        call = FindOrPrepare(arguments);
+        if (call->target == nullptr) return false;
+    }
+    c10::SmallVector<Scalars, 1> scalars;
+    for (PyObject* encoder : call->encoders) {
+        const std::optional<Scalars> encoded = Encode(encoder, arguments);
+        if (!encoded) return false;
+        scalars.push_back(*encoded);
+    }
+
+    c10::OptionalDeviceGuard guard;
+    if (!arguments.device.is_cpu()) guard.reset_device(arguments.device);
+    if (call->result) result = Allocate(*call->result, arguments.device);
+    const auto address_of = [&](int64_t slot) -> uintptr_t {
+        if (slot == kResultSlot) return reinterpret_cast<uintptr_t>(result.mutable_data_ptr());
+        return static_cast<size_t>(slot) < arguments.addresses.size() ? arguments.addresses[slot] : 0;
+    };
+    c10::SmallVector<uintptr_t, kMaxPointers> addresses;
+    for (const PlannedLaunch& planned : call->launches) {
+        addresses.assign(planned.plan.AddressCount(), 0);
+        for (size_t i = 0; i < planned.slots.size(); ++i) addresses[i] = address_of(planned.slots[i]);
+        for (size_t i = 0; i < planned.offsets.size(); ++i) addresses[i] += planned.offsets[i];
+        Launch launch;
+        planned.plan.Bind(addresses.data(), scalars[planned.encoder], launch);
+        call->target->Run(launch);
+    }
+    return true;
+}
+
+size_t CachedBytes() { return calls.Bytes(); }
+
+}  // namespace ak::native

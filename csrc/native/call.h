@@ -1,0 +1,46 @@
+// Running a call from what Python made of its layout.
+#pragma once
+
+#include <atomic>
+
+#include "launch.h"
+#include "native/arguments.h"
+
+namespace ak::native {
+
+// See Launch and Call in _calls/call.py.
+struct PlannedLaunch {
+    PackedPlan plan;
+    std::vector<int64_t> slots;
+    std::vector<int64_t> offsets;  // Bytes to add to each address. Empty for none.
+    size_t encoder;                // Among the call's.
+};
+
+constexpr int64_t kResultSlot = -2;
+
+struct Result {
+    c10::DimVector sizes, strides;
+    c10::ScalarType dtype;
+    bool contiguous;
+};
+
+using Counter = std::atomic<int64_t>;
+
+struct Call {
+    Target* target = nullptr;  // Null if the native module does not run such calls.
+    std::vector<PlannedLaunch> launches;
+    c10::SmallVector<PyObject*, 1> encoders;  // Null for one that takes no numbers.
+    std::optional<Result> result;
+    Counter* passes = nullptr;  // Set if the drop-in leaves such calls to the built-in.
+};
+
+// For plain arguments. Asks Python if their layout is new.
+std::shared_ptr<const Call> FindCall(Arguments& arguments);
+
+// Checks the memory and the numbers, launches, and sets `result` if the call makes one. Returns false, with
+// nothing written, if the call is one for Python after all.
+bool Run(std::shared_ptr<const Call> call, Arguments& arguments, at::Tensor& result);
+
+size_t CachedBytes();
+
+}  // namespace ak::native

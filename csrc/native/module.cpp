@@ -1,0 +1,99 @@
+// ascend_kernels._native: a cache in front of Python, so that a repeated call never enters it. It is the
+// only code that is built against torch. Python still checks and plans each new layout.
+#include <pybind11/stl.h>
+
+#include "native/devices.h"
+#include "native/entry.h"
+#include "native/kernels.h"
+#include "native/python.h"
+
+namespace ak::native {
+namespace {
+
+// `parameters` has each one's name, and whether it takes a number.
+const Site* MakeSite(const std::string& op, const std::string& overload, std::string name,
+                     std::string backward_name, const std::vector<std::pair<std::string, bool>>& parameters,
+                     py::object prepare, py::object encode, py::object gradient) {
+    const c10::OperatorHandle handle =
+        c10::Dispatcher::singleton().findSchemaOrThrow(op.c_str(), overload.c_str());
+    const c10::FunctionSchema& schema = handle.schema();
+    auto* site = new Site{handle,
+                          std::move(name),
+                          std::move(backward_name),
+                          {},
+                          schema.is_mutable(),
+                          prepare.release(),
+                          encode.release(),
+                          gradient.release()};
+    for (const auto& [parameter, takes_number] : parameters) {
+        const size_t position = schema.argumentIndexWithName(parameter).value();
+        const bool is_dtype =
+            schema.arguments()[position].real_type()->kind() == c10::TypeKind::ScalarTypeType;
+        site->parameters.push_back({position, takes_number, is_dtype});
+    }
+    return site;
+}
+
+// Kernels stay registered for as long as this lives.
+class Registration {
+public:
+    explicit Registration(const Site& site)
+        : name_(c10::toString(site.op.operator_name())),
+          library_(torch::Library::IMPL, name_.substr(0, name_.find(':')), std::nullopt, __FILE__, __LINE__) {
+    }
+
+    void Add(c10::DispatchKey key, torch::CppFunction kernel) {
+        library_.impl(name_.c_str(), torch::dispatch(key, std::move(kernel)));
+    }
+
+private:
+    std::string name_;
+    torch::Library library_;
+};
+
+void Implement(const Site& site) {
+    using c10::DispatchKey;
+    Registration& kernels = *new Registration(site);  // For the life of the process.
+    for (const DispatchKey key : {DispatchKey::AutogradCPU, DispatchKey::AutogradPrivateUse1}) {
+        kernels.Add(key, Boxed(site, DifferentiateKernel));
+    }
+    if (site.writes) kernels.Add(DispatchKey::ADInplaceOrView, Boxed(site, VersionKernel));
+    for (const DispatchKey key : {DispatchKey::CPU, DispatchKey::PrivateUse1})
+        kernels.Add(key, Boxed(site, BackendKernel));
+}
+
+const Hook* MakeHook(const Site& site, bool on_npu, std::string profiled_name, py::object python_kernel,
+                     const std::string& other_device) {
+    return new Hook{on_npu ? c10::kPrivateUse1 : c10::kCPU, std::move(profiled_name), python_kernel.release(),
+                    &CounterFor(site, ""), &CounterFor(site, other_device)};
+}
+
+std::unique_ptr<Registration> Install(const Site& site, const Hook& hook) {
+    auto registration = std::make_unique<Registration>(site);
+    registration->Add(c10::DispatchKey::BackendSelect, HookKernel(site, hook));
+    return registration;
+}
+
+}  // namespace
+}  // namespace ak::native
+
+PYBIND11_MODULE(_native, module) {
+    using namespace ak::native;
+    constexpr auto kNeverFreed = py::return_value_policy::reference;
+    py::class_<Site>(module, "Site");
+    py::class_<Hook>(module, "Hook");
+    py::class_<Registration>(module, "Registration");
+    module.def("configure", [](py::object backend_for, py::object blank_view, py::object scalar,
+                               py::object refusal, py::object no_numbers) {
+        helpers = {backend_for.release(), blank_view.release(), scalar.release(), refusal.release(),
+                   no_numbers.release()};
+    });
+    module.def("make_site", MakeSite, kNeverFreed);
+    module.def("implement", Implement);
+    module.def("make_entry", MakeEntry);
+    module.def("make_hook", MakeHook, kNeverFreed);
+    module.def("install", Install);
+    module.def("counters", ReadCounters);
+    module.def("set_simulating", [](bool on) { simulating = on; });
+    module.def("cached_bytes", CachedBytes);
+}

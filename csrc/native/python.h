@@ -1,0 +1,38 @@
+// The questions that a miss puts to Python, and their answers as plain C++ values. Each takes the GIL.
+#pragma once
+
+#include "native/call.h"
+
+namespace ak::native {
+
+// What every site shares. _torch/native.py describes each.
+struct Helpers {
+    pybind11::handle backend_for, blank_view, scalar, refusal, no_numbers;
+};
+inline Helpers helpers;
+
+// See Gradient in _calls/record.py.
+struct Gradient {
+    bool recordable = false;                       // Otherwise the Python rule must see such calls.
+    std::optional<c10::OperatorHandle> op;         // Without one, the gradient passes through unchanged.
+    Stack arguments;                               // With None for the gradient and the saved tensors.
+    std::vector<std::pair<size_t, size_t>> saved;  // A position in the forward call, and one in `arguments`.
+};
+
+Call AskToPrepare(const Arguments& arguments);
+// Null if Python refuses the numbers.
+std::optional<Scalars> AskToEncode(PyObject* encoder, const Arguments& arguments);
+Gradient AskForGradient(const Arguments& arguments);
+
+// Runs the rest of a call in a kernel that takes the key set's bits first, and returns a tensor.
+at::Tensor CallPythonKernel(pybind11::handle kernel, const Site& site, c10::DispatchKeySet keys,
+                            const Stack& stack);
+
+// A drop-in site's calls, by the reason for passing them on. "" counts those served. Needs the GIL.
+Counter& CounterFor(const Site& site, const std::string& reason);
+pybind11::list ReadCounters();
+
+// Null unless `object` is exactly a tensor, number, dtype or None. Needs the GIL.
+std::optional<c10::IValue> ToIValue(pybind11::handle object);
+
+}  // namespace ak::native
