@@ -2,14 +2,22 @@
 
 #include <algorithm>
 #include <cstring>
-#include <limits>
 #include <string>
-#include <string_view>
 #include <type_traits>
 #include <unordered_map>
 
 #include "common/steps.h"
 #include "cpu/entries.h"
+
+// Only for AK_ENTRIES. Entries are templates, so no device code is compiled here.
+#define __NPU_ARCH__ 3510
+#include "kernel_operator.h"
+namespace unused_device_code {
+namespace ak {
+using namespace ::ak;
+}
+#include "kernels.h"
+}  // namespace unused_device_code
 
 namespace py = pybind11;
 
@@ -36,15 +44,28 @@ void Pack(T& target, py::handle source, const char* field) {
     if (overflow != 0 || static_cast<long long>(target) != value) Refuse(field, source);
 }
 
-void Pack(Route& route, py::handle source, const char*) {
-    AK_FIELD(route, first);
-    AK_FIELD(route, count);
+template <typename T, size_t kCapacity>
+size_t Pack(T (&target)[kCapacity], py::handle source, const char* field);
+
+void Pack(CoreSplit& split, py::handle source, const char*) {
+    AK_FIELD(split, granules_per_core);
+    AK_FIELD(split, longer_cores);
+    AK_FIELD(split, granule);
 }
 
-void Pack(Axis& axis, py::handle source, const char*) {
-    AK_FIELD(axis, dim);
-    AK_FIELD(axis, pitch);
-    AK_FIELD(axis, shift);
+template <uint32_t kOperands>
+void Pack(Member<kOperands>& member, py::handle source, const char*) {
+    AK_FIELD(member, end);
+    AK_FIELD(member, place);
+}
+
+template <uint32_t kOperands>
+void Pack(Dim<kOperands>& dim, py::handle source, const char*) {
+    AK_FIELD(dim, size);
+    AK_FIELD(dim, shift);
+    AK_FIELD(dim, tile);
+    AK_FIELD(dim, position_stride);
+    AK_FIELD(dim, strides);
 }
 
 void Pack(Step& step, py::handle source, const char*) {
@@ -57,23 +78,16 @@ void Pack(Step& step, py::handle source, const char*) {
     const auto op = ops.find(name.cast<std::string_view>());
     if (op == ops.end()) Refuse("op", name);
     step.op = static_cast<uint8_t>(op->second);
-    AK_FIELD(step, lanes);
     AK_FIELD(step, width);
+    AK_FIELD(step, lanes);
+    AK_FIELD(step, access);
+    AK_FIELD(step, src);
     AK_FIELD(step, dst);
-}
-
-void Pack(Access& access, py::handle source, const char*);
-
-template <typename T, size_t kCapacity>
-void Pack(T (&target)[kCapacity], py::handle source, const char* field) {
-    size_t index = 0;
-    for (const py::handle item : source) {
-        if (index == kCapacity) Refuse(field, source);
-        Pack(target[index++], item, field);
-    }
+    AK_FIELD(step, count);
 }
 
 void Pack(Access& access, py::handle source, const char*) {
+    AK_FIELD(access, operand);
     AK_FIELD(access, width);
     AK_FIELD(access, run_axes);
     AK_FIELD(access, burst_axis);
@@ -82,72 +96,139 @@ void Pack(Access& access, py::handle source, const char*) {
     AK_FIELD(access, bypass_l2);
     AK_FIELD(access, constant);
     AK_FIELD(access, rolled);
-    AK_FIELD(access, route);
+    AK_FIELD(access, held);
+    AK_FIELD(access, table_width);
+    AK_FIELD(access, result);
+    AK_FIELD(access, table);
     AK_FIELD(access, reload_dims);
     AK_FIELD(access, buffer_bytes);
     AK_FIELD(access, pitch);
     AK_FIELD(access, loaded_count);
     AK_FIELD(access, period);
     AK_FIELD(access, period_bytes);
-    AK_FIELD(access, table);
     AK_FIELD(access, fill_slot);
 }
 
-void Pack(Tiling& tiling, py::handle source) {
-    AK_FIELD(tiling, rank);
-    AK_FIELD(tiling, step_dim);
-    AK_FIELD(tiling, granule);
-    AK_FIELD(tiling, axis_count);
-    AK_FIELD(tiling, tile_count);
-    AK_FIELD(tiling, scratch_bytes);
-    AK_FIELD(tiling, temp_bytes);
-    AK_FIELD(tiling, result);
-    AK_FIELD(tiling, fills);
-    AK_FIELD(tiling, finish);
-    AK_FIELD(tiling, rows);
-    AK_FIELD(tiling, granules);
-    AK_FIELD(tiling, flat_shift);
-    AK_FIELD(tiling, flat_bytes);
-    AK_FIELD(tiling, axes);
-    AK_FIELD(tiling, access);
-    AK_FIELD(tiling, steps);
-    AK_FIELD(tiling, table);
+// Returns how many there are.
+template <typename T, size_t kCapacity>
+size_t Pack(T (&target)[kCapacity], py::handle source, const char* field) {
+    size_t index = 0;
+    for (const py::handle item : source) {
+        if (index == kCapacity) Refuse(field, source);
+        Pack(target[index++], item, field);
+    }
+    return index;
+}
+
+void Pack(DenseHeader& header, py::handle source) {
+    AK_FIELD(header, split);
+    AK_FIELD(header, count);
+    AK_FIELD(header, row_length);
+    AK_FIELD(header, shift);
+    AK_FIELD(header, tile_count);
+    AK_FIELD(header, temp_bytes);
+    AK_FIELD(header, place);
+    AK_FIELD(header, buffers);
+    AK_FIELD(header, bypass_l2);
+    AK_FIELD(header, mode);
+}
+
+void Pack(StridedHeader& header, py::handle source) {
+    AK_FIELD(header, split);
+    AK_FIELD(header, rows);
+    AK_FIELD(header, flat_shift);
+    AK_FIELD(header, flat_bytes);
+    AK_FIELD(header, tile_count);
+    AK_FIELD(header, scratch_bytes);
+    AK_FIELD(header, temp_bytes);
+    AK_FIELD(header, split_dim);
+    AK_FIELD(header, axis_shifts);
+    AK_FIELD(header, fills);
+    AK_FIELD(header, mode);
+    header.axis_count = Pack(header.axis_dims, source.attr("axis_dims"), "axis_dims");
+}
+
+bool IsWide(const Step& step) {
+#define AK_IS(name) || static_cast<StepOp>(step.op) == StepOp::k##name
+    return false AK_WIDE_STEPS(AK_IS);
+#undef AK_IS
+}
+
+// Also notes where Bind is to put the members' addresses.
+template <typename Tiling>
+void PackMembers(PackedPlan& plan, Tiling& tiling, py::handle source) {
+    plan.members = Pack(tiling.members, source.attr("members"), "members");
+    if (plan.members == 0) Refuse("members", source.attr("members"));
+    plan.first_offset = offsetof(Tiling, members[0].offsets);
+    plan.member_bytes = sizeof(tiling.members[0]);
+}
+
+void PackTiling(PackedPlan& plan, DenseTiling& tiling, py::handle source) {
+    Pack(tiling.header, source);
+    plan.members = 1;
+}
+
+template <typename Roles>
+void PackTiling(PackedPlan& plan, DenseListTiling<Roles>& tiling, py::handle source) {
+    Pack(tiling.header, source);
+    PackMembers(plan, tiling, source);
+    tiling.header.member_count = plan.members;
+}
+
+template <typename Roles, bool kWide, uint32_t... kCapacities>
+void PackTiling(PackedPlan& plan, BasicStridedTiling<Roles, kWide, kCapacities...>& tiling,
+                py::handle source) {
+    Pack(tiling.header, source);
+    AK_FIELD(tiling, accesses);
+    tiling.header.step_count = Pack(tiling.steps, source.attr("steps"), "steps");
+    tiling.header.rank = Pack(tiling.dims, source.attr("dims"), "dims");
+    PackMembers(plan, tiling, source);
+    if (tiling.header.rank == 0) Refuse("dims", source.attr("dims"));
+    if (!kWide && std::any_of(std::begin(tiling.steps), std::end(tiling.steps), IsWide)) {
+        Refuse("steps", source.attr("steps"));
+    }
+}
+
+template <typename Tiling>
+void PackAs(PackedPlan& plan, py::handle source) {
+    static_assert(sizeof(Tiling) <= kMaxTilingBytes);
+    PackTiling(plan, *reinterpret_cast<Tiling*>(plan.launch.tiling), source);
+}
+
+uint32_t EntryNumber(const std::string& name) {
+    static const auto numbers = [] {
+        std::unordered_map<std::string, uint32_t> found;
+        for (const cpu::Entry& entry : cpu::Entries()) found.emplace(entry.name, found.size());
+        return found;
+    }();
+    const auto number = numbers.find(name);
+    if (number == numbers.end()) throw py::value_error("there is no entry '" + name + "'");
+    return number->second;
 }
 
 }  // namespace
 
 PackedPlan PackPlan(py::handle source) {
-    const auto name = source.attr("entry").cast<std::string>();
-    const auto& entries = cpu::Entries();
-    const auto entry = std::find_if(entries.begin(), entries.end(), [&](auto& e) { return e.name == name; });
-    if (entry == entries.end()) throw py::value_error("there is no entry '" + name + "'");
-    const auto key = source.attr("key").cast<uint32_t>();
-    if (std::find(entry->keys.begin(), entry->keys.end(), key) == entry->keys.end()) {
-        throw py::value_error(name + " has no tiling key " + std::to_string(key));
-    }
-
     PackedPlan plan = {};
     Launch& launch = plan.launch;
-    launch.entry = static_cast<uint32_t>(entry - entries.begin());
-    launch.kernel = entry->kernel;
-    launch.tiling_bytes = entry->tiling_bytes;
+    launch.entry = EntryNumber(source.attr("entry").cast<std::string>());
+    const cpu::Entry& entry = cpu::Entries()[launch.entry];
+    const auto key = source.attr("key").cast<uint32_t>();
+    if (std::find(entry.keys.begin(), entry.keys.end(), key) == entry.keys.end()) {
+        throw py::value_error(std::string(entry.name) + " has no tiling key " + std::to_string(key));
+    }
+    launch.kernel = entry.kernel;
+    launch.tiling_bytes = entry.tiling_bytes;
     AK_FIELD(launch, block_dim);
     AK_FIELD(launch, written_bytes);
     AK_FIELD(launch, gapless);
-    AK_FIELD(plan, members);
-    plan.operands = static_cast<uint32_t>(py::len(source.attr("kernel").attr("operands")));
-    plan.device_scalars = entry->pointers - plan.operands;
     if (launch.block_dim < 1 || launch.block_dim > 65535) Refuse("block_dim", source.attr("block_dim"));
+    plan.operands = static_cast<uint32_t>(py::len(source.attr("kernel").attr("operands")));
+    plan.device_scalars = entry.pointers - plan.operands;
 
-    Tiling& tiling = *reinterpret_cast<Tiling*>(launch.tiling);
-    Pack(tiling, source.attr("tiling"));
-    tiling.key = key;
-    if (tiling.rank < 1 || tiling.rank > kMaxRank) Refuse("rank", py::int_(tiling.rank));
-    if (plan.members < 1 || plan.members > (kTableWords - tiling.rank * kDimWords) / kSegmentWords) {
-        Refuse("members", source.attr("members"));
-    }
-    plan.first_offset = offsetof(Tiling, table) + 8 * (tiling.rank * kDimWords + kSegmentOffsets);
-    plan.member_bytes = 8 * kSegmentWords;
+#define AK_PACKER(entry, kernel, pointers, Tiling, ...) PackAs<Tiling>,
+    static constexpr void (*packers[])(PackedPlan&, py::handle) = {AK_ENTRIES(AK_PACKER)};
+    packers[launch.entry](plan, source.attr("tiling"));
     return plan;
 }
 

@@ -113,7 +113,7 @@ def test_it_prints_the_launch_that_the_call_makes(rows, monkeypatch, chip, line,
     assert shown["kernel"].split(",")[0] == record.kernel
     assert re.match(rf"{record.tiling_key}: \w", shown["key"])
     assert numbers(shown["cores"])[0] == record.cores
-    assert numbers(shown["tiles"]) == [*plan.tiling.tile, *plan.tiling.sizes]
+    assert numbers(shown["tiles"]) == [*plan.tile, *plan.sizes]
     assert numbers(shown["buffer"])[0] == plan.ub_bytes
     assert numbers(shown["time"])[0] == round(record.modelled_us, 1)
     for row, counted, least in ("read", record.bytes_read, read), ("written", record.bytes_written, written):
@@ -122,9 +122,9 @@ def test_it_prints_the_launch_that_the_call_makes(rows, monkeypatch, chip, line,
 
 
 def test_a_list_too_long_for_one_launch_shows_each(run):
-    _, out, _ = run("foreach_assign " + " ".join(["16"] * 100))
+    _, out, _ = run("foreach_assign " + " ".join(["16"] * 200))
     assert re.findall(r"^launch (\d) of 2$", out, re.M) == ["1", "2"]
-    assert sum(map(int, re.findall(r"on (\d+) list members", out))) == 100
+    assert sum(map(int, re.findall(r"on (\d+) list members", out))) == 200
 
 
 @pytest.mark.parametrize("line", ["roll 0x4 --shifts 1", "assign 3x0", "foreach_assign 0"])
@@ -198,7 +198,7 @@ def test_a_kernel_fault_is_not_blamed_on_the_arguments(run, monkeypatch):
 
     def oversized(*args):
         sound = plan(*args)
-        return sound._replace(tiling=sound.tiling._replace(scratch_bytes=192 << 10))
+        return sound._replace(tiling=sound.tiling._replace(tile_count=192 << 10))
 
     monkeypatch.setattr(planner, "plan", oversized)
     with pytest.raises(ak.KernelFault, match="resource-limit"):

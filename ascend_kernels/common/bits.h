@@ -37,14 +37,14 @@ __aicore__ inline void LowPart(const Bytes& dst, const Bytes& src, uint32_t widt
     }
 }
 
-// Folds give 16 bits that are zero only if the whole value is.
-__aicore__ inline void Fold32(const Bytes& dst, const Bytes& src, const Bytes& temp, uint32_t count) {
+// These give 16 bits that are zero only if the whole value is.
+__aicore__ inline void OrHalves(const Bytes& dst, const Bytes& src, const Bytes& temp, uint32_t count) {
     vec::Part<uint16_t>(dst, src, 0, 2, count);
     vec::Part<uint16_t>(temp, src, 1, 2, count);
     vec::Or(dst, dst, temp, 2 * count);
 }
 
-__aicore__ inline void Fold64(const Bytes& dst, const Bytes& src, const Bytes& temp, uint32_t count) {
+__aicore__ inline void OrQuarters(const Bytes& dst, const Bytes& src, const Bytes& temp, uint32_t count) {
     const Bytes first = temp, second = temp[RoundUp(2 * count, kRepeatBytes)];
     vec::Part<uint16_t>(first, src, 0, 4, count);
     vec::Part<uint16_t>(second, src, 1, 4, count);
@@ -56,11 +56,25 @@ __aicore__ inline void Fold64(const Bytes& dst, const Bytes& src, const Bytes& t
 }
 
 // To 32 bits, without the sign, so that -0.0 is zero.
-__aicore__ inline void FoldDouble(const Bytes& dst, const Bytes& src, const Bytes& temp, uint32_t count) {
+__aicore__ inline void OrDoubleHalves(const Bytes& dst, const Bytes& src, const Bytes& temp, uint32_t count) {
     const Words w(temp, count);
     w.Split(dst, temp, src);
     w.Left(temp, temp, 1);
     w.Or(dst, dst, temp);
+}
+
+// Flags come in two widths: bytes on the 950, and halves on A2, which has no lanes of one byte.
+__aicore__ inline void AtMostOne(const Bytes& dst, const Bytes& src, uint32_t width, uint32_t count) {
+    if constexpr (kHasAllLaneTypes) {
+        if (width == 1) return vec::Mins<uint8_t>(dst, src, 1, count);
+    }
+    vec::Mins<half>(dst, src, static_cast<half>(1.0f), count);
+}
+
+__aicore__ inline void ScaleInteger(const Bytes& dst, const Bytes& src, uint32_t factor, uint32_t width,
+                                    uint32_t count) {
+    if (width == 2) return vec::Muls<int16_t>(dst, src, static_cast<int16_t>(factor), count);
+    vec::Muls<int32_t>(dst, src, static_cast<int32_t>(factor), count);
 }
 
 // Flips the sign of every float, or of the real or imaginary ones. Adding to the top bit flips it.
@@ -71,7 +85,7 @@ __aicore__ inline void FlipSigns(const Bytes& dst, const Bytes& src, StepOp whic
     for (uint32_t end = which == StepOp::kNegateImaginary ? 2 * width : width; end <= 16; end += stride) {
         signs[(end - 1) / 4] |= end % 4 == 0 ? 0x80000000u : 0x8000u;
     }
-    vec::Fill(temp, signs, count * width);
+    vec::Fill(temp, signs, 16, count * width);
     vec::Add<int16_t>(dst, src, temp, count * width / 2);
 }
 

@@ -5,27 +5,26 @@
 
 namespace ak {
 
+// On A2, `temp` holds two tiles of int64, and dst is neither source.
 __aicore__ inline void SubtractInt64(const Bytes& dst, const Bytes& x, const Bytes& y, const Bytes& temp,
                                      uint32_t count) {
     if constexpr (kHasAllLaneTypes) {
         vec::Sub<int64_t>(dst, x, y, count);
     } else {
-        const Words w(temp, count);
-        const Bytes low = w.Plane(0), high = w.Plane(1), x_low = w.Plane(2), y_low = w.Plane(3),
-                    borrow = w.Plane(4);
-        w.Split(x_low, high, x);
-        w.Split(y_low, borrow, y);
-        w.Sub(high, high, borrow);
-        w.Sub(low, x_low, y_low);
-        // The low word borrows when the top bit of (~x & y) | ((~x | y) & difference) is set.
-        w.Not(x_low, x_low);
-        w.Or(borrow, x_low, y_low);
-        w.And(borrow, borrow, low);
-        w.And(x_low, x_low, y_low);
-        w.Or(borrow, borrow, x_low);
-        w.Negative(borrow, borrow);
-        w.Add(high, high, borrow);
-        w.Join(dst);
+        const Words w(temp, 2 * count);
+        const Bytes borrow = w.Plane(0), work = w.Plane(1);
+        w.Sub(dst, x, y);
+        // A low word borrows when the top bit of (~x & y) | ((~x | y) & difference) is set.
+        w.Not(borrow, x);
+        w.Or(work, borrow, y);
+        w.And(work, work, dst);
+        w.And(borrow, borrow, y);
+        w.Or(borrow, borrow, work);
+        // Extending that word's sign puts -1 in the high word that must pay.
+        vec::Part<uint32_t>(work, borrow, 0, 2, count);
+        vec::Cast<int32_t, int64_t>(borrow, work, AscendC::RoundMode::CAST_NONE, count);
+        vec::SetLanes(borrow, 0b0101, 0, 8 * count);
+        w.Add(dst, dst, borrow);
     }
 }
 

@@ -1,4 +1,5 @@
-// The steps that Python may put in a route. route.h runs them.
+// The names of the steps that a strided kernel can run on a tile. run_step.h runs them, and the planner's
+// table in _tiling/steps.py says what each needs.
 #pragma once
 
 #include <stdint.h>
@@ -36,18 +37,21 @@
     X(HalfToBf16, half, bfloat16_t, CAST_RINT)    \
     X(Bf16ToHalf, bfloat16_t, half, CAST_RINT)
 
-// Those from Gather on put a loaded tile into the destination's layout.
-#define AK_OTHER_STEPS(X)                                                                  \
-    X(Invert) X(ClearHighHalf) X(ToHighHalf) X(DropSign)                           \
-    X(LowHalf) X(LowQuarter) X(ZeroExtend32) X(ZeroExtend64)                               \
-    X(Fold32) X(Fold64) X(FoldDouble) X(AbsHalf) X(AtMostOne) X(Decrement)                 \
-    X(Negate) X(NegateReal) X(NegateImaginary) X(ScaleInteger) X(ScaleFloat)               \
-    X(E4m3ToFloat) X(FloatToE4m3) X(FloatToE5m2)                                           \
-    X(DoubleToFloat) X(FloatToDouble) X(DoubleToI64) X(DoubleToU64)                        \
-    X(I64ToDouble) X(U64ToDouble) X(U64ToFloat)                                            \
-    X(PlantFill) X(Gather) X(Splat) X(Repeat) X(Transpose)
+#define AK_OTHER_STEPS(X)                                                                       \
+    X(ClearHighHalf) X(ToHighHalf) X(DropSign) X(LowHalf) X(LowQuarter) X(ZeroExtend32)         \
+    X(OrHalves) X(AbsHalf) X(AtMostOne) X(ScaleInteger)                                         \
+    X(CastToE4m3) X(CastToE5m2) X(CastFromE4m3) X(CastFromE5m2)                                 \
+    X(AppendFill) X(Gather) X(Broadcast) X(Repeat) X(Spread) X(Transpose)                       \
+    X(Body) X(RoundStochastically)
 
-#define AK_STEPS(X) AK_CAST_STEPS(X) AK_950_CAST_STEPS(X) AK_OTHER_STEPS(X)
+// Long or rare. Only entries with kHasWideSteps have their code.
+#define AK_WIDE_STEPS(X)                                                                        \
+    X(Negate) X(NegateReal) X(NegateImaginary) X(ZeroExtend64) X(OrQuarters) X(OrDoubleHalves)  \
+    X(ScaleInt64) X(E4m3ToFloat) X(FloatToE4m3) X(FloatToE5m2)                                  \
+    X(DoubleToFloat) X(FloatToDouble) X(DoubleToI64) X(DoubleToU64)                             \
+    X(I64ToDouble) X(U64ToDouble) X(U64ToFloat)
+
+#define AK_STEPS(X) AK_CAST_STEPS(X) AK_950_CAST_STEPS(X) AK_OTHER_STEPS(X) AK_WIDE_STEPS(X)
 // clang-format on
 
 namespace ak {

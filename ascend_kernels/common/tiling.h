@@ -1,117 +1,183 @@
-// What Python decides and every kernel receives by value. This is the only declaration of the layout:
-// the binding fills it by field name. Plain data, so host and device compilers both include it.
+// The tiling data: what Python decides, and a kernel receives by value. This is the only declaration of
+// its layout, which the binding fills by field name. Plain data, for host and device compilers alike.
 //
-// A launch walks over `rank` dimensions in tiles. Up to kMaxAxes of them, the axes, have more than one
-// element in a tile. Each input is loaded in its own memory order and then follows a route of vector
-// steps, which leaves it with the destination's layout and the dtype that the kernel works in.
+// GM is global memory, and UB a core's unified buffer. A tile is the part of an operand that is in UB at one
+// time. Operand 0 is always the destination.
 #pragma once
 
 #include <stdint.h>
 
 namespace ak {
 
-constexpr uint32_t kMaxPointers = 8;
+constexpr uint32_t kMaxPointers = 6;
+// The runtime copies a launch's arguments quickly up to 1,024 bytes on x86-64, and 4,096 on aarch64.
 constexpr uint32_t kMaxTilingBytes = 4096;
+
+// The roles of a kernel's operands. Every one but the destination is only read.
+template <uint32_t kCount, bool kReadsDestination>
+struct Roles {
+    static constexpr uint32_t kOperands = kCount;
+    static constexpr uint32_t kFirstInput = kReadsDestination ? 0 : 1;
+    static constexpr uint32_t kInputs = kCount - kFirstInput;
+};
+template <uint32_t kCount>
+using Writes = Roles<kCount, false>;
+template <uint32_t kCount>
+using Updates = Roles<kCount, true>;
 
 // The numbers of a call. Every tiling starts with them, so a plan does not depend on their values.
 struct Scalars {
     uint32_t constant[4];  // A number's bits, repeated to 16 bytes.
-    uint32_t alpha[2];
+    uint32_t alpha[2];     // A float, or a 64-bit integer.
     uint32_t seed[2];
 };
 
-constexpr uint32_t kMaxOperands = 4;
-constexpr uint32_t kMaxRank = 32;
+// How the blockDim cores share a launch. A granule is the least work that one core takes from another.
+struct CoreSplit {
+    int64_t granules_per_core;
+    uint32_t longer_cores;  // The first cores take one granule more.
+    uint32_t granule;       // Its length.
+};
+
+// One member of a list.
+template <uint32_t kOperands>
+struct Member {
+    // Members of one dimension lie end to end, each starting on a granule, and this is where one stops.
+    // It is 0 for members that all have the tiling's own shape.
+    uint32_t end;
+    uint32_t place;              // In the caller's list. Stochastic rounding depends on it.
+    int64_t offsets[kOperands];  // Bytes from the launch's pointers.
+};
+
+// Dense entries: every operand is one run of `count` elements.
+
+struct DenseHeader {
+    Scalars scalars;
+    CoreSplit split;
+    int64_t count;
+    int64_t row_length;  // A roll moves each row of this many elements
+    int64_t shift;       // this far. Negative only with a fill, which then goes to the row's end.
+    uint32_t tile_count;
+    uint32_t temp_bytes;
+    uint32_t place;  // Of a list's member that has the launch to itself.
+    uint8_t member_count;
+    uint8_t buffers;    // In each queue.
+    uint8_t bypass_l2;  // Bit set: the operands that are loaded past the L2 cache.
+    uint8_t mode;       // What the kernel's body makes of it.
+};
+
+struct DenseTiling {
+    static constexpr bool kIsList = false;
+    DenseHeader header;
+};
+
+template <typename Roles>
+struct DenseListTiling {
+    static constexpr bool kIsList = true;
+    DenseHeader header;
+    Member<Roles::kOperands> members[3960 / sizeof(Member<Roles::kOperands>)];
+};
+
+// Strided entries walk over `rank` dimensions. Up to kMaxAxes of them, the axes, have more than one element
+// in a tile. Each input is loaded in its own order, and vector steps then give it the destination's layout
+// and the dtype that the body works in.
+
 constexpr uint32_t kMaxAxes = 4;
-constexpr uint32_t kMaxSteps = 32;
-constexpr uint32_t kTableWords = 240;
-
-// The table starts with the dimensions, slowest first. Strides are in bytes, one for each operand.
-enum DimWord : uint32_t {
-    kDimSize,
-    kDimTile,
-    kDimShift,
-    kDimStrides,
-    kDimWords = kDimStrides + kMaxOperands
-};
-
-// Segments follow: tensors of one layout, which differ in the step dimension's size and in address.
-// Only kernels with two operands take more than one.
-enum SegmentWord : uint32_t { kSegmentSize, kSegmentOffsets, kSegmentWords = kSegmentOffsets + 2 };
-
-struct Axis {
-    uint32_t dim;
-    uint32_t pitch;  // Elements between neighbours in the destination's tile.
-    int32_t shift;   // A roll inside the tile.
-};
-
-constexpr uint16_t kIntoOutput = 0xFFFF;
-
-struct Step {
-    uint8_t op;     // A StepOp.
-    uint8_t lanes;  // Values in one element: 2 for the parts of a complex number.
-    uint8_t width;  // Bytes of one value of the result.
-    uint16_t dst;   // Scratch block, or kIntoOutput.
-};
-
-struct Route {
-    uint8_t first;
-    uint8_t count;
-};
-
 constexpr uint8_t kNoAxis = 0xFF;
 
-// How one operand's tile travels between global memory and the unified buffer.
-struct Access {
-    uint8_t width;
-    uint8_t run_axes;    // Bit set: axes that one burst spans.
-    uint8_t burst_axis;  // The axis along which one copy repeats, or kNoAxis.
-    uint8_t loop_axes;   // Bit set: axes that need a copy for each index.
-    uint8_t buffers;
-    bool bypass_l2;
-    bool constant;  // Not in memory: every element is Tiling::constant.
-    bool rolled;    // Addressed at shifted coordinates.
-    Route route;
-    uint32_t reload_dims;  // Bit set: the tile is kept until one of these dimensions moves.
-    uint32_t buffer_bytes;
-    uint32_t pitch[kMaxAxes];  // Elements between neighbours as loaded.
-    uint32_t loaded_count;     // Elements before the route rearranges them; 0 if it does not.
+template <uint32_t kOperands>
+struct Dim {
+    int64_t size;
+    int64_t shift;  // A roll that cuts tiles at the wrap.
+    uint32_t tile;
+    uint32_t position_stride;    // In the destination's row-major order, modulo 2^32.
+    int64_t strides[kOperands];  // Bytes.
+};
 
-    // The rearrangement, if there is one.
-    uint32_t period;        // Gather: entries of the offset table. Otherwise: elements in a row.
+// A place in UB: a 32-byte block of the scratch buffer or, from kQueuePlace on, the tile of an Access.
+using Place = uint16_t;
+constexpr Place kQueuePlace = 0xFFF0;
+
+// How one operand's tile is copied between GM and UB.
+struct Access {
+    uint8_t operand;
+    uint8_t width;       // Bytes of an element.
+    uint8_t run_axes;    // Bit set: the axes that one burst spans.
+    uint8_t burst_axis;  // The axis along which one DataCopyPad repeats, or kNoAxis.
+    uint8_t loop_axes;   // Bit set: the axes that need a DataCopyPad for each index.
+    uint8_t buffers;     // In its queue; 0 if it has none.
+    bool bypass_l2;
+    bool constant;         // Not in GM: every element is Scalars::constant.
+    bool rolled;           // Addressed at shifted coordinates.
+    bool held;             // Later tiles read the queue's buffer again.
+    uint8_t table_width;   // Bytes of an element that its table addresses; 0 if it has no table.
+    Place result;          // Where an input is once its steps have run.
+    Place table;           // Gather's offsets. For the destination, the positions that rounding needs.
+    uint32_t reload_dims;  // Bit set: the tile serves until one of these dimensions moves.
+    uint32_t buffer_bytes;
+    uint32_t pitch[kMaxAxes];  // Elements between neighbours in UB.
+
+    // For its rearranging step.
+    uint32_t loaded_count;  // Elements as loaded.
+    uint32_t period;        // With a table, its entries. Otherwise the elements of a row.
     uint32_t period_bytes;  // How far the source moves on each time the table is used again.
-    uint32_t table;         // Scratch byte of the offset table.
     uint32_t fill_slot;     // The loaded element that stands for wrapped ones; 0 for none.
 };
 
-struct Tiling {
-    Scalars scalars;
-    uint32_t key;
-    uint32_t rank;
-    uint32_t step_dim;  // Cores share the dimensions up to this one. Later ones they walk whole.
-    uint32_t granule;   // Cores meet at multiples of this in the step dimension.
-    uint32_t segments;
-    uint32_t axis_count;
-    uint32_t tile_count;  // Elements of a full tile, padding included.
-    uint32_t scratch_bytes;
-    uint32_t temp_bytes;
-    uint32_t result;  // Scratch byte that the kernel's body may use.
-    bool fills;       // Roll: wrapped elements take the constant.
-    Route finish;     // From the working dtype back to the destination's.
-    int64_t rows;     // Tiles across the dimensions before the step dimension.
-    int64_t granules;
-    // A roll of the flattened tensor whose source cannot be flattened. The walk follows the source, each
-    // dimension's shift word holds the coordinate of the element that lands first, and the contiguous
-    // destination of `flat_bytes` moves by `flat_shift` bytes.
-    int64_t flat_shift;
-    int64_t flat_bytes;
-    Axis axes[kMaxAxes];  // Innermost first.
-    Access access[kMaxOperands];
-    Step steps[kMaxSteps];
-    int64_t table[kTableWords];
+// One operation of the vector pipe on a whole tile. steps.h lists them.
+struct Step {
+    uint8_t op;      // A StepOp.
+    uint8_t width;   // Bytes of one value of the result.
+    uint8_t lanes;   // Values in one element: 2 for the parts of a complex number.
+    uint8_t access;  // It runs when this input has been loaded anew. 0, the destination's, is for every tile.
+    Place src;
+    Place dst;
+    uint32_t count;  // Elements; 0 for as many as this tile has.
 };
 
-// The runtime's ordinary argument slot is 2,624 bytes. Leave room for the pointers and its own additions.
-static_assert(sizeof(Tiling) <= 2560, "the tiling must fit one argument slot");
+struct StridedHeader {
+    Scalars scalars;
+    CoreSplit split;  // Of the dimensions up to split_dim. Cores walk later ones whole.
+    int64_t rows;     // Tiles across the dimensions before split_dim.
+    // A roll of the flattened tensor whose source cannot be flattened. The walk follows the source, each
+    // dimension's shift is the coordinate of the element that lands first, and the contiguous destination
+    // of `flat_bytes` moves by `flat_shift` bytes.
+    int64_t flat_shift;
+    int64_t flat_bytes;
+    uint32_t tile_count;     // Elements of a full tile, padding included.
+    uint32_t scratch_bytes;  // For the results of steps, and for tables.
+    uint32_t temp_bytes;     // For what lives through one step.
+    uint8_t rank;
+    uint8_t split_dim;
+    uint8_t axis_count;
+    uint8_t step_count;
+    uint8_t axis_dims[kMaxAxes];    // Innermost first.
+    int32_t axis_shifts[kMaxAxes];  // A roll inside the tile.
+    bool fills;                     // What a roll would wrap takes the constant.
+    uint8_t mode;                   // What the kernel's body makes of it.
+};
+
+template <typename Roles, bool kWide, uint32_t kMaxSteps, uint32_t kMaxRank, uint32_t kMaxMembers>
+struct BasicStridedTiling {
+    static constexpr bool kHasWideSteps = kWide;
+    static constexpr bool kIsList = kMaxMembers > 1;
+    static constexpr uint32_t kRank = kMaxRank;
+    StridedHeader header;
+    Access accesses[1 + Roles::kInputs];  // The destination's, then each input's.
+    Step steps[kMaxSteps];
+    Dim<Roles::kOperands> dims[kMaxRank];  // Slowest first.
+    Member<Roles::kOperands> members[kMaxMembers];
+};
+
+// Arguments and code both take time to reach a core, so the usual launch has no room for the unusual.
+template <typename Roles>
+using StridedTiling = BasicStridedTiling<Roles, false, 12, 8, 1>;
+// With the long steps: float64, float8 and A2's 64-bit products.
+template <typename Roles>
+using WideTiling = BasicStridedTiling<Roles, true, 24, 6, 1>;
+// Any rank, and lists.
+template <typename Roles>
+using GeneralTiling =
+    BasicStridedTiling<Roles, true, 24, 32, 160 / Roles::kOperands / (Roles::kOperands - 1)>;
 
 }  // namespace ak

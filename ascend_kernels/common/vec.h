@@ -151,15 +151,15 @@ __aicore__ inline void SetLanes(const Bytes& dst, uint32_t lanes, uint32_t value
     AscendC::PipeBarrier<PIPE_V>();
 }
 
-// Repeats a 16-byte pattern. A2's Duplicate takes at most four bytes.
-__aicore__ inline void Fill(const Bytes& dst, const uint32_t (&pattern)[4], uint32_t bytes) {
+// Repeats a 16-byte pattern, which itself repeats every `period` bytes. A2's Duplicate takes at most four.
+__aicore__ inline void Fill(const Bytes& dst, const uint32_t (&pattern)[4], uint32_t period, uint32_t bytes) {
     AscendC::Duplicate(As<uint32_t>(dst), pattern[0], static_cast<int32_t>(CeilDiv(bytes, 4u)));
     AscendC::PipeBarrier<PIPE_V>();
-    if (pattern[2] == pattern[0] && pattern[3] == pattern[1]) {
-        if (pattern[1] != pattern[0]) SetLanes(dst, 0b1010, pattern[1], bytes);
-        return;
+    if (period <= 4) return;
+    const bool pairs = pattern[2] == pattern[0] && pattern[3] == pattern[1];
+    for (uint32_t lane = 1; lane < (pairs ? 2 : 4); ++lane) {
+        if (pattern[lane] != pattern[0]) SetLanes(dst, pairs ? 0b1010 : 1u << lane, pattern[lane], bytes);
     }
-    for (uint32_t lane = 1; lane < 4; ++lane) SetLanes(dst, 1u << lane, pattern[lane], bytes);
 }
 
 }  // namespace vec

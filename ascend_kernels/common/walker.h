@@ -1,175 +1,186 @@
-// Walks one core's share of a launch, tile by tile. Every kernel uses it.
+// Walks one core's share of a strided launch, tile by tile.
 #pragma once
 
-#include "common/tiling.h"
-#include "common/vec.h"
+#include "common/dense_walker.h"
 
 namespace ak {
 
+template <typename Tiling, bool kRolls>
 class Walker {
 public:
-    __aicore__ inline explicit Walker(const Tiling& tiling) : tiling_(tiling) {
-        // Shares differ by at most one granule.
-        const int64_t core = AscendC::GetBlockIdx(), cores = AscendC::GetBlockNum();
-        const int64_t share = tiling.granules / cores, extra = tiling.granules % cores;
-        next_ = core * share + Least(core, extra);
-        end_ = next_ + share + (core < extra ? 1 : 0);
-        for (uint32_t dim = 0; dim < tiling.rank; ++dim) start_[dim] = extent_[dim] = 0;
+    __aicore__ inline void Init(const Tiling& tiling) {
+        tiling_ = &tiling;
+        const Granules own = GranulesOfThisCore(tiling.header.split);
+        next_granule_ = own.first;
+        end_granule_ = own.end;
     }
 
+    // Moves on like an odometer: the last dimension that has more to give advances, and later ones restart.
     __aicore__ inline bool Next() {
+        const uint32_t split_dim = header().split_dim;
+        uint32_t dim = header().rank - 1;
+        int64_t start = 0;
         moved_ = 0;
-        const uint32_t step = tiling_.step_dim;
-        if (row_end_ != 0) {
-            for (uint32_t dim = tiling_.rank - 1; dim > step; --dim) {
-                if (Advance(dim, Word(dim, kDimSize))) return true;
-            }
-            if (Advance(step, row_end_)) return true;
+        for (; row_end_ != 0; --dim) {
+            start = start_[dim] + extent_[dim];
+            if (start != Limit(dim)) break;
+            if (dim == split_dim) row_end_ = 0;
         }
-        if (next_ == end_) return false;
-        EnterRow();
+        if (row_end_ == 0) {
+            if (next_granule_ == end_granule_) return false;
+            start = EnterRow();
+            dim = split_dim;
+        }
+        for (; dim < header().rank; ++dim, start = 0) Place(dim, start);
         return true;
     }
 
-    __aicore__ inline uint32_t Extent(uint32_t axis) const { return extent_[tiling_.axes[axis].dim]; }
+    __aicore__ inline uint32_t Extent(uint32_t axis) const { return extent_[header().axis_dims[axis]]; }
 
     __aicore__ inline int64_t Stride(uint32_t operand, uint32_t axis) const {
-        return Word(tiling_.axes[axis].dim, kDimStrides + operand);
+        return tiling_->dims[header().axis_dims[axis]].strides[operand];
     }
 
-    // Elements from the tile's first to its last, in the destination's layout.
-    __aicore__ inline uint32_t Count() const {
+    // Elements from the tile's first to its last, along the axes of a bit set.
+    __aicore__ inline uint32_t Span(const Access& access, uint32_t axes) const {
         uint32_t count = 1;
-        for (uint32_t axis = 0; axis < tiling_.axis_count; ++axis) {
-            count += (Extent(axis) - 1) * tiling_.axes[axis].pitch;
+        for (uint32_t axis = 0; axis < header().axis_count; ++axis) {
+            count += (Extent(axis) - 1) * access.pitch[axis] * (axes >> axis & 1);
         }
         return count;
     }
 
-    __aicore__ inline bool Moved(uint32_t dims) const { return entered_segment_ || (moved_ & dims) != 0; }
+    // Whether this tile is the first of its member, or differs from the last in one of these dimensions.
+    __aicore__ inline bool Moved(uint32_t dims) const { return (moved_ & (dims | kNewMember)) != 0; }
 
-    // Bit set: the dimensions that can move while every other stays.
-    __aicore__ inline uint32_t FastDims() const {
-        return (~0u >> (kMaxRank - tiling_.rank)) & (~0u << tiling_.step_dim);
-    }
-
-    // Bytes from the operand's pointer to this segment's tensor.
-    __aicore__ inline int64_t SegmentOffset(uint32_t operand) const {
-        return operand < 2 ? tiling_.table[segment_ + kSegmentOffsets + operand] : 0;
+    // Bytes from the operand's pointer to this member's tensor.
+    __aicore__ inline int64_t MemberOffset(uint32_t operand) const {
+        return Tiling::kIsList ? member().offsets[operand] : 0;
     }
 
     // Bytes from that tensor's first element to the tile's.
-    __aicore__ inline int64_t Offset(uint32_t operand) const {
-        const bool rolled = tiling_.access[operand].rolled;
-        if (rolled && tiling_.flat_shift != 0) {
-            return Wrap(PlainOffset(operand) + tiling_.flat_shift, tiling_.flat_bytes);
-        }
-        if (!rolled) return PlainOffset(operand);
+    __aicore__ inline int64_t Offset(const Access& access) const {
+        const bool flat = kRolls && header().flat_shift != 0;
         int64_t offset = 0;
-        for (uint32_t dim = 0; dim < tiling_.rank; ++dim) {
-            offset += Wrap(start_[dim] - Word(dim, kDimShift), Word(dim, kDimSize)) *
-                      Word(dim, kDimStrides + operand);
+        for (uint32_t dim = 0; dim < header().rank; ++dim) {
+            const auto& own = tiling_->dims[dim];
+            const bool shifted = kRolls && access.rolled && !flat;
+            offset += (shifted ? Wrap(start_[dim] - own.shift, own.size) : start_[dim]) *
+                      own.strides[access.operand];
         }
+        if (flat && access.rolled) return Wrap(offset + header().flat_shift, header().flat_bytes);
         return offset;
     }
 
+    // Of the tile's first element, in row-major order and modulo 2^32.
+    __aicore__ inline uint32_t Position() const {
+        uint32_t position = 0;
+        for (uint32_t dim = 0; dim < header().rank; ++dim) {
+            position += static_cast<uint32_t>(start_[dim]) * tiling_->dims[dim].position_stride;
+        }
+        return position;
+    }
+
+    __aicore__ inline uint32_t place() const { return member().place; }
+
     // Whether a roll brings this tile round the end of some dimension. Never true of only part of it.
-    __aicore__ inline bool Wraps(uint32_t destination) const {
-        if (tiling_.flat_shift != 0) {
-            const int64_t offset = PlainOffset(destination) + tiling_.flat_shift;
-            return offset < 0 || offset >= tiling_.flat_bytes;
+    __aicore__ inline bool Wraps() const {
+        int64_t flat_offset = header().flat_shift;
+        bool wraps = false;
+        for (uint32_t dim = 0; dim < header().rank; ++dim) {
+            const auto& own = tiling_->dims[dim];
+            flat_offset += start_[dim] * own.strides[0];
+            wraps |= IsOutside(start_[dim] - own.shift, own.size);
         }
-        for (uint32_t dim = 0; dim < tiling_.rank; ++dim) {
-            const int64_t index = start_[dim] - Word(dim, kDimShift);
-            if (index < 0 || index >= Word(dim, kDimSize)) return true;
-        }
-        return false;
+        return header().flat_shift != 0 ? IsOutside(flat_offset, header().flat_bytes) : wraps;
     }
 
 private:
-    __aicore__ inline int64_t Word(uint32_t dim, uint32_t word) const {
-        return tiling_.table[dim * kDimWords + word];
+    static constexpr uint64_t kNewMember = 1ull << 32;
+
+    __aicore__ inline const StridedHeader& header() const { return tiling_->header; }
+    __aicore__ inline const auto& member() const {
+        return tiling_->members[Tiling::kIsList ? members_entered_ - 1 : 0];
+    }
+
+    __aicore__ static inline bool IsOutside(int64_t index, int64_t size) {
+        return static_cast<uint64_t>(index) >= static_cast<uint64_t>(size);
     }
 
     __aicore__ static inline int64_t Wrap(int64_t index, int64_t size) {
         return index < 0 ? index + size : index >= size ? index - size : index;
     }
 
-    __aicore__ inline int64_t PlainOffset(uint32_t operand) const {
-        int64_t offset = 0;
-        for (uint32_t dim = 0; dim < tiling_.rank; ++dim)
-            offset += start_[dim] * Word(dim, kDimStrides + operand);
-        return offset;
+    __aicore__ inline int64_t Limit(uint32_t dim) const {
+        return dim == header().split_dim ? row_end_ : tiling_->dims[dim].size;
     }
 
     // A tile stops where a roll's source wraps, and the one after it gets back onto a granule.
-    __aicore__ inline void Place(uint32_t dim, int64_t start, int64_t limit) {
-        const int64_t shift = Word(dim, kDimShift);
-        int64_t end = start + Word(dim, kDimTile);
-        if (tiling_.flat_shift != 0) {
+    __aicore__ inline int64_t CutAtWrap(uint32_t dim, int64_t start, int64_t end) const {
+        const int64_t shift = tiling_->dims[dim].shift;
+        if (header().flat_shift != 0) {
             // Only the slice that holds the wrap has elements on both sides of it.
-            if (start <= shift) end = Least(end, start == shift ? shift + 1 : shift);
-        } else if (shift != 0) {
-            if (dim == tiling_.step_dim) end -= start % tiling_.granule;
-            const int64_t split = shift > 0 ? shift : Word(dim, kDimSize) + shift;
-            if (start < split) end = Least(end, split);
+            return start > shift ? end : Least(end, start == shift ? shift + 1 : shift);
         }
+        if (shift == 0) return end;
+        if (dim == header().split_dim) end -= start % header().split.granule;
+        const int64_t wrap = shift > 0 ? shift : tiling_->dims[dim].size + shift;
+        return start < wrap ? Least(end, wrap) : end;
+    }
+
+    __aicore__ inline void Place(uint32_t dim, int64_t start) {
+        int64_t end = start + tiling_->dims[dim].tile;
+        if constexpr (kRolls) end = CutAtWrap(dim, start, end);
         start_[dim] = start;
-        extent_[dim] = static_cast<uint32_t>(Least(end, limit) - start);
+        extent_[dim] = static_cast<uint32_t>(Least(end, Limit(dim)) - start);
         moved_ |= 1u << dim;
     }
 
-    __aicore__ inline void RestartAfter(uint32_t dim) {
-        while (++dim < tiling_.rank) Place(dim, 0, Word(dim, kDimSize));
+    // Granules are numbered across rows, and then across members.
+    __aicore__ inline void EnterMember() {
+        const int64_t granule = header().split.granule;
+        const uint32_t end = Tiling::kIsList ? tiling_->members[members_entered_++].end : 0;
+        member_first_ = member_end_;
+        length_ = end != 0 ? end - member_first_ * granule : tiling_->dims[header().split_dim].size;
+        row_granules_ = CeilDiv(length_, granule);
+        member_end_ += header().rows * row_granules_;
+        moved_ |= kNewMember;
     }
 
-    __aicore__ inline bool Advance(uint32_t dim, int64_t limit) {
-        const int64_t start = start_[dim] + extent_[dim];
-        if (start == limit) return false;
-        entered_segment_ = false;
-        Place(dim, start, limit);
-        RestartAfter(dim);
-        return true;
-    }
+    // A row is one tile of the dimensions before split_dim, which no roll cuts. Returns where this core's
+    // part of the next starts in split_dim.
+    __aicore__ inline int64_t EnterRow() {
+        while (next_granule_ >= member_end_) EnterMember();
+        const int64_t granule = header().split.granule;
+        int64_t row = (next_granule_ - member_first_) / row_granules_;
+        const int64_t first = next_granule_ - member_first_ - row * row_granules_;
+        const int64_t count = Least(row_granules_ - first, end_granule_ - next_granule_);
+        next_granule_ += count;
+        row_end_ = Least((first + count) * granule, length_);
 
-    // A row is one position in the dimensions before the step dimension.
-    __aicore__ inline void EnterRow() {
-        const int64_t granule = tiling_.granule;
-        entered_segment_ = next_ >= segment_end_;
-        while (next_ >= segment_end_) {
-            segment_ = segment_ == 0 ? tiling_.rank * kDimWords : segment_ + kSegmentWords;
-            row_granules_ = CeilDiv(tiling_.table[segment_ + kSegmentSize], granule);
-            segment_start_ = segment_end_;
-            segment_end_ += tiling_.rows * row_granules_;
-        }
-        int64_t row = (next_ - segment_start_) / row_granules_;
-        const int64_t first = next_ - segment_start_ - row * row_granules_;
-        const int64_t count = Least(row_granules_ - first, end_ - next_);
-        next_ += count;
-        row_end_ = Least((first + count) * granule, tiling_.table[segment_ + kSegmentSize]);
-
-        for (uint32_t dim = tiling_.step_dim; dim-- > 0;) {
-            const int64_t size = Word(dim, kDimSize), tile = Word(dim, kDimTile), tiles = CeilDiv(size, tile);
-            const int64_t start = row % tiles * tile;
+        for (uint32_t dim = header().split_dim; dim-- > 0;) {
+            const int64_t size = tiling_->dims[dim].size, tile = tiling_->dims[dim].tile;
+            const int64_t tiles = CeilDiv(size, tile), start = row % tiles * tile;
             row /= tiles;
-            if (entered_segment_ || start != start_[dim]) Place(dim, start, size);
+            if ((moved_ & kNewMember) != 0 || start != start_[dim]) moved_ |= 1u << dim;
+            start_[dim] = start;
+            extent_[dim] = static_cast<uint32_t>(Least(tile, size - start));
         }
-        Place(tiling_.step_dim, first * granule, row_end_);
-        RestartAfter(tiling_.step_dim);
+        return first * granule;
     }
 
-    const Tiling& tiling_;
-    int64_t next_;  // Granules are numbered across rows and segments.
-    int64_t end_;
-    uint32_t segment_ = 0;  // Its first word in the table.
-    int64_t segment_start_ = 0;
-    int64_t segment_end_ = 0;
+    const Tiling* tiling_;
+    int64_t next_granule_;
+    int64_t end_granule_;
+    uint32_t members_entered_ = 0;
+    int64_t member_first_ = 0;  // In granules.
+    int64_t member_end_ = 0;
+    int64_t length_ = 0;  // This member's size in split_dim.
     int64_t row_granules_ = 0;
-    int64_t row_end_ = 0;
-    bool entered_segment_ = false;
-    uint32_t moved_ = 0;
-    int64_t start_[kMaxRank];
-    uint32_t extent_[kMaxRank];
+    int64_t row_end_ = 0;  // Where this core's part of the row stops in split_dim; 0 between rows.
+    uint64_t moved_ = 0;   // Bit set: the dimensions, and kNewMember.
+    int64_t start_[Tiling::kRank];
+    uint32_t extent_[Tiling::kRank];
 };
 
 }  // namespace ak

@@ -1,13 +1,16 @@
 import itertools
+import math
 import re
 from pathlib import Path
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 import ascend_kernels as ak
 from ascend_kernels import _C
-from ascend_kernels._tiling import assign, assign_sub, cast, chips, dtypes, masked_fill, planner, roll
+from ascend_kernels._tiling import assign, assign_sub, cast, chips, masked_fill, planner, roll, steps
 from ascend_kernels._tiling.job import View
 from targets import A2, ASCEND_950
 from tensors import ALL, BASE, FLOATS, INTEGERS, ONE_OF_EACH_WIDTH, make
@@ -20,17 +23,17 @@ MEANINGS = {
     "roll": roll.KEYS,
 }
 
-# ops-math's example of each class, for int32 on 64 cores with 256 KiB of buffer.
+# An example of each class, for int32 on 64 cores with 256 KiB of buffer.
 ROLL_CLASSES = {
     50000: ((1247, 9), (3, 1), (0, 1)),
-    50001: ((2, 3, 4), (1, 2), (0, 1)),
+    50001: ((200, 3, 4), (1, 2), (0, 1)),
     10000: ((48974125,), (12578,), (0,)),
     20000: ((7, 5, 9, 17, 21, 34, 41), (2, 3, 4), (1, 3, 5)),
     30000: ((17, 64), (3,), (0,)),
-    30001: ((33, 54, 71), (2, 1, 4), (0, 1, 2)),
+    30001: ((33, 54, 271), (2, 1, 4), (0, 1, 2)),
     40000: ((48, 4, 48, 384), (-6,), (0,)),
 }
-SMALLER = {10000: (48974,), 20000: (2, 5, 2, 5, 2, 34, 41), 40000: (8, 4, 48, 384)}
+SMALLER = {10000: (48974,), 20000: (4, 5, 4, 5, 2, 34, 41), 40000: (8, 4, 48, 384)}
 
 
 def _calls():
@@ -63,28 +66,13 @@ def test_every_key_is_reached():
     assert reached == {kernel: set(keys) for kernel, keys in MEANINGS.items()}
 
 
-def test_every_step_is_reached_by_some_plan():
-    steps = Path(__file__).parents[2].joinpath("ascend_kernels/common/steps.h").read_text()
-    jobs = []
-    for chip, source, dtype in itertools.product(
-        [A2.chip, ASCEND_950.chip], dtypes.CASTABLE, dtypes.CASTABLE
-    ):
-        x, y = (View((64, 64), (64, 1), name, dtypes.WIDTH[name]) for name in (source, dtype))
-        jobs.append(cast.job(x, y, chip))
-    for dtype in ("int32", "float32"):
-        y = View((64, 64), (64, 1), dtype, 4)
-        jobs += [
-            assign_sub.job(y, y._replace(strides=each), True, ASCEND_950.chip)
-            for each in [(1, 64), (1, 0), (0, 1)]
-        ]
-    z = View((64, 4), (4, 1), "complex64", 8)
-    jobs += [
-        assign.job(z, z._replace(conjugate=c, negate=n), ASCEND_950.chip) for c, n in [(0, 1), (1, 0), (1, 1)]
-    ]
-    jobs.append(masked_fill.job(z, z._replace(dtype="bool", width=1), None, z, True, ASCEND_950.chip))
-    jobs.append(roll.job(z, z, [0, 1], True, A2.chip))
-    reached = {step.op for job in jobs for step in planner.plan(job, A2.chip).tiling.steps}
-    assert reached == set(re.findall(r"\bX\(([A-Z]\w+)", steps))
+def test_the_table_of_steps_is_the_kernels():
+    header = Path(__file__).parents[2].joinpath("ascend_kernels/common/steps.h").read_text()
+    common, wide = (
+        set(re.findall(r"\bX\(([A-Z]\w+)", part)) for part in header.split("#define AK_WIDE_STEPS")
+    )
+    assert {name for name, step in steps.STEPS.items() if not step.wide} == common
+    assert {name for name, step in steps.STEPS.items() if step.wide} == wide
 
 
 def test_the_keys_are_those_of_ops_math():
@@ -112,13 +100,49 @@ def test_the_keys_are_those_of_ops_math():
     assert {key(ak.cast, one.to(a), b) for a, b in itertools.product(BASE, repeat=2)} <= set(range(1, 9))
 
 
-@pytest.mark.parametrize("key", ROLL_CLASSES)
-def test_the_classes_of_roll(key):
-    shape, shifts, dims = ROLL_CLASSES[key]
+def _roll_plan(shape, shifts, dims):
     x = View(shape, torch.empty(shape, device="meta").stride(), "int32", 4)
     totals = [dict(zip(dims, shifts, strict=True)).get(dim, 0) for dim in range(len(shape))]
     chip = chips.of_device("Ascend950", 64)._replace(buffer_bytes=256 << 10)
-    assert roll.job(x, x, totals, False, chip).key == key
+    return planner.plan(roll.job(x, x, totals, False, chip), chip)
+
+
+@pytest.mark.parametrize("key", ROLL_CLASSES)
+def test_the_classes_of_roll(key):
+    assert _roll_plan(*ROLL_CLASSES[key]).key == key
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from([2, 3, 8, 33, 256, 5000]), st.integers(0, 1)), min_size=2, max_size=4)
+)
+def test_a_roll_key_names_what_its_plan_does(dims):
+    shape, shifts = zip(*dims, (70, 1), strict=True)
+    plan = _roll_plan(shape[::-1], shifts[::-1], range(len(shape)))
+    gathers = any(step.op == "Gather" for step in getattr(plan.tiling, "steps", ()))
+    assert gathers == (plan.key in (50000, 50001))
+    row = (
+        math.prod(size for size, _ in itertools.takewhile(lambda dim: not dim[1], dims))
+        if not shifts[0]
+        else shape[0]
+    )
+    assert (math.prod(plan.tile) < row) == (plan.key == 40000)
+
+
+def test_keys_select_dense_entries_with_few_arguments():
+    def entry(op, *args):
+        with A2.active() as run:
+            op(*args)
+        assert run.launches[0].argument_bytes <= 128
+        return run.launches[0].entry
+
+    x, mask = torch.ones(2, 8, 4).transpose(0, 1), torch.ones(9, dtype=torch.bool)
+    entries = [entry(ak.cast, x.to(a), b) for a, b in itertools.permutations(FLOATS, 2)]
+    entries += [
+        entry(ak.assign_sub, x.to(a, copy=True), x.to(b)) for a, b in itertools.product(FLOATS, repeat=2)
+    ]
+    entries += [entry(ak.masked_fill_, make((9,), dtype), mask, 1) for dtype in ONE_OF_EACH_WIDTH]
+    entries += [entry(ak.assign, x.clone(), x), entry(ak.assign, x, 1), entry(ak.roll, torch.ones(9), 1)]
+    assert len(set(entries)) == len(entries)
 
 
 def test_an_empty_call_launches_nothing():
@@ -131,15 +155,20 @@ def test_an_empty_call_launches_nothing():
 
 
 @pytest.mark.parametrize(
-    ("field", "value", "message"),
+    ("spoil", "message"),
     [
-        ("key", 5, "no tiling key 5"),
-        ("members", 2**32, "'members' cannot hold"),
-        ("block_dim", 0, "'block_dim'"),
+        (lambda plan: plan._replace(key=5), "no tiling key 5"),
+        (lambda plan: plan._replace(block_dim=0), "'block_dim'"),
+        (
+            lambda plan: plan._replace(tiling=plan.tiling._replace(tile_count=2**32)),
+            "'tile_count' cannot hold",
+        ),
+        (lambda plan: plan._replace(entry="assign_strided"), "'steps' cannot hold"),
+        (lambda plan: plan._replace(entry="assign_twice"), "no entry 'assign_twice'"),
     ],
 )
-def test_the_binding_refuses_a_plan_that_no_kernel_could_run(field, value, message):
+def test_the_binding_refuses_a_plan_that_no_kernel_could_run(spoil, message):
     x = View((100,), (1,), "float32", 4)
-    plan = planner.plan(assign.job(x, x, A2.chip), A2.chip)
+    plan = planner.plan(assign.job(x, x._replace(negate=True), A2.chip), A2.chip)
     with pytest.raises(ValueError, match=message):
-        _C.Plan(plan._replace(**{field: value}))
+        _C.Plan(spoil(plan))

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from ascend_kernels import _C, _tiling
 from ascend_kernels._tiling import assign, assign_sub, chips, dtypes, lists, masked_fill, planner, roll
 from ascend_kernels._tiling.job import View
-from ascend_kernels._tiling.plan import BLOCK_BYTES, DIM_WORDS, NO_AXIS, SEGMENT_WORDS, ceil_div
+from ascend_kernels._tiling.plan import BLOCK_BYTES, NO_AXIS, DenseTiling, StridedTiling, ceil_div, round_up
 from tensors import strides_for
 
 MOST_ELEMENTS = 2**40
@@ -62,22 +62,37 @@ def jobs(draw, shape, chip):
     return roll.job(x, x._replace(strides=tuple(strides_for(shape))), shifts, draw(st.booleans()), chip)
 
 
+def member_lengths(tiling, granule, whole):
+    starts = [0, *(round_up(member.end, granule) for member in tiling.members)]
+    lengths = [
+        member.end - start if member.end else whole
+        for member, start in zip(tiling.members, starts, strict=False)
+    ]
+    return lengths or [whole]
+
+
 def elements_of_each_core(plan):
-    """As the walker shares the granules out, but summed in closed form."""
-    step, sizes, tile = plan.tiling.step_dim, plan.tiling.sizes, plan.tiling.tile
-    lengths = plan.tiling.table[plan.tiling.rank * DIM_WORDS :: SEGMENT_WORDS]
-    outer = list(zip(sizes[:step], tile[:step], strict=True))
+    """As the walker shares the granules out, but summed in closed form. A dense move counts bytes."""
+    tiling = plan.tiling
+    share, extra, granule_length = tiling.split
+    if isinstance(tiling, DenseTiling):
+        split_dim, sizes, tile, rows = 0, [tiling.count], [tiling.tile_count], 1
+    else:
+        split_dim, sizes, tile, rows = tiling.split_dim, plan.sizes, plan.tile, tiling.rows
+        assert rows == math.prod(map(ceil_div, sizes[:split_dim], tile))
+    lengths = member_lengths(tiling, granule_length, sizes[split_dim])
+    outer = list(zip(sizes[:split_dim], tile[:split_dim], strict=True))
 
     def before(granule):
         total = 0
         for length in lengths:
-            in_row = ceil_div(length, plan.tiling.granule)
-            if granule >= plan.tiling.rows * in_row:
-                total += math.prod(sizes[:step]) * length
-                granule -= plan.tiling.rows * in_row
+            in_row = ceil_div(length, granule_length)
+            if granule >= rows * in_row:
+                total += math.prod(sizes[:split_dim]) * length
+                granule -= rows * in_row
                 continue
             row, first = divmod(granule, in_row)
-            inside, slab = first * plan.tiling.granule, length
+            inside, slab = first * granule_length, length
             for size, extent in reversed(outer):
                 row, index = divmod(row, ceil_div(size, extent))
                 inside = index * extent * slab + min(extent, size - index * extent) * inside
@@ -87,35 +102,39 @@ def elements_of_each_core(plan):
         assert granule == 0
         return total
 
-    share, extra = divmod(plan.tiling.granules, plan.block_dim)
     edges = [before(core * share + min(core, extra)) for core in range(plan.block_dim + 1)]
-    return [(end - start) * math.prod(sizes[step + 1 :]) for start, end in itertools.pairwise(edges)]
+    return [(end - start) * math.prod(sizes[split_dim + 1 :]) for start, end in itertools.pairwise(edges)]
 
 
-def assert_covers_once(plan, elements):
-    assert plan.tiling.rows == math.prod(
-        map(ceil_div, plan.tiling.sizes[: plan.tiling.step_dim], plan.tiling.tile)
-    )
+def assert_covers_once(plan, job, elements):
     shares = elements_of_each_core(plan)
-    assert sum(shares) == elements
+    counts_bytes = isinstance(plan.tiling, DenseTiling) and job.dense.only_moves
+    assert sum(shares) == elements * (job.operands[0].width if counts_bytes else 1)
     assert min(shares) > 0
-    # Distinct indices of the walk are distinct elements of the destination.
-    strides = plan.tiling.table[3 : plan.tiling.rank * DIM_WORDS : DIM_WORDS]
-    reach = 0
-    for stride, size in sorted(zip(strides, plan.tiling.sizes, strict=True)):
-        assert stride > reach
-        reach += (size - 1) * stride
+    if isinstance(plan.tiling, StridedTiling):
+        # Distinct indices of the walk are distinct elements of the destination.
+        reach = 0
+        for stride, size in sorted((dim.strides[0], dim.size) for dim in plan.tiling.dims):
+            assert stride > reach
+            reach += (size - 1) * stride
 
 
 def assert_fits_the_hardware(plan, chip):
     _C.Plan(plan)  # Raises if a value does not fit its field.
     assert 1 <= plan.block_dim <= chip.cores
     assert plan.ub_bytes <= chip.buffer_bytes
-    queues = sum(access.buffers * access.buffer_bytes for access in plan.tiling.access)
-    assert queues + plan.tiling.scratch_bytes + plan.tiling.temp_bytes <= plan.ub_bytes
-    extents = [plan.tiling.tile[axis.dim] for axis in plan.tiling.axes]
-    assert math.prod(extents) == math.prod(plan.tiling.tile) <= plan.tiling.tile_count
-    for index, access in enumerate(plan.tiling.access):
+    tiling = plan.tiling
+    if plan.members == 1 and len(plan.sizes) <= 6:
+        assert _C.ENTRIES[plan.entry][2] <= (128 if isinstance(tiling, DenseTiling) else 1024)
+    if isinstance(tiling, DenseTiling):
+        assert tiling.buffers * tiling.tile_count + tiling.temp_bytes <= 2 * plan.ub_bytes
+        assert tiling.tile_count % tiling.split.granule == 0
+        return
+    queues = sum(access.buffers * access.buffer_bytes for access in tiling.accesses)
+    assert queues + tiling.scratch_bytes + tiling.temp_bytes <= plan.ub_bytes
+    extents = [plan.tile[dim] for dim in tiling.axis_dims]
+    assert math.prod(extents) == math.prod(plan.tile) <= tiling.tile_count
+    for access in tiling.accesses:
         if access.constant:
             continue
         reach = 1 + sum((extent - 1) * pitch for extent, pitch in zip(extents, access.pitch, strict=True))
@@ -125,15 +144,16 @@ def assert_fits_the_hardware(plan, chip):
                 assert pitch * access.width % BLOCK_BYTES == 0
         if access.burst_axis != NO_AXIS:
             assert extents[access.burst_axis] <= 4095
-            stride = plan.tiling.table[plan.tiling.axes[access.burst_axis].dim * DIM_WORDS + 3 + index]
+            stride = tiling.dims[tiling.axis_dims[access.burst_axis]].strides[access.operand]
             assert 0 < stride < (2**32 if chip.arch == chips.A2 else 2**40)
 
 
 @settings(max_examples=10 * settings.default.max_examples)
 @given(st.data(), shapes(), any_chip)
 def test_a_plan_covers_each_element_once_and_fits(data, shape, chip):
-    plan = planner.plan(data.draw(jobs(shape, chip)), chip)
-    assert_covers_once(plan, math.prod(shape))
+    job = data.draw(jobs(shape, chip))
+    plan = planner.plan(job, chip)
+    assert_covers_once(plan, job, math.prod(shape))
     assert_fits_the_hardware(plan, chip)
 
 
@@ -147,7 +167,7 @@ def test_a_list_covers_each_member_once_and_fits(sizes, chip, dtype):
     seen = []
     for plan, indices in lists.launches(members, chip):
         seen += indices
-        assert_covers_once(plan, sum(sizes[index] for index in indices))
+        assert_covers_once(plan, members[0], sum(sizes[index] for index in indices))
         assert_fits_the_hardware(plan, chip)
     assert sorted(seen) == list(range(len(sizes)))
 
@@ -158,10 +178,11 @@ def test_cores_differ_by_one_aligned_piece_at_most(size, chip):
     plan = planner.plan(assign.job(y, x, chip), chip)
     *shares, last = elements_of_each_core(plan)
     assert all(
-        0 <= share - min(shares) <= plan.tiling.granule and share * 2 % BLOCK_BYTES == 0 for share in shares
+        0 <= share - min(shares) <= plan.tiling.split.granule and share * 2 % BLOCK_BYTES == 0
+        for share in shares
     )
-    assert all(share - last < 2 * plan.tiling.granule for share in shares)
-    assert plan.block_dim == 1 or plan.tiling.granule * 2 <= chip.line_bytes
+    assert all(share - last < 2 * plan.tiling.split.granule for share in shares)
+    assert plan.block_dim == 1 or plan.tiling.split.granule * 2 <= chip.line_bytes
 
 
 def test_tiling_needs_no_torch():

@@ -18,10 +18,11 @@ using namespace ::ak;
 namespace ak::sim::proxy {
 
 #define AK_POINTER(index) launch.pointers[index]
-#define AK_DEFINE(entry, kernel, pointers, Tiling, ...)                               \
-    static void entry(const void* argument) {                                         \
-        const Launch& launch = *static_cast<const Launch*>(argument);                 \
-        device::entry(AK_POINTERS_##pointers(AK_POINTER), launch.TilingAs<Tiling>()); \
+#define AK_DEFINE(entry, kernel, pointers, Tiling, ...)                            \
+    static void entry(const void* argument) {                                      \
+        const Launch& launch = *static_cast<const Launch*>(argument);              \
+        device::Entry##pointers<device::entry>(AK_POINTERS_##pointers(AK_POINTER), \
+                                               launch.TilingAs<Tiling>());         \
     }
 AK_ENTRIES(AK_DEFINE)
 

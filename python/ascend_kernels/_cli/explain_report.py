@@ -11,7 +11,7 @@ from ascend_kernels._runtime.record import Launch
 from ascend_kernels._tiling import roll
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.kernel import Role
-from ascend_kernels._tiling.plan import Plan, Route
+from ascend_kernels._tiling.plan import DenseTiling, Plan, StridedTiling
 
 
 class Seen(NamedTuple):
@@ -41,8 +41,24 @@ def _by(sizes: Sequence[int]) -> str:
     return " x ".join(map(str, sizes)) or "0-d"
 
 
-def _steps(plan: Plan, route: Route) -> str:
-    return " > ".join(step.op for step in plan.tiling.steps[route.first : route.first + route.count])
+def _steps(tiling: StridedTiling, access: int) -> str:
+    return " > ".join(step.op for step in tiling.steps if step.access == access)
+
+
+def _operand_facts(plan: Plan, index: int, tensor: Tensor | None) -> Iterator[str]:
+    tiling = plan.tiling
+    yield "a number" if tensor is None else dtype_name(tensor.dtype)
+    if isinstance(tiling, DenseTiling):
+        if tiling.bypass_l2 >> index & 1:
+            yield "loads bypass L2"
+        return
+    for number, access in enumerate(tiling.accesses):
+        if access.operand == index and access.buffers:
+            yield f"{'in' if number else 'out'} queue of {access.buffers} x {access.buffer_bytes:,} B"
+            if access.bypass_l2:
+                yield "loads bypass L2"
+            if steps := _steps(tiling, number):
+                yield steps
 
 
 def _plan_rows(seen: Seen, chip: Chip) -> Iterator[tuple[str, str]]:
@@ -51,22 +67,10 @@ def _plan_rows(seen: Seen, chip: Chip) -> Iterator[tuple[str, str]]:
     yield "kernel", plan.kernel.name + (f", on {plan.members} list members" if plan.members > 1 else "")
     yield "key", f"{plan.key}: {keys[plan.key]}"
     yield "cores", f"{plan.block_dim} of {chip.cores}"
-    yield "tiles", f"{_by(plan.tiling.tile)} elements, in a walk over {_by(plan.tiling.sizes)}"
-    scratch = plan.tiling.scratch_bytes + plan.tiling.temp_bytes
-    yield "buffer", f"{plan.ub_bytes:,} of {chip.buffer_bytes:,} B a core, {scratch:,} B of it scratch"
-    for index, (name, access, tensor) in enumerate(
-        zip(names, plan.tiling.access, seen.tensors, strict=False)
-    ):
-        facts = ["a number" if access.constant or tensor is None else dtype_name(tensor.dtype)]
-        if access.buffers:
-            facts.append(f"queue of {access.buffers} x {access.buffer_bytes:,} B")
-        if access.bypass_l2 and Role.IN in plan.kernel.roles[index]:
-            facts.append("loads bypass L2")
-        if access.route.count:
-            facts.append(_steps(plan, access.route))
-        yield name, "; ".join(facts)
-    if plan.tiling.finish.count:
-        yield "result", _steps(plan, plan.tiling.finish)
+    yield "tiles", f"{_by(plan.tile)} elements, in a walk over {_by(plan.sizes)}"
+    yield "buffer", f"{plan.ub_bytes:,} of {chip.buffer_bytes:,} B a core"
+    for index, (name, tensor) in enumerate(zip(names, seen.tensors, strict=False)):
+        yield name, "; ".join(_operand_facts(plan, index, tensor))
 
 
 def _distinct_elements(tensor: Tensor) -> int:
@@ -82,8 +86,8 @@ def _minimum_bytes(seen: Seen, most_read: int | None) -> tuple[int, int]:
     for position, tensor in enumerate(seen.tensors):
         if tensor is None:
             continue
-        index = position % len(plan.tiling.access)
-        elements, width = _distinct_elements(tensor), plan.tiling.access[index].width
+        index = position % len(plan.kernel.operands)
+        elements, width = _distinct_elements(tensor), tensor.element_size()
         if Role.OUT in plan.kernel.roles[index]:
             written += elements * width
         if Role.IN in plan.kernel.roles[index]:

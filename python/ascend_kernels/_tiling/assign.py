@@ -4,7 +4,7 @@ import math
 
 from ascend_kernels._tiling import cast, routes
 from ascend_kernels._tiling.chips import Chip
-from ascend_kernels._tiling.job import Job, Operand, View, broadcast_strides, normalise
+from ascend_kernels._tiling.job import Dense, Job, Operand, View, broadcast_strides, normalise
 from ascend_kernels._tiling.kernel import Kernel, Parameter, Role
 
 _FILL = 10
@@ -16,13 +16,21 @@ KEYS = {
 KERNEL = Kernel("assign", (Parameter("ref", Role.OUT), Parameter("value")), KEYS)
 
 
-def job(ref: View, value: View | None, chip: Chip) -> Job:
-    """None stands for a number, which the caller has put in the form that `ref` stores."""
-    if value is not None and value.dtype != ref.dtype:
-        return cast.job(value, ref, chip)
+_COPY = Dense("copy", only_moves=True, has_list_entry=True)
+_FILL_BYTES = Dense("fill", only_moves=True)
+
+
+def job(ref: View, value: View | None, chip: Chip, rounds: bool = False) -> Job:
+    """None stands for a number, which the caller has put in the form that `ref` stores, or with `rounds`
+    in that of a float32."""
+    if (value.dtype != ref.dtype) if value else rounds:
+        return cast.job(value, ref, chip, rounds)
     dims = normalise(ref.shape, (ref.strides, broadcast_strides(value, ref.shape)))
     if value is None:
-        return Job(KERNEL, _FILL + ref.width, dims, (Operand(ref.width), Operand(ref.width, (), True)))
+        operands = Operand(ref.width), Operand(ref.width, constant=True)
+        return Job(KERNEL, _FILL + ref.width, dims, operands, dense=_FILL_BYTES)
     route = routes.flip_signs(ref.dtype, ref.conjugate != value.conjugate, ref.negate != value.negate)
     key = ref.width + _FILL * (math.prod(value.shape) == 1)
-    return Job(KERNEL, key, dims, (Operand(ref.width), Operand(ref.width, route)))
+    return Job(
+        KERNEL, key, dims, (Operand(ref.width), Operand(ref.width, route)), dense=None if route else _COPY
+    )

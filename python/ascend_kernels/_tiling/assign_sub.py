@@ -1,54 +1,55 @@
-"""Tiling for assign_sub: its key is var's dtype. Routes bring both operands to one working dtype."""
+"""Tiling for assign_sub: its key is var's dtype."""
 
-from ascend_kernels._tiling import cast, routes
+from ascend_kernels._tiling import cast, routes, update
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.dtypes import FLOATS, WIDTH
-from ascend_kernels._tiling.job import Job, Operand, View, broadcast_strides, normalise
-from ascend_kernels._tiling.kernel import Kernel, Parameter, Role
+from ascend_kernels._tiling.job import Body, Dense, Job, Operand, View
+from ascend_kernels._tiling.kernel import Kernel
+from ascend_kernels._tiling.steps import Temp, step
 
-KEY_OF_DTYPE = {
-    "float16": 101,
-    "bfloat16": 102,
-    "float32": 103,
-    "int8": 104,
-    "int32": 105,
-    "int64": 106,
-    "uint8": 107,
-    "int16": 108,
-}
+KEY_OF_DTYPE = {**update.KEY_OF_FLOAT, "int8": 104, "int32": 105, "int64": 106, "uint8": 107, "int16": 108}
 KEYS = {key: f"var is {dtype}" for dtype, key in KEY_OF_DTYPE.items()}
-KERNEL = Kernel("assign_sub", (Parameter("var", Role.IN_OUT), Parameter("value")), KEYS)
+KERNEL = Kernel("assign_sub", update.OPERANDS, KEYS, device_scalars=("alpha", "rounding_seed"))
 
 
-def _working_dtype(var: str, value: str, scaled: bool, native: bool) -> str:
-    if var in FLOATS:
-        has_lanes = var == "float16" or native
-        return var if has_lanes and value == var and not scaled else "float32"
-    # Neither chip multiplies bytes, and A2 does not subtract them.
-    return "int16" if WIDTH[var] == 1 and (scaled or not native) else var
+def _working_dtype(var: View, value: str, scaled: bool, rounds: bool, chip: Chip) -> str:
+    if var.dtype in FLOATS:
+        has_lanes = var.dtype == "float16" or chip.all_lanes
+        return var.dtype if has_lanes and value == var.dtype and not (scaled or rounds) else "float32"
+    # Neither chip multiplies bytes.
+    return "int16" if var.width == 1 and scaled else var.dtype
 
 
-def job(var: View, value: View | None, scaled: bool, chip: Chip) -> Job:
-    """None stands for a number of var's dtype. `scaled` means that alpha is not 1."""
-    native = chip.all_lanes
+def job(var: View, value: View | None, scaled: bool, chip: Chip, rounds: bool = False) -> Job:
+    """None stands for a number of var's dtype. `scaled` means that alpha may differ from 1."""
     source = value or View((), (), var.dtype, var.width)
     # As in PyTorch, only a float with dimensions keeps more precision than var has.
     keeps_precision = source.dtype in FLOATS and (source.shape != () or var.shape == ())
-    rounded = source.dtype if keeps_precision else var.dtype
-    # The kernel takes any route on var to mean that it was widened.
-    working = "float32" if var.negate else _working_dtype(var.dtype, rounded, scaled, native)
+    read = source.dtype if keeps_precision else var.dtype
+    working = _working_dtype(var, read, scaled, rounds, chip)
+    route = cast.read_as(source, read, chip)[1] + routes.convert(read, working, chip.all_lanes)
+    width = WIDTH[working]
 
-    _, route = cast.read_as(source, rounded, native)
-    route += routes.convert(rounded, working, native)
-    planes = routes.WORD_PLANES if working == "int64" and not native else 0
-    if scaled:
-        name = "ScaleFloat" if working in FLOATS else "ScaleInteger"
-        route += (routes.Op(name, WIDTH[working], in_place=True, planes=planes),)
-    signs = routes.flip_signs(var.dtype, False, var.negate)
-    operands = (
-        Operand(var.width, signs + routes.convert(var.dtype, working, native)),
-        Operand(source.width, route, value is None),
+    if var.dtype in FLOATS:
+        temp = Temp(scaled)
+        dense = update.dense_floats(var, source, rounds) if read == source.dtype else None
+        if dense and working == read == var.dtype and not scaled:
+            dense = dense._replace(temp=temp)
+    else:
+        # A2 subtracts bytes and int64 on lanes of other widths.
+        temp = Temp(2 if width in (1, 8) and not chip.all_lanes else 0, width)
+        dense = None if route or scaled else Dense(f"i{8 * width}", temp)
+        if scaled:
+            route += (step("ScaleInt64") if width == 8 else step("ScaleInteger", width),)
+    return update.job(
+        KERNEL,
+        KEY_OF_DTYPE[var.dtype],
+        var,
+        value,
+        operand=Operand(source.width, route, constant=value is None),
+        working=working,
+        body=Body(width, mode=KEY_OF_DTYPE[working], temp=temp),
+        dense=dense,
+        rounds=rounds,
+        chip=chip,
     )
-    dims = normalise(var.shape, (var.strides, broadcast_strides(value, var.shape)))
-    finish = routes.convert(working, var.dtype, native) + signs
-    return Job(KERNEL, KEY_OF_DTYPE[var.dtype], dims, operands, True, finish, planes)

@@ -4,10 +4,11 @@ import functools
 
 from ascend_kernels._tiling import routes
 from ascend_kernels._tiling.chips import Chip
-from ascend_kernels._tiling.dtypes import COMPLEX_PART
-from ascend_kernels._tiling.job import Job, Operand, View, broadcast_strides, normalise
+from ascend_kernels._tiling.dtypes import COMPLEX_PART, TRAINING_FLOATS
+from ascend_kernels._tiling.job import Dense, Job, Operand, View, broadcast_strides, normalise
 from ascend_kernels._tiling.kernel import Kernel, Parameter, Role
-from ascend_kernels._tiling.scratch import assign_slots
+from ascend_kernels._tiling.program import assign_slots
+from ascend_kernels._tiling.steps import Route, Temp, step
 
 # Key: how many 2-byte and 4-byte buffers, smallest layout first.
 _LAYOUTS = {1: (0, 0), 5: (1, 0), 2: (0, 1), 3: (2, 0), 6: (1, 1), 4: (3, 0), 7: (3, 1)}
@@ -19,16 +20,20 @@ KEYS = {
     _BITS_COPIED: "bits copied unchanged",
     _MORE_SCRATCH: "more scratch than the other layouts hold",
 }
-KERNEL = Kernel("cast", (Parameter("y", Role.OUT), Parameter("x")), KEYS)
+KERNEL = Kernel("cast", (Parameter("y", Role.OUT), Parameter("x")), KEYS, device_scalars=("rounding_seed",))
+
+_FLOAT8 = {"float8_e4m3fn": "e4m3", "float8_e5m2": "e5m2"}
+_NUMBER = View((), (), "float32", 4)
 
 
 @functools.cache
-def _key(route: routes.Steps) -> int:
+def _key(route: Route) -> int:
     if not route:
         return _BITS_COPIED
-    slots = assign_slots(route, True).widths
+    slots = assign_slots(route[:-1]).widths
     needs = {
-        width: slots.count(width) + max(op.planes * op.lanes * (op.plane_width == width) for op in route)
+        width: slots.count(width)
+        + max(each.temp.planes * each.lanes * (each.temp.width == width) for each in route)
         for width in (2, 4, 8, 16)
     }
     for key, (two, four) in _LAYOUTS.items():
@@ -37,19 +42,45 @@ def _key(route: routes.Steps) -> int:
     return _MORE_SCRATCH
 
 
-def read_as(source: View, target: str, native: bool) -> tuple[View, routes.Steps]:
+@functools.cache
+def _dense(source: str, target: str, rounds: bool, all_lanes: bool) -> Dense | None:
+    if source not in TRAINING_FLOATS:
+        return None
+    variant, widens = TRAINING_FLOATS[source], source != "float32"
+    if rounds:
+        return Dense(f"{variant}_bf16sr", Temp(3 + widens), has_list_entry=True)
+    if target in _FLOAT8 and all_lanes:
+        return Dense(f"{variant}_{_FLOAT8[target]}", Temp(1))
+    if target in TRAINING_FLOATS:
+        through_float = widens and target != "float32" and not all_lanes
+        return Dense(f"{variant}_{TRAINING_FLOATS[target]}", Temp(through_float), has_list_entry=True)
+    return None
+
+
+def read_as(source: View, target: str, chip: Chip) -> tuple[View, Route]:
     """The memory to read, and the route from it to plain values of dtype `target`."""
     if source.dtype in COMPLEX_PART and target not in COMPLEX_PART and target != "bool":
         strides = tuple(2 * stride for stride in source.strides)
         source = View(
-            source.shape, strides, COMPLEX_PART[source.dtype], source.width // 2, False, source.negate
+            source.shape, strides, COMPLEX_PART[source.dtype], source.width // 2, negate=source.negate
         )
     signs = routes.flip_signs(source.dtype, source.conjugate, source.negate)
-    return source, signs + routes.convert(source.dtype, target, native)
+    return source, signs + routes.convert(source.dtype, target, chip.all_lanes)
 
 
-def job(x: View, y: View, chip: Chip) -> Job:
-    x, route = read_as(x, y.dtype, chip.all_lanes)
-    route += routes.flip_signs(y.dtype, y.conjugate, y.negate)
-    dims = normalise(y.shape, (y.strides, broadcast_strides(x, y.shape)))
-    return Job(KERNEL, _key(route), dims, (Operand(y.width), Operand(x.width, route)))
+def job(x: View | None, y: View, chip: Chip, rounds: bool = False) -> Job:
+    """`rounds` asks for stochastic rounding from float32 to bfloat16. None stands for a float32 number."""
+    rounds = rounds and not (x and x.dtype == y.dtype)
+    source, route = read_as(x or _NUMBER, "float32" if rounds else y.dtype, chip)
+    signs = routes.flip_signs(y.dtype, y.conjugate, y.negate)
+    route, finish = (route, (step("RoundStochastically"), *signs)) if rounds else (route + signs, ())
+
+    if not (route or finish):
+        dense: Dense | None = Dense("copy", only_moves=True)
+    elif x is None or x.dtype != source.dtype or x.negate or signs:
+        dense = None
+    else:
+        dense = _dense(x.dtype, y.dtype, rounds, chip.all_lanes)
+    dims = normalise(y.shape, (y.strides, broadcast_strides(source, y.shape)), rounds=rounds)
+    operands = Operand(y.width), Operand(source.width, route, constant=x is None)
+    return Job(KERNEL, _key(route + finish), dims, operands, finish=finish, dense=dense)

@@ -20,6 +20,7 @@ class Chip(NamedTuple):
     copy_bytes: int = 16 << 10  # a copy of this size reaches full bandwidth
     tile_bytes: int = 64 << 10  # a larger one gains nothing
     core_bytes: int = 16 << 10  # traffic that pays for starting one more core
+    short_burst_bytes: int = 64  # an input with shorter rows is loaded in longer runs, and rearranged
     gather_row_bytes: int = 1024  # shorter rows roll faster in UB than as two copies
 
     @property
@@ -94,7 +95,13 @@ def find(name: str) -> Chip:
 def of_device(soc: str, cores: int) -> Chip:
     """The chip that a device reports. A new bin takes the rest of its facts from its family's usual SoC."""
     # A bare "Ascend910B" is the first generation.
-    family = "a2" if re.match(r"Ascend910(B\d|_93)", soc) else "950" if soc.startswith("Ascend950") else None
+    family = (
+        "a2"
+        if re.match(r"Ascend910(B\d|_93)|(Ascend)?A2G\d", soc)
+        else "950"
+        if soc.startswith("Ascend950")
+        else None
+    )
     if family is None:
         raise NotImplementedError(f"the kernels run on Atlas A2, Atlas A3 and Ascend 950, not on {soc}")
     return CHIPS.get(soc, find(family))._replace(name=soc, cores=cores)

@@ -46,5 +46,5 @@ INTEGERS = SIGNED + UNSIGNED
 COMPLEX_PART = {name: f"float{4 * DTYPES[name].width}" for name in _of_kind("complex")}
 WIDTH = {name: dtype.width for name, dtype in DTYPES.items()}
 
-# The floats that both chips compute with, and that models train in.
-TRAINING_FLOATS = ("float16", "bfloat16", "float32")
+# The floats that models train in, and what the names of entries call them.
+TRAINING_FLOATS = {"float16": "f16", "bfloat16": "bf16", "float32": "f32"}

@@ -1,10 +1,10 @@
 """A job: what a launch must do, with its dimensions in their simplest form. It knows no chip's sizes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ascend_kernels._tiling.kernel import Kernel
-from ascend_kernels._tiling.routes import Steps
+from ascend_kernels._tiling.steps import Route, Temp
 
 
 class View(NamedTuple):
@@ -21,26 +21,53 @@ class View(NamedTuple):
 class Dim(NamedTuple):
     size: int
     strides: tuple[int, ...]  # in elements, one for each operand
-    shift: int = 0
+    shift: int = 0  # of a roll
+    position_stride: int = 0  # in the destination's row-major order; only stochastic rounding needs it
 
 
 class Operand(NamedTuple):
     width: int
-    route: Steps = ()
-    constant: bool = False
+    route: Route = ()  # from its dtype to the one that the body works in
+    constant: bool = False  # a number, which the launch passes by value
+    may_be_written: bool = False  # an input that can be the destination itself
+
+
+class Body(NamedTuple):
+    """What a strided entry computes from its inputs' tiles."""
+
+    width: int  # bytes of each result
+    mode: int = 0  # the kernel says what it means
+    temp: Temp = Temp()
+    reads_constant: bool = False  # so a number needs no tile
+
+
+class Dense(NamedTuple):
+    """The dense entry that serves the job's dtypes, if its operands turn out to be one run each."""
+
+    variant: str  # of the entry's name
+    temp: Temp = Temp()
+    mode: int = 0
+    only_moves: bool = False  # it counts in bytes, and has no use for the vector pipe
+    has_list_entry: bool = False
+    reads_constant: bool = False  # so a number needs no tile
 
 
 class Job(NamedTuple):
     kernel: Kernel
     key: int
     dims: tuple[Dim, ...]  # the destination's innermost first
-    operands: tuple[Operand, ...]
-    has_body: bool = False  # otherwise the source's route ends in the output
-    finish: Steps = ()
-    body_planes: int = 0
-    body_result: bool = False  # the body keeps a tile of its own
-    fills: bool = False
+    operands: tuple[Operand, ...]  # in the kernel's order
+    body: Body | None = None  # without one, the result is the one input after its route
+    finish: Route = ()  # from that result to the destination's dtype
+    dense: Dense | None = None
+    fills: bool = False  # what a roll would wrap takes the constant
     flat_shift: int = 0  # see common/tiling.h; here in elements
+    # For a key that names the strategy: from the tile's extent in each dim, and whether it is rolled in UB.
+    key_of_tile: Callable[[Sequence[int], bool], int] | None = None
+
+    @property
+    def rounds(self) -> bool:
+        return self.dims[0].position_stride != 0
 
 
 def contiguous_strides(shape: Sequence[int]) -> tuple[int, ...]:
@@ -61,23 +88,23 @@ def broadcast_strides(view: View | None, shape: Sequence[int]) -> Sequence[int]:
 
 
 def normalise(
-    shape: Sequence[int], strides: Sequence[Sequence[int]], shifts: Sequence[int] = ()
+    shape: Sequence[int], strides: Sequence[Sequence[int]], shifts: Sequence[int] = (), rounds: bool = False
 ) -> tuple[Dim, ...]:
-    """Drop dimensions that write nothing new, order the rest as the destination lies, and merge them."""
-    found = [
-        (steps[0], size, steps, shift)
-        for size, steps, shift in zip(
-            shape, zip(*strides, strict=True), shifts or (0,) * len(shape), strict=True
-        )
-        if size != 1 and steps[0] != 0
-    ]
-    found.sort()
+    """Drop dimensions that write nothing new, order the rest as the destination lies, and merge them.
+
+    `strides` has each operand's, the destination's first. With `rounds`, positions must merge as well.
+    """
+    zeros = (0,) * len(shape)
+    positions = contiguous_strides(shape) if rounds else zeros
+    found = sorted(zip(zip(*strides, strict=True), shape, shifts or zeros, positions, strict=True))
     dims: list[Dim] = []
-    for _, size, steps, shift in found:
-        if dims:
-            inner_size, inner_steps, inner_shift = dims[-1]
-            if inner_shift == 0 and steps == tuple([step * inner_size for step in inner_steps]):
-                dims[-1] = Dim(size * inner_size, inner_steps, shift * inner_size)
+    for own, size, shift, position in found:
+        if size == 1 or own[0] == 0:
+            continue
+        if dims and dims[-1].shift == 0:
+            length, inner, _, inner_position = dims[-1]
+            if own == tuple([stride * length for stride in inner]) and position == inner_position * length:
+                dims[-1] = Dim(size * length, inner, shift * length, inner_position)
                 continue
-        dims.append(Dim(size, steps, shift))
-    return tuple(dims) or (Dim(1, (1,) * len(strides)),)
+        dims.append(Dim(size, own, shift, position))
+    return tuple(dims) or (Dim(1, (1,) * len(strides), 0, int(rounds)),)

@@ -1,6 +1,7 @@
 """What the host knows of a kernel: its operands, their roles and its tiling keys."""
 
 import enum
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -29,6 +30,11 @@ class Kernel:
     def __repr__(self) -> str:
         return f"Kernel({self.name})"
 
-    @property
+    @functools.cached_property
     def roles(self) -> tuple[Role, ...]:
         return tuple(operand.role for operand in self.operands)
+
+    @functools.cached_property
+    def inputs(self) -> tuple[int, ...]:
+        """The operands that it reads."""
+        return tuple(index for index, role in enumerate(self.roles) if Role.IN in role)

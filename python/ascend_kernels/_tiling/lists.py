@@ -3,29 +3,48 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from ascend_kernels._tiling import planner
+from ascend_kernels._tiling import dense, planner, strided
 from ascend_kernels._tiling.chips import Chip
+from ascend_kernels._tiling.cores import ListMember
 from ascend_kernels._tiling.job import Job
-from ascend_kernels._tiling.plan import Plan, ceil_div, max_segments
+from ascend_kernels._tiling.plan import Plan, ceil_div
+
+# A launch numbers its members' elements, or their bytes, in 32 bits. The rest is room for padding.
+_MAX_SHARED_BYTES = 3 << 30
 
 
 def _resized(job: Job, size: int) -> Job:
     return job._replace(dims=(job.dims[0]._replace(size=size),)) if len(job.dims) == 1 else job
 
 
+def _batches(members: list[ListMember], most_members: int, most_elements: int) -> Iterator[list[ListMember]]:
+    count = ceil_div(len(members), most_members)
+    # Dealt out in turn, so that no launch has only the small ones.
+    for first in range(count):
+        batch: list[ListMember] = []
+        elements = 0
+        for member in members[first::count]:
+            if batch and elements + member.size > most_elements:
+                yield batch
+                batch, elements = [], 0
+            batch.append(member)
+            elements += member.size
+        yield batch
+
+
 def launches(jobs: Sequence[Job | None], chip: Chip) -> Iterator[tuple[Plan, list[int]]]:
-    """Yield each launch with the indices of its members, which must not depend on one another.
+    """Yield each launch with the places of its members, which must not depend on one another.
 
     Members share a launch when they differ in nothing but address and, if they merge to one dimension,
-    length. None is an empty member.
+    length. None holds the place of a member that is empty, or left for another time.
     """
-    groups: dict[Job, list[tuple[int, int]]] = {}
-    for index, job in enumerate(jobs):
+    groups: dict[Job, list[ListMember]] = {}
+    for place, job in enumerate(jobs):
         if job is not None:
-            groups.setdefault(_resized(job, 0), []).append((index, math.prod(dim.size for dim in job.dims)))
+            member = ListMember(math.prod([dim.size for dim in job.dims]), place)
+            groups.setdefault(_resized(job, 0), []).append(member)
     for job, members in groups.items():
-        count = ceil_div(len(members), max_segments(len(job.dims)))
-        # Dealt out in turn, so that no launch has only the small ones.
-        for first in range(count):
-            indices, sizes = zip(*members[first::count], strict=True)
-            yield planner.plan(_resized(job, sum(sizes)), chip, sizes), list(indices)
+        most_members = dense.MAX_MEMBERS if dense.applies(job, chip, members=2) else strided.MAX_MEMBERS
+        for batch in _batches(members, most_members, _MAX_SHARED_BYTES // job.operands[0].width):
+            whole = _resized(job, sum([member.size for member in batch]))
+            yield planner.plan(whole, chip, batch), [member.place for member in batch]

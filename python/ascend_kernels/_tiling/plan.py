@@ -1,24 +1,20 @@
 """A plan: everything about a launch but its pointers and numbers.
 
-The fields are those of common/tiling.h, which explains them. The binding reads them by name.
+The tiling's fields are those of common/tiling.h, which explains them. The binding reads them by name.
 """
 
 from typing import NamedTuple
 
 from ascend_kernels._tiling.kernel import Kernel
 
-MAX_OPERANDS = 4
-MAX_RANK = 32
-MAX_AXES = 4
-TABLE_WORDS = 240
-DIM_WORDS = 3 + MAX_OPERANDS
-SEGMENT_WORDS = 3
-INTO_OUTPUT = 0xFFFF
-NO_AXIS = 0xFF
+BLOCK_BYTES = 32  # Every vector operand and every burst starts on a block of UB.
+REPEAT_BYTES = 256  # What a vector instruction takes at once. Buffers are whole repeats.
+# Set aside in UB for each scalar that a kernel may read from GM.
+SCALAR_BYTES = BLOCK_BYTES
 
-BLOCK_BYTES = 32
-REPEAT_BYTES = 256
-TURNED_ROWS = 16  # by one repeat of TransDataTo5HD
+MAX_AXES = 4
+NO_AXIS = 0xFF
+QUEUE_PLACE = 0xFFF0
 
 
 def ceil_div(value: int, divisor: int) -> int:
@@ -29,29 +25,41 @@ def round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
 
 
-def max_segments(rank: int) -> int:
-    return (TABLE_WORDS - min(rank, MAX_RANK) * DIM_WORDS) // SEGMENT_WORDS
+class CoreSplit(NamedTuple):
+    granules_per_core: int
+    longer_cores: int
+    granule: int
 
 
-class Axis(NamedTuple):
-    dim: int
-    pitch: int
-    shift: int
+class Member(NamedTuple):
+    end: int
+    place: int
 
 
-class Step(NamedTuple):
-    op: str
-    lanes: int
-    width: int
-    dst: int
-
-
-class Route(NamedTuple):
-    first: int
+class DenseTiling(NamedTuple):
+    split: CoreSplit
     count: int  # type: ignore[assignment]  # hides tuple.count
+    row_length: int
+    shift: int
+    tile_count: int
+    temp_bytes: int
+    place: int
+    buffers: int
+    bypass_l2: int
+    mode: int
+    members: tuple[Member, ...]
+
+
+class TiledDim(NamedTuple):
+    size: int
+    shift: int
+    tile: int
+    position_stride: int
+    strides: tuple[int, ...]
 
 
 class Access(NamedTuple):
+    operand: int
     width: int
     run_axes: int
     burst_axis: int
@@ -59,54 +67,58 @@ class Access(NamedTuple):
     pitch: tuple[int, ...]
     buffers: int
     buffer_bytes: int
-    route: Route
-    reload_dims: int
-    bypass_l2: bool
-    constant: bool
     rolled: bool
-    loaded_count: int
-    fill_slot: int
-    period: int
-    period_bytes: int
-    table: int
+    bypass_l2: bool = False
+    constant: bool = False
+    held: bool = False
+    reload_dims: int = 0
+    result: int = QUEUE_PLACE
+    table: int = 0
+    table_width: int = 0
+    loaded_count: int = 0
+    period: int = 0
+    period_bytes: int = 0
+    fill_slot: int = 0
+
+
+class PlacedStep(NamedTuple):
+    op: str
+    width: int
+    lanes: int
+    access: int
+    src: int
+    dst: int
+    count: int  # type: ignore[assignment]
 
 
 class StridedTiling(NamedTuple):
-    rank: int
-    step_dim: int
-    granule: int
-    axis_count: int
+    split: CoreSplit
+    rows: int
+    flat_shift: int
+    flat_bytes: int
     tile_count: int
     scratch_bytes: int
     temp_bytes: int
-    result: int
+    split_dim: int
+    axis_dims: tuple[int, ...]
+    axis_shifts: tuple[int, ...]
     fills: bool
-    finish: Route
-    rows: int
-    granules: int
-    flat_shift: int
-    flat_bytes: int
-    axes: tuple[Axis, ...]
-    access: tuple[Access, ...]
-    steps: tuple[Step, ...]
-    table: tuple[int, ...]
-
-    @property
-    def sizes(self) -> tuple[int, ...]:
-        return self.table[0 : self.rank * DIM_WORDS : DIM_WORDS]
-
-    @property
-    def tile(self) -> tuple[int, ...]:
-        return self.table[1 : self.rank * DIM_WORDS : DIM_WORDS]
+    mode: int
+    accesses: tuple[Access, ...]
+    steps: tuple[PlacedStep, ...]
+    dims: tuple[TiledDim, ...]
+    members: tuple[Member, ...]
 
 
 class Plan(NamedTuple):
     kernel: Kernel
     entry: str
     key: int
-    block_dim: int
+    block_dim: int  # the cores that it starts
     members: int
     written_bytes: int
     gapless: bool  # the destination is one tensor without gaps
     ub_bytes: int  # of each core's unified buffer, in all
-    tiling: StridedTiling
+    sizes: tuple[int, ...]  # of the walk, in elements and slowest first
+    tile: tuple[int, ...]  # likewise
+    tiling: DenseTiling | StridedTiling

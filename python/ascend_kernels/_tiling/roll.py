@@ -1,46 +1,58 @@
-"""Tiling for roll: its key names the class of shape. W is the last dimension and H the one before it."""
+"""Tiling for roll: its key names the strategy that runs.
 
+Put the dimensions in the result's memory order, and merge unshifted neighbours. W is then the last, and H the
+one before it.
+"""
+
+import functools
 import math
 from collections.abc import Sequence
 
 from ascend_kernels._tiling import routes
 from ascend_kernels._tiling.chips import Chip
-from ascend_kernels._tiling.job import Dim, Job, Operand, View, normalise
+from ascend_kernels._tiling.job import Dense, Dim, Job, Operand, View, normalise
 from ascend_kernels._tiling.kernel import Kernel, Parameter, Role
 from ascend_kernels._tiling.plan import BLOCK_BYTES
 
 EMPTY_KEY = 60000
 KEYS = {
     EMPTY_KEY: "empty: nothing is launched",
-    50000: "W is shifted, and W is under 64 B or H x W is under a cache line",
-    50001: "W is not shifted, and H x W is under a cache line",
-    10000: "one dimension",
-    20000: "a tile holds whole H x W planes",
-    30000: "a tile holds whole rows, and W's split point is 32 B aligned or absent",
-    30001: "a tile holds whole rows, and W's split point is unaligned",
-    40000: "one row is larger than a tile",
+    50000: "Gather rolls short rows in UB, and W is shifted",
+    50001: "Gather rolls short rows in UB, and W is not shifted",
+    10000: "one dimension, cut at the wrap",
+    20000: "a tile spans whole H x W planes, cut at the wrap",
+    30000: "a tile spans whole rows, and W's wrap is 32 B aligned or absent",
+    30001: "a tile spans whole rows, and W's wrap is unaligned",
+    40000: "a tile holds part of a row",
 }
 KERNEL = Kernel("roll", (Parameter("y", Role.OUT), Parameter("x")), KEYS)
 
 
-def _key(shape: Sequence[int], shifts: Sequence[int], width: int, chip: Chip) -> int:
+def _key(
+    shape: Sequence[tuple[int, int]], dims: Sequence[Dim], width: int, tile: Sequence[int], rolled_in_ub: bool
+) -> int:
+    """`shape` has each dimension's size and shift, innermost first."""
     merged: list[tuple[int, int]] = []
-    for size, shift in zip(shape, shifts, strict=True):
+    for size, shift in shape:
         if merged and not shift and not merged[-1][1]:
             merged[-1] = merged[-1][0] * size, 0
         elif size != 1:
             merged.append((size, shift))
+    if rolled_in_ub:
+        return 50000 if merged[0][1] else 50001
     if len(merged) < 2:
         return 10000
-    *outer, (height, _), (length, shift) = merged
-    row = length * width
-    if height * row < chip.line_bytes or (shift and row < 64):
-        return 50000 if shift else 50001
-    if height * row <= chip.tile_bytes and math.prod([size for size, _ in outer]) >= chip.cores:
-        return 20000
-    if row > chip.tile_bytes:
+    (row, shift), (height, _), *outer = merged
+    spanned = 1
+    for dim, extent in zip(dims, tile, strict=True):
+        spanned *= extent
+        if extent < dim.size:
+            break
+    if spanned < row:
         return 40000
-    return 30001 if (-shift % length) * width % BLOCK_BYTES else 30000
+    if outer and spanned >= row * height:
+        return 20000
+    return 30001 if (-shift % row) * width % BLOCK_BYTES else 30000
 
 
 def _unravel(index: int, dims: Sequence[Dim]) -> tuple[Dim, ...]:
@@ -49,28 +61,31 @@ def _unravel(index: int, dims: Sequence[Dim]) -> tuple[Dim, ...]:
 
 def job(x: View, y: View, shifts: Sequence[int] | int, fills: bool, chip: Chip) -> Job:
     """`shifts` has one entry a dimension, or is one number for the flattened tensor and a contiguous y."""
-    flat_shift = 0
-    strides = y.strides, x.strides
-    if isinstance(shifts, int):
-        sizes: Sequence[int] = (math.prod(x.shape),)
-        shifts = (shifts,)
-    else:
-        sizes = x.shape
+    is_flat = isinstance(shifts, int)
+    sizes, shifts = ((math.prod(x.shape),), (shifts,)) if isinstance(shifts, int) else (x.shape, shifts)
     if fills and any(abs(shift) >= size for shift, size in zip(shifts, sizes, strict=True)):
         dims = normalise(y.shape, (y.strides, (0,) * len(y.shape)))
-        return Job(KERNEL, 10000, dims, (Operand(x.width), Operand(x.width, (), True)))
+        return Job(KERNEL, 10000, dims, (Operand(x.width), Operand(x.width, constant=True)))
 
     # With a fill, the sign says which end takes it.
     shifts = [shift if fills else shift % size for shift, size in zip(shifts, sizes, strict=True)]
-    if len(sizes) == len(x.shape):
-        dims = normalise(x.shape, strides, shifts)
-    else:
-        dims = normalise(x.shape, strides)
-        if len(dims) == 1:
-            dims = (dims[0]._replace(shift=shifts[0]),)
-        elif shifts[0]:
-            flat_shift = shifts[0]
-            dims = _unravel(-flat_shift % sizes[0], dims)
-    operands = Operand(x.width), Operand(x.width, routes.flip_signs(x.dtype, x.conjugate, x.negate))
-    key = _key(sizes, shifts, x.width, chip)
-    return Job(KERNEL, key, dims, operands, fills=fills and any(shifts), flat_shift=flat_shift)
+    fills, flat_shift = fills and any(shifts), 0
+    dims = normalise(x.shape, (y.strides, x.strides), () if is_flat else shifts)
+    if is_flat and len(dims) == 1:
+        dims = (dims[0]._replace(shift=shifts[0]),)
+    elif is_flat and shifts[0]:
+        flat_shift = shifts[0]
+        dims = _unravel(-flat_shift % sizes[0], dims)
+
+    signs = routes.flip_signs(x.dtype, x.conjugate, x.negate)
+    shape = [each[1:] for each in sorted(zip((1,) if is_flat else y.strides, sizes, shifts, strict=True))]
+    return Job(
+        KERNEL,
+        key=10000,
+        dims=dims,
+        operands=(Operand(x.width), Operand(x.width, signs)),
+        dense=None if signs else Dense("rows", mode=fills, only_moves=True),
+        fills=fills,
+        flat_shift=flat_shift,
+        key_of_tile=functools.partial(_key, shape, dims, x.width),
+    )

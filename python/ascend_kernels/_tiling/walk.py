@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.job import Dim, Job
-from ascend_kernels._tiling.plan import MAX_AXES, TURNED_ROWS, ceil_div, round_up
+from ascend_kernels._tiling.plan import MAX_AXES, ceil_div, round_up
 
+TRANSPOSED_ROWS = 16  # by one repeat of TransDataTo5HD
 # Building an offset table pays only if it rolls at least this many rows.
 _ROWS_WORTH_A_TABLE = 8
 
@@ -17,11 +18,11 @@ class Walk(NamedTuple):
     tile: list[int]
     axes: list[int]  # the dimensions with more than one element in a tile
     whole: list[bool]  # every tile spans it from end to end
-    rolled_in_tile: list[int]
+    rolled_in_ub: list[int]  # the dimensions that Gather rolls; any other roll cuts tiles at the wrap
     order: list[int]  # loops, slowest first
-    step: int
-    granule: int
-    rows: int
+    split_dim: int  # cores share the loops up to this one
+    granule: int  # and meet at multiples of this in it
+    rows: int  # tiles across the loops before it
 
 
 def _alignment(job: Job, dim: Dim, extent: int, chip: Chip) -> int:
@@ -29,10 +30,10 @@ def _alignment(job: Job, dim: Dim, extent: int, chip: Chip) -> int:
     common = chip.line_bytes
     for stride, operand in zip(dim.strides, job.operands, strict=True):
         common = math.gcd(common, stride * operand.width)
-    step = chip.line_bytes // common
-    while step > 1 and (step > extent or 4 * (extent % step) > extent):
-        step //= 2
-    return step
+    indices = chip.line_bytes // common
+    while indices > 1 and (indices > extent or 4 * (extent % indices) > extent):
+        indices //= 2
+    return indices
 
 
 def _grow(job: Job, tile: list[int], order: list[int] | range, limit: int, max_axes: int, chip: Chip) -> None:
@@ -68,8 +69,8 @@ def _shape(job: Job, across: list[int], capacity: int, chip: Chip) -> list[int]:
     return tile
 
 
-def _rolled_in_tile(job: Job, tile: list[int], chip: Chip) -> list[int]:
-    """Cutting short rows at the wrap would leave tiny bursts, so they are rolled in the buffer."""
+def _rolled_in_ub(job: Job, tile: list[int], chip: Chip) -> list[int]:
+    """Cutting short rows at the wrap would leave tiny bursts, so they are rolled in UB."""
     inside = [index for index, dim in enumerate(job.dims) if dim.shift and tile[index] == dim.size]
     if not inside or job.flat_shift:
         return []
@@ -83,10 +84,12 @@ def _rolled_in_tile(job: Job, tile: list[int], chip: Chip) -> list[int]:
     return inside if worthwhile else []
 
 
-def _repeating_dims(job: Job, split: list[int]) -> list[int]:
+def _repeating_dims(job: Job, tile: list[int]) -> list[int]:
     """Where the first broadcast input repeats. Walking those fastest lets a core keep its tile."""
-    for operand in range(len(job.operands)):
-        still = [index for index in split if job.dims[index].strides[operand] == 0]
+    for operand in range(len(job.operands)) if len(job.dims) > 1 else ():
+        still = [
+            index for index, dim in enumerate(job.dims) if tile[index] < dim.size and not dim.strides[operand]
+        ]
         if still and any(dim.strides[operand] for dim in job.dims):
             return still
     return []
@@ -101,39 +104,46 @@ def _is_ragged(size: int, extent: int) -> bool:
     return round_up(size, extent) > 1.03 * size
 
 
-def choose(job: Job, capacity: int, chip: Chip) -> Walk:
-    """A walk whose tiles hold at most `capacity` elements."""
+def _split(
+    job: Job, tile: list[int], repeating: list[int], is_transposed: bool, chip: Chip
+) -> tuple[int, int, int]:
+    """The dimension that cores share most finely, its granule, and the tile's extent in it."""
     dims = job.dims
-    turned = transposed_order(job)
-    tile = _shape(job, turned, capacity, chip)
-    everything = range(len(dims))
+    partial = [index for index, dim in enumerate(dims) if tile[index] < dim.size]
+    if not partial:
+        return len(dims) - 1, tile[-1], tile[-1]
+    if ragged := [index for index in partial if is_transposed and _is_ragged(dims[index].size, tile[index])]:
+        index = min(ragged, key=lambda index: dims[index].size)
+        granule = math.gcd(tile[index], TRANSPOSED_ROWS)
+        return index, granule, _evened(dims[index].size, tile[index], granule)
+
+    candidates = repeating or [index for index in partial if tile[index] > 1] or partial[:1]
+    index = max(candidates, key=lambda index: dims[index].size // tile[index])
+    # A tile cut short on an inner axis costs the vector pipe as much as a full one.
+    if any(extent > 1 for extent in tile[index + 1 :]):
+        return index, tile[index], tile[index]
+    granule = _alignment(job, dims[index], tile[index], chip)
+    extent = tile[index] - tile[index] % granule
+    return index, granule, _evened(dims[index].size, extent, granule) if len(dims) > 1 else extent
+
+
+def choose_walk(job: Job, capacity: int, chip: Chip) -> Walk:
+    """A walk whose tiles hold at most `capacity` elements."""
+    dims, everything = job.dims, range(len(job.dims))
+    across = transposed_order(job)
+    tile = _shape(job, across, capacity, chip)
     axes = [index for index in everything if tile[index] > 1]
-    rolled = _rolled_in_tile(job, tile, chip)
+    rolled = _rolled_in_ub(job, tile, chip)
     cut = [bool(job.flat_shift or dims[index].shift) and index not in rolled for index in everything]
     whole = [tile[index] == dims[index].size and not cut[index] for index in everything]
 
-    split = [index for index in everything if tile[index] < dims[index].size]
-    repeating = _repeating_dims(job, split) if len(dims) > 1 else []
-    if not split:
-        step = len(dims) - 1
-        granule = tile[step]
-    elif ragged := [index for index in split if turned and _is_ragged(dims[index].size, tile[index])]:
-        # Cores share other dimensions by the tile, and only this one more finely.
-        step = min(ragged, key=lambda index: dims[index].size)
-        granule = math.gcd(tile[step], TURNED_ROWS)
-        tile[step] = _evened(dims[step].size, tile[step], granule)
-    else:
-        candidates = repeating or [index for index in split if tile[index] > 1] or split[:1]
-        step = max(candidates, key=lambda index: dims[index].size // tile[index])
-        # A tile cut short on an inner axis costs the vector pipe as much as a full one.
-        is_outermost = not axes or step >= axes[-1]
-        granule = _alignment(job, dims[step], tile[step], chip) if is_outermost else tile[step]
-        tile[step] -= tile[step] % granule
-        if is_outermost and len(dims) > 1:
-            tile[step] = _evened(dims[step].size, tile[step], granule)
+    repeating = _repeating_dims(job, tile)
+    split_dim, granule, extent = _split(job, tile, repeating, bool(across), chip)
+    tile[split_dim] = extent
 
-    inner = [index for index in axes if cut[index] and index != step]
-    outer = [index for index in reversed(everything) if index != step and index not in inner]
+    # A wrap makes tiles of uneven size, so one core takes them all.
+    inner = [index for index in axes if cut[index] and index != split_dim]
+    outer = [index for index in reversed(everything) if index != split_dim and index not in inner]
     outer.sort(key=repeating.__contains__)
     rows = 1
     for index in outer:
@@ -142,4 +152,13 @@ def choose(job: Job, capacity: int, chip: Chip) -> Walk:
             # Cores share these tiles by count, so the last must not be much smaller.
             tile[index] = _evened(dim.size, tile[index], _alignment(job, dim, tile[index], chip))
         rows *= ceil_div(dim.size, tile[index])
-    return Walk(tile, axes, whole, rolled, [*outer, step, *reversed(inner)], step, granule, rows)
+    return Walk(
+        tile=tile,
+        axes=axes,
+        whole=whole,
+        rolled_in_ub=rolled,
+        order=[*outer, split_dim, *reversed(inner)],
+        split_dim=split_dim,
+        granule=granule,
+        rows=rows,
+    )

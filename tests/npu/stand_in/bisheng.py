@@ -23,7 +23,12 @@ if "STAND_IN_COMPILE" not in os.environ:
 [arch] = (a.removeprefix("--npu-arch=dav-") for a in arguments if a.startswith("--npu-arch="))
 translated = output.with_suffix(".cpp")
 translated.write_text(
-    re.sub(r"(\w+)<<<(.*?)>>>", rf"stand_in::Launcher{{k_##\1, #\1, {arch}, \2}}", source.read_text())
+    re.sub(
+        r"Entry##pointers<(\w+), [^>]*><<<(.*?)>>>",
+        rf"stand_in::Launcher{{k_##\1, #\1, {arch}, \2}}",
+        source.read_text(),
+        flags=re.S,
+    )
 )
 options = [a for a in arguments if a.startswith(("-I", "-D"))]
 compiler, *rest = json.loads(os.environ["STAND_IN_COMPILE"])

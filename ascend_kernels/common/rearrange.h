@@ -1,5 +1,5 @@
 // Putting a loaded tile into the destination's layout: transposes, broadcasts, element strides and
-// rolls of short rows. The copy engines cannot, because every burst must start on a 32-byte block.
+// rolls of short rows. MTE2 cannot, because every burst must start on a 32-byte block of UB.
 #pragma once
 
 #include "common/tiling.h"
@@ -7,7 +7,7 @@
 
 namespace ak {
 
-// Offset tables are built in pieces of this many entries, on three word planes.
+// Tables are built in pieces of this many entries, on three word planes.
 constexpr uint32_t kTablePiece = 1024;
 
 // Gather moves 2- or 4-byte lanes. A wider element is several.
@@ -25,43 +25,51 @@ __aicore__ inline void DivMod(const Words& w, const Bytes& coordinate, const Byt
     w.Sub(position, position, work);
 }
 
-// For each lane of the destination's tile, the byte at which it was loaded. Padding points at some
-// loaded element, so every offset is inside the buffer.
-__aicore__ inline void BuildOffsets(const Tiling& tiling, const Access& access, uint32_t width,
-                                    const Bytes& table, const Bytes& temp) {
-    const int32_t lanes = static_cast<int32_t>(width / LaneBytes(width));
-    const int32_t fill_slot = static_cast<int32_t>(access.fill_slot * width);
-    const uint32_t zeros[4] = {};
+// One axis of the destination's tile, as a table sees it.
+struct TableAxis {
+    uint32_t pitch;
+    uint32_t extent;
+    int32_t shift;
+    uint32_t increment;  // What each index along it adds to the entry.
+};
+
+// Gives each lane of the destination's tile the sum of its coordinates times their increments. For Gather,
+// that is the byte at which it was loaded. Padding points at some loaded element, and so stays in the buffer.
+template <bool kRolls>
+__aicore__ inline void BuildTable(const Bytes& table, const TableAxis* axes, uint32_t axis_count,
+                                  const Access& access, const Bytes& temp) {
+    const int32_t lanes = static_cast<int32_t>(CeilDiv<uint32_t>(access.table_width, 4));
+    const int32_t fill_offset = kRolls ? static_cast<int32_t>(access.fill_slot * access.table_width) : 0;
     for (uint32_t first = 0; first < access.period; first += kTablePiece) {
         const uint32_t count = Least(kTablePiece, access.period - first);
         const Words w(temp, count);
-        const Bytes offset = table[4 * first], position = w.Plane(0), coordinate = w.Plane(1),
+        const Bytes entry = table[4 * first], position = w.Plane(0), coordinate = w.Plane(1),
                     work = w.Plane(2);
         vec::Iota(position, first, count);
-        vec::Fill(offset, zeros, 4 * count);
-        for (uint32_t a = tiling.axis_count; a-- > 0;) {
-            const Axis& axis = tiling.axes[a];
-            const int32_t extent = static_cast<int32_t>(tiling.table[axis.dim * kDimWords + kDimTile]);
+        w.Right(entry, position, 31);  // Zeros.
+        for (uint32_t a = axis_count; a-- > 0;) {
+            const TableAxis& axis = axes[a];
+            const int32_t extent = static_cast<int32_t>(axis.extent);
             DivMod(w, coordinate, position, static_cast<int32_t>(axis.pitch) * lanes, work, count);
             w.Mins(coordinate, coordinate, extent - 1);
-            if (axis.shift != 0) {
+            if (kRolls && axis.shift != 0) {
                 w.Adds(coordinate, coordinate, axis.shift > 0 ? -axis.shift : -axis.shift - extent);
                 w.Negative(work, coordinate);
                 w.AddTimes(coordinate, work, -extent);
-                if (fill_slot != 0) {
+                if (fill_offset != 0) {
                     // `work` is now the extent or 0. Make it nonzero just where the element wrapped.
                     if (axis.shift < 0) w.Adds(work, work, -extent);
                     w.Mins(work, work, 1);
                     w.Maxs(work, work, -1);
-                    w.AddTimes(offset, work, axis.shift < 0 ? -fill_slot : fill_slot);
+                    w.AddTimes(entry, work, axis.shift < 0 ? -fill_offset : fill_offset);
                 }
             }
-            w.AddTimes(offset, coordinate, static_cast<int32_t>(access.pitch[a] * width));
+            w.AddTimes(entry, coordinate, static_cast<int32_t>(axis.increment));
         }
-        if (fill_slot != 0) w.Mins(offset, offset, fill_slot);
+        if (fill_offset != 0) w.Mins(entry, entry, fill_offset);
         if (lanes > 1) {
             w.Mins(position, position, lanes - 1);
-            w.AddTimes(offset, position, 4);
+            w.AddTimes(entry, position, 4);
         }
     }
 }
@@ -81,33 +89,18 @@ __aicore__ inline void GatherTile(const Bytes& dst, const Bytes& src, const Byte
     }
 }
 
-// Fills row i of dst with src[i], at the full vector rate where Gather would manage 5 elements a cycle.
-template <typename T>
-__aicore__ inline void SplatRows(const Bytes& dst, const Bytes& src, const Bytes& blocks, uint32_t rows,
-                                 uint32_t row_bytes) {
+// Fills one block in every `pitch` of dst with the next element of src, in whole groups of eight.
+__aicore__ inline void SpreadToBlocks(const Bytes& dst, const Bytes& src, uint32_t width, uint32_t count,
+                                      uint32_t pitch) {
     constexpr uint32_t kGroup = 254 * 8;  // An even repeat count keeps the next source block-aligned.
-    for (uint32_t row = 0; row < rows; row += kGroup) {
-        AscendC::Brcb(vec::As<T>(blocks[row * kBlockBytes]), vec::As<T>(src[row * sizeof(T)]),
-                      static_cast<uint8_t>(CeilDiv(Least(kGroup, rows - row), 8u)), {1, 8});
-    }
-    AscendC::PipeBarrier<PIPE_V>();
-
-    // One instruction repeats either along a row or down the rows: take whichever needs fewer.
-    const uint32_t along = rows < row_bytes / kRepeatBytes ? row_bytes / kRepeatBytes : 0;
-    for (uint32_t row = 0; row < rows; ++row) {
-        for (uint32_t done = 0; done < along; done += kMaxRepeats) {
-            AscendC::Copy(vec::As<T>(dst[row * row_bytes + done * kRepeatBytes]),
-                          vec::As<T>(blocks[row * kBlockBytes]),
-                          static_cast<uint64_t>(kRepeatBytes / sizeof(T)),
-                          static_cast<uint8_t>(Least(kMaxRepeats, along - done)), {1, 0, 8, 0});
-        }
-    }
-    for (uint32_t column = along * kRepeatBytes; column < row_bytes; column += kRepeatBytes) {
-        const uint64_t lanes = Least(kRepeatBytes, row_bytes - column) / sizeof(T);
-        const uint16_t pitch = static_cast<uint16_t>(rows > 1 ? row_bytes / kBlockBytes : 0);
-        for (uint32_t row = 0; row < rows; row += kMaxRepeats) {
-            AscendC::Copy(vec::As<T>(dst[row * row_bytes + column]), vec::As<T>(blocks[row * kBlockBytes]),
-                          lanes, static_cast<uint8_t>(Least(kMaxRepeats, rows - row)), {1, 0, pitch, 1});
+    const AscendC::BrcbRepeatParams params = {static_cast<uint16_t>(pitch), static_cast<uint16_t>(8 * pitch)};
+    for (uint32_t done = 0; done < count; done += kGroup) {
+        const Bytes to = dst[done * pitch * kBlockBytes], from = src[done * width];
+        const uint8_t repeats = static_cast<uint8_t>(CeilDiv(Least(kGroup, count - done), 8u));
+        if (width == 2) {
+            AscendC::Brcb(vec::As<uint16_t>(to), vec::As<uint16_t>(from), repeats, params);
+        } else {
+            AscendC::Brcb(vec::As<uint32_t>(to), vec::As<uint32_t>(from), repeats, params);
         }
     }
     AscendC::PipeBarrier<PIPE_V>();
@@ -123,12 +116,10 @@ __aicore__ inline void RepeatRow(const Bytes& dst, const Bytes& src, uint32_t sr
 
 // Row i of dst, at `dst_pitch` elements, becomes column i of src. Each repeat turns one block from each of
 // 16 source rows, so both buffers have room for whole groups of 16 rows.
-template <typename T>
-__aicore__ inline void TransposeTile(const Bytes& dst, const Bytes& src, uint32_t rows, uint32_t row_length,
-                                     uint32_t dst_pitch, uint32_t src_pitch) {
-    constexpr uint32_t kGroup = AscendC::NCHW_CONV_ADDR_LIST_SIZE, kLanes = kBlockBytes / sizeof(T);
-    constexpr uint32_t kRowBlocks = kGroup / kLanes;
-    const uint32_t repeats = CeilDiv(rows, kLanes);
+__aicore__ inline void TransposeTile(const Bytes& dst, const Bytes& src, uint32_t width, uint32_t rows,
+                                     uint32_t row_length, uint32_t dst_pitch, uint32_t src_pitch) {
+    constexpr uint32_t kGroup = AscendC::NCHW_CONV_ADDR_LIST_SIZE;
+    const uint32_t repeats = CeilDiv(rows * width, kBlockBytes);
     // A single repeat would add the strides before it starts.
     const AscendC::TransDataTo5HDParams params = {false, false, static_cast<uint8_t>(repeats),
                                                   static_cast<uint16_t>(repeats > 1 ? dst_pitch : 0),
@@ -136,13 +127,20 @@ __aicore__ inline void TransposeTile(const Bytes& dst, const Bytes& src, uint32_
     // Huawei's CPU debug build returns pointers here.
     const uint64_t dst_address = reinterpret_cast<uint64_t>(dst.GetPhyAddr());
     const uint64_t src_address = reinterpret_cast<uint64_t>(src.GetPhyAddr());
+    // With 4-byte elements, a row of 16 takes two blocks.
+    const uint32_t second_block = width / 4;
     uint64_t to[kGroup], from[kGroup];
     for (uint32_t column = 0; column < row_length; column += kGroup) {
         for (uint32_t i = 0; i < kGroup; ++i) {
-            to[i] = dst_address + (i / kRowBlocks * dst_pitch + i % kRowBlocks * kLanes + column) * sizeof(T);
-            from[i] = src_address + (column + i) * src_pitch * sizeof(T);
+            to[i] = dst_address + ((i >> second_block) * dst_pitch + column) * width +
+                    (i & second_block) * kBlockBytes;
+            from[i] = src_address + (column + i) * src_pitch * width;
         }
-        AscendC::TransDataTo5HD<T>(to, from, params);
+        if (width == 2) {
+            AscendC::TransDataTo5HD<uint16_t>(to, from, params);
+        } else {
+            AscendC::TransDataTo5HD<uint32_t>(to, from, params);
+        }
     }
     AscendC::PipeBarrier<PIPE_V>();
 }

@@ -1,0 +1,62 @@
+// Stochastic rounding from float to bfloat16: add 16 random bits below the last place, and truncate.
+#pragma once
+
+#include "common/words.h"
+
+namespace ak {
+
+// The bits are a hash of the seed, the member's place in its list and the element's position, so they do not
+// depend on the tiling. A2 has no Xor, so the hash mixes by middle squares, as Widynski's "Squares" does:
+//
+//     y = position * kSpread + key0      h = y * (y >> 15) + key1      bits = (h * (h >> 15) + y) >> 16
+class StochasticRounder {
+public:
+    static constexpr uint32_t kSpread = 0x9E3779B1;
+
+    // `spread` holds kSpread times each element's position within a tile.
+    __aicore__ inline void Init(const Bytes& spread) { spread_ = spread; }
+
+    // SplitMix64 makes neighbouring seeds and places give unrelated keys.
+    __aicore__ inline void MoveTo(const uint32_t (&seed)[2], uint32_t place, uint32_t position) {
+        uint64_t key = (static_cast<uint64_t>(seed[1]) << 32 | seed[0]) + (place + 1ull) * 0x9E3779B97F4A7C15;
+        key = (key ^ key >> 30) * 0xBF58476D1CE4E5B9;
+        key = (key ^ key >> 27) * 0x94D049BB133111EB;
+        key ^= key >> 31;
+        tile_key_ = static_cast<int32_t>(position * kSpread + static_cast<uint32_t>(key));
+        second_key_ = static_cast<int32_t>(key >> 32);
+    }
+
+    // `temp` holds three planes of words.
+    __aicore__ inline void Round(const Bytes& dst, const Bytes& src, const Bytes& temp,
+                                 uint32_t count) const {
+        const Words w(temp, count);
+        const Bytes y = w.Plane(0), h = w.Plane(1), high = w.Plane(2);
+        w.Adds(y, spread_, tile_key_);
+        w.Right(h, y, 15);
+        w.Mul(h, h, y);
+        w.Adds(h, h, second_key_);
+        w.Right(high, h, 15);
+        w.Mul(h, h, high);
+        w.Add(h, h, y);
+        w.Right(h, h, 16);
+
+        w.Add(h, h, src);
+        vec::Part<uint16_t>(dst, h, 1, 2, count);
+
+        // That sum can turn a NaN into anything, so set every bit where the ordinary cast gives one.
+        const Bytes is_nan = y;
+        vec::Cast<float, bfloat16_t>(is_nan, src, AscendC::RoundMode::CAST_RINT, count);
+        vec::ShiftLeft<uint16_t>(is_nan, is_nan, 1, count);
+        vec::ShiftRight<uint16_t>(is_nan, is_nan, 1, count);
+        vec::Adds<int16_t>(is_nan, is_nan, 0x7FFF - 0x7F80, count);
+        vec::ShiftRight<int16_t>(is_nan, is_nan, 15, count);
+        vec::Or(dst, dst, is_nan, 2 * count);
+    }
+
+private:
+    Bytes spread_;
+    int32_t tile_key_;
+    int32_t second_key_;
+};
+
+}  // namespace ak

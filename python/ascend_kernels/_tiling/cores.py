@@ -1,0 +1,50 @@
+"""What both planners decide alike: how cores share a launch, and which loads bypass L2."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ascend_kernels._tiling.chips import Chip
+from ascend_kernels._tiling.job import Job
+from ascend_kernels._tiling.plan import CoreSplit, Member, round_up
+
+# With this many tiles a core, filling and draining its pipeline is a small part of its time.
+TILES_PER_CORE = 8
+
+
+class ListMember(NamedTuple):
+    size: int  # elements
+    place: int  # in the caller's list
+
+
+def block_dim_for(traffic: int, chip: Chip) -> int:
+    return max(1, min(chip.cores, traffic // chip.core_bytes))
+
+
+def split_granules(granules: int, granule: int, block_dim: int) -> tuple[int, CoreSplit]:
+    """Shares differ by at most one granule. Returns how many cores have one, and the split."""
+    block_dim = min(block_dim, granules)
+    return block_dim, CoreSplit(*divmod(granules, block_dim), granule)
+
+
+def end_to_end(members: Sequence[ListMember], granule: int, scale: int = 1) -> tuple[Member, ...]:
+    """Lay members of one dimension out as the kernel walks them, with `scale` units to an element."""
+    laid, end = [], 0
+    for size, place in members:
+        end = round_up(end, granule) + size * scale
+        laid.append(Member(end, place))
+    return tuple(laid)
+
+
+def operands_bypassing_l2(job: Job, elements: int, chip: Chip) -> int:
+    """A bit set. A load that bypasses L2 reads HBM even if the last kernel left the data in L2, so it pays
+    only for an operand that is read once and not written, in a launch that L2 cannot hold."""
+    if elements * sum([operand.width for operand in job.operands]) <= chip.l2_bytes:
+        return 0
+    read_once = [
+        index
+        for index, operand in enumerate(job.operands)
+        if not operand.constant and all(dim.strides[index] for dim in job.dims)
+    ]
+    if elements * sum([job.operands[index].width for index in read_once]) <= chip.l2_bytes:
+        return 0
+    return sum([1 << index for index in read_once if index and not job.operands[index].may_be_written])

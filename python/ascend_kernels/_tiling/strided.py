@@ -1,0 +1,194 @@
+"""Plans for the strided entries: the largest tile that fits UB and keeps the cores even."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ascend_kernels._tiling import buffers, cores
+from ascend_kernels._tiling.buffers import Buffers
+from ascend_kernels._tiling.chips import Chip
+from ascend_kernels._tiling.cores import ListMember
+from ascend_kernels._tiling.job import Job
+from ascend_kernels._tiling.plan import Member, Plan, StridedTiling, TiledDim, ceil_div
+from ascend_kernels._tiling.walk import Walk, choose_walk, transposed_order
+
+# Of the general entry.
+MAX_RANK = 32
+MAX_MEMBERS = 80
+
+# A burst moves at least this much, however short it is.
+_SECTOR_BYTES = 128
+# Each tile costs about as much as moving this many more bytes.
+_TILE_OVERHEAD_BYTES = 2048
+_TOLERATED_IMBALANCE = 1.07
+_BALANCING_ATTEMPTS = 6
+
+
+class _Work(NamedTuple):
+    """What the choice of a tile starts from."""
+
+    job: Job
+    chip: Chip
+    members: Sequence[ListMember]
+    elements: int
+    traffic: int
+    block_dim: int
+    bypass_l2: int
+    is_transposed: bool
+
+
+def plan(job: Job, chip: Chip, members: Sequence[ListMember]) -> Plan:
+    if len(job.dims) > MAX_RANK:
+        raise NotImplementedError(
+            f"{job.kernel.name}: {len(job.dims)} dimensions remain after merging, and the limit is {MAX_RANK}"
+        )
+    elements = sum([member.size for member in members])
+    traffic = _traffic(job, elements)
+    work = _Work(
+        job=job,
+        chip=chip,
+        members=members,
+        elements=elements,
+        traffic=traffic,
+        block_dim=cores.block_dim_for(traffic, chip),
+        bypass_l2=cores.operands_bypassing_l2(job, elements, chip),
+        is_transposed=bool(transposed_order(job)),
+    )
+    return _assemble(work, *_balance_cores(work, _wanted_capacity(work)))
+
+
+def _traffic(job: Job, elements: int) -> int:
+    """Bytes that the copies are busy for, which gaps make more than the operands hold."""
+    run = 1
+    for dim in job.dims:
+        if dim.strides[0] == run:
+            run *= dim.size
+    total = elements * max(job.operands[0].width, _SECTOR_BYTES / run if run < elements else 0)
+    for index in job.kernel.inputs:
+        if not job.operands[index].constant:
+            nearest = min([dim.strides[index] for dim in job.dims if dim.strides[index]], default=1)
+            total += elements * min(nearest * job.operands[index].width, _SECTOR_BYTES)
+    return int(total)
+
+
+def _wanted_capacity(work: _Work) -> int:
+    """Elements in a tile, before UB has its say."""
+    job, chip = work.job, work.chip
+    widest = max([operand.width for operand in job.operands])
+    share = ceil_div(work.elements, work.block_dim)
+    # A transposed tile needs long bursts in both directions.
+    full_bandwidth = (2 if work.is_transposed else 1) * chip.copy_bytes // widest
+    capacity = min(share, max(share // cores.TILES_PER_CORE, full_bandwidth))
+    if len(job.dims) > 1 and capacity < job.dims[0].size <= min(share, 2 * capacity):
+        capacity = job.dims[0].size  # Better than a tile and a scrap for each row.
+    return min(capacity, chip.tile_bytes // widest)
+
+
+def _fit_ub(work: _Work, capacity: int) -> tuple[Walk, Buffers]:
+    """Shrink the tile until its buffers fit."""
+    while True:
+        walk = choose_walk(work.job, capacity, work.chip)
+        allocated = buffers.allocate(work.job, walk, work.bypass_l2, work.chip)
+        held = math.prod(walk.tile)
+        if held <= allocated.most_elements:
+            return walk, allocated
+        if held == 1:
+            raise ValueError(
+                f"{work.chip.buffer_bytes} bytes of buffer are too few for this {work.job.kernel.name}"
+            )
+        capacity = max(1, min(allocated.most_elements, held - ceil_div(held, 64)))
+
+
+def _balance_cores(work: _Work, capacity: int) -> tuple[Walk, Buffers]:
+    """Try smaller tiles while the busiest core has much more than its share."""
+    tried = []
+    for attempt in range(_BALANCING_ATTEMPTS):
+        walk, allocated = _fit_ub(work, capacity)
+        imbalance = _imbalance(work, walk)
+        tiles = walk.rows * ceil_div(work.job.dims[walk.split_dim].size, walk.tile[walk.split_dim])
+        overhead = tiles * _TILE_OVERHEAD_BYTES * (2 if work.is_transposed else 1)
+        tried.append((imbalance * (work.traffic + overhead), attempt, walk, allocated))
+        capacity = math.prod(walk.tile) * 7 // 8
+        # Evening out a launch that leaves cores idle is not worth smaller copies.
+        if imbalance <= _TOLERATED_IMBALANCE or work.block_dim < work.chip.cores or capacity == 0:
+            break
+    return min(tried)[2:]
+
+
+def _granules(work: _Work, walk: Walk) -> int:
+    if len(work.job.dims) == 1:
+        return sum([ceil_div(member.size, walk.granule) for member in work.members])
+    return len(work.members) * walk.rows * ceil_div(work.job.dims[walk.split_dim].size, walk.granule)
+
+
+def _imbalance(work: _Work, walk: Walk) -> float:
+    """The busiest core's elements over the mean."""
+    split_loop = walk.order.index(walk.split_dim)
+    granule_elements = walk.granule * math.prod([walk.tile[dim] for dim in walk.order[:split_loop]])
+    granule_elements *= math.prod([work.job.dims[dim].size for dim in walk.order[split_loop + 1 :]])
+    busiest = ceil_div(_granules(work, walk), work.block_dim) * granule_elements
+    return busiest / ceil_div(work.elements, work.block_dim)
+
+
+def _entry(work: _Work, allocated: Buffers) -> str:
+    """The smallest that has room. common/tiling.h has the capacities."""
+    rank, program = len(work.job.dims), allocated.program
+    if len(work.members) == 1:
+        if rank <= 8 and len(program.steps) <= 12 and not program.has_wide_steps:
+            return "strided"
+        if rank <= 6:
+            return "wide"
+    return "general"
+
+
+def _tiled_dim(job: Job, walk: Walk, index: int) -> TiledDim:
+    dim = job.dims[index]
+    return TiledDim(
+        size=dim.size,
+        shift=0 if index in walk.rolled_in_ub else dim.shift,
+        tile=walk.tile[index],
+        position_stride=dim.position_stride % 2**32,
+        strides=tuple(
+            [stride * operand.width for stride, operand in zip(dim.strides, job.operands, strict=True)]
+        ),
+    )
+
+
+def _assemble(work: _Work, walk: Walk, allocated: Buffers) -> Plan:
+    job, program, width = work.job, allocated.program, work.job.operands[0].width
+    block_dim, split = cores.split_granules(_granules(work, walk), walk.granule, work.block_dim)
+    if len(job.dims) == 1 and len(work.members) > 1:
+        members = cores.end_to_end(work.members, walk.granule)
+    else:
+        members = tuple([Member(end=0, place=member.place) for member in work.members])
+    dims = tuple([_tiled_dim(job, walk, index) for index in walk.order])
+    return Plan(
+        kernel=job.kernel,
+        entry=f"{job.kernel.name}_{_entry(work, allocated)}",
+        key=job.key_of_tile(walk.tile, bool(walk.rolled_in_ub)) if job.key_of_tile else job.key,
+        block_dim=block_dim,
+        members=len(members),
+        written_bytes=work.elements * width,
+        gapless=len(members) == 1 and work.elements == job.dims[-1].size * job.dims[-1].strides[0],
+        ub_bytes=allocated.ub_bytes,
+        sizes=tuple([dim.size for dim in dims]),
+        tile=tuple([dim.tile for dim in dims]),
+        tiling=StridedTiling(
+            split=split,
+            rows=walk.rows,
+            flat_shift=job.flat_shift * width,
+            flat_bytes=work.elements * width if job.flat_shift else 0,
+            tile_count=allocated.tile.count,
+            scratch_bytes=program.scratch_bytes,
+            temp_bytes=program.temp_bytes,
+            split_dim=walk.order.index(walk.split_dim),
+            axis_dims=tuple([walk.order.index(index) for index in walk.axes]),
+            axis_shifts=tuple([job.dims[index].shift * (index in walk.rolled_in_ub) for index in walk.axes]),
+            fills=job.fills,
+            mode=job.body.mode if job.body else 0,
+            accesses=allocated.accesses,
+            steps=tuple(program.steps),
+            dims=dims,
+            members=members,
+        ),
+    )

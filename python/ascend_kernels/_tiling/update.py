@@ -1,0 +1,42 @@
+"""What the parameter updates have in common: var = f(var, value), computed in a working dtype."""
+
+from ascend_kernels._tiling import routes
+from ascend_kernels._tiling.chips import Chip
+from ascend_kernels._tiling.dtypes import TRAINING_FLOATS
+from ascend_kernels._tiling.job import Body, Dense, Job, Operand, View, broadcast_strides, normalise
+from ascend_kernels._tiling.kernel import Kernel, Parameter, Role
+from ascend_kernels._tiling.steps import Temp, step
+
+OPERANDS = Parameter("var", Role.IN_OUT), Parameter("value")
+KEY_OF_FLOAT = {"float16": 101, "bfloat16": 102, "float32": 103}
+
+
+def dense_floats(var: View, value: View, rounds: bool) -> Dense | None:
+    """The entry of FloatUpdate, in common/floats.h."""
+    if value.dtype not in TRAINING_FLOATS or var.negate or value.negate:
+        return None
+    variant = f"{TRAINING_FLOATS[var.dtype]}{'sr' * rounds}_{TRAINING_FLOATS[value.dtype]}"
+    planes = 4 if rounds else 1 if var.dtype == "float32" else 2
+    return Dense(variant, Temp(planes), has_list_entry=True)
+
+
+def job(
+    kernel: Kernel,
+    key: int,
+    var: View,
+    value: View | None,
+    *,
+    operand: Operand,
+    working: str,
+    body: Body,
+    dense: Dense | None,
+    rounds: bool,
+    chip: Chip,
+) -> Job:
+    """`operand` is value's, with its route to the `working` dtype. None stands for a number."""
+    signs = routes.flip_signs(var.dtype, False, var.negate)
+    widen = routes.convert(var.dtype, working, chip.all_lanes)
+    narrow = (step("RoundStochastically"),) if rounds else routes.convert(working, var.dtype, chip.all_lanes)
+    dims = normalise(var.shape, (var.strides, broadcast_strides(value, var.shape)), rounds=rounds)
+    operands = Operand(var.width, signs + widen), operand
+    return Job(kernel, key, dims, operands, body=body, finish=narrow + signs, dense=dense)
