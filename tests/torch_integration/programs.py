@@ -48,7 +48,7 @@ WRITES = [
     *["ops.foreach_assign([{}, {}], [{}, {}])", "ops.foreach_assign_sub([{}, {}], [{}, {}])"],
     "ops.foreach_assign_sub([{}, {}, {}], [{}, {}, {}], alpha=2)",
 ]
-BUILT_IN_WRITES = ["{}.add_(1)", "{}.copy_({})", "{}.index_put_((torch.tensor([1]),), torch.tensor(5.0))"]
+BUILT_IN_WRITES = ["{}.add_(1)", "{}.copy_({})", "{}.clamp_(max=30)"]
 LOSSES = ["loss = loss + (w * {}).sum()", "loss = loss + ops.masked_fill_(w * {}, {} > 20, 1).sum()"]
 
 
@@ -208,7 +208,7 @@ def search(backend, seeds):
                 print(
                     f"# seed {seed}, {program.layouts}: ours {ours}; PyTorch's {theirs}\n{program.source()}"
                 )
-    print(f"# {backend}, {seeds}: {dict(counts)}")
+        print(f"# {backend}, up to seed {seed}: {dict(counts)}", file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -50,6 +50,19 @@ def test_a_written_buffer_that_is_saved_is_not_donated_to_backward():
     assert_equal([buffer, x.grad], tensors([2, 3], [20, 30]))
 
 
+@BACKENDS
+@pytest.mark.parametrize("part", [slice(None), slice(1, None)], ids=["whole", "view"])
+def test_backward_sees_an_input_as_it_was_before_the_write(backend, part):
+    def function(ops, w, queue):
+        loss = (w * queue.clone()).sum() + (w[1:] * (queue[1:] * 2)).sum()
+        ops.assign_sub(queue[part], 1)
+        return loss
+
+    w, queue = tensors([1, 1, 1], [5, 6, 7])
+    torch.compile(function, backend=backend, fullgraph=True)(ak, w.requires_grad_(), queue).backward()
+    assert_equal([w.grad, queue[1:]], tensors([5, 18, 21], [5, 6]))
+
+
 def test_a_returned_clone_is_not_the_written_input():
     (x,) = tensors([2, 3])
     snapshot = torch.compile(lambda x: ak.assign_sub(x, 1).clone(), fullgraph=True)(x)
@@ -186,9 +199,9 @@ def test_attention_scores_are_masked_in_place():
     ("backend", "seeds"),
     [
         ("aot_eager", range(6)),
-        ("inductor", range(1, 4)),
+        ("inductor", range(1, 3)),
         pytest.param("aot_eager", range(6, 16), marks=pytest.mark.slow),
-        pytest.param("inductor", range(4, 16), marks=pytest.mark.slow),
+        pytest.param("inductor", range(3, 16), marks=pytest.mark.slow),
     ],
     ids=str,
 )

@@ -7,14 +7,12 @@ is overwritten in two cases, each with its reason below. Any other is copied fir
 import operator
 from typing import Any
 
-import torch
 from torch.fx import Node
 
-from ascend_kernels._torch import functional, internals
+from ascend_kernels._torch import functional, graphs, internals
 from ascend_kernels._torch.import_hook import after_import
 from ascend_kernels._torch.internals import InductorValue, Overload
 
-_COPY = torch.ops.aten.copy_.default
 _functional_ops: set[Overload] = set()
 
 
@@ -35,14 +33,8 @@ def _next_value(write: Node, base: Node) -> Node | None:
     return results[0] if len(results) == 1 else None
 
 
-def _aliases(node: Node) -> set[Node]:
-    """Return `node`, and everything made from it that may be a view of it."""
-    views = (user for user in node.users if user.target is not _COPY and internals.may_be_view(user, node))
-    return {node}.union(*map(_aliases, views))
-
-
 def _readers(node: Node) -> set[Node]:
-    return {user for alias in _aliases(node) for user in alias.users}
+    return {user for alias in graphs.aliases(node) for user in alias.users}
 
 
 def _updates_an_input(write: Node, base: Node) -> bool:
@@ -55,7 +47,9 @@ def _updates_an_input(write: Node, base: Node) -> bool:
     graph_input = base
     while previous := _previous_value(graph_input):
         graph_input = previous
-    stores = [user for user in graph_input.users if user.target is _COPY and user.args[0] is graph_input]
+    stores = [
+        user for user in graph_input.users if user.target is graphs.COPY and user.args[0] is graph_input
+    ]
     if graph_input.op not in ("placeholder", "get_attr") or len(stores) != 1:
         return False
     (store,) = stores
@@ -78,15 +72,12 @@ def _is_temporary(write: Node, base: Node, value: InductorValue) -> bool:
     """Tell whether `base` lies in a buffer that a kernel has just made, and that only `write` can reach."""
     if _bases(write).count(base) != 1:
         return False
-    node = base
-    while len(node.users) == 1:
+    node: Node | None = base
+    while node is not None and len(node.users) == 1:
         # An earlier write's result lies in an input only if `_updates_an_input` holds for this write too.
         if _previous_value(node) or internals.allocates(node, value):
             return True
-        sources = node.all_input_nodes
-        if len(sources) != 1 or not internals.is_view(node, sources[0]):
-            return False
-        node = sources[0]
+        node = graphs.viewed(node)
     return False
 
 
@@ -100,7 +91,7 @@ def _lower(op: Overload, bases: list[InductorValue], views: list[int], *args: An
             _updates_an_input(write, base) or _is_temporary(write, base, value)
         ):
             internals.compute_readers(value)
-            overwritten |= _aliases(base)
+            overwritten |= graphs.aliases(base)
             results.append(value)
         else:
             results.append(internals.lower_copy(value, contiguous))

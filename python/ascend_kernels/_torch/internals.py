@@ -307,6 +307,26 @@ def replace_value(tensor: torch.Tensor, new: torch.Tensor) -> None:
         tensor.sync()
 
 
+def node_in_training_graph(tensor: torch.Tensor) -> torch.fx.Node | None:
+    """Return a FunctionalTensor's node, if the graph that is being recorded holds a backward pass too."""
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode, get_proxy_slot
+
+    recorder = get_proxy_mode()
+    if recorder is None or not isinstance(tensor, FunctionalTensor):
+        return None
+    inputs = recorder.tracer.graph.find_nodes(op="placeholder", sort=False)
+    slot: Any = get_proxy_slot(current_value(tensor), recorder.tracer, None)
+    return slot.proxy.node if slot and any("tangents" in node.target for node in reversed(inputs)) else None
+
+
+def add_call(op: Overload, source: torch.fx.Node, *args: Any) -> torch.fx.Node:
+    """Add `op(source, *args)` to a graph that is being recorded."""
+    node = source.graph.call_function(op, (source, *args))
+    with torch.utils._python_dispatch._disable_current_modes():
+        node.meta["val"] = op(source.meta["val"], *args)
+    return node
+
+
 def storage_id(tensor: torch.Tensor) -> int:
     """Return a number that aliases share, for a real, fake or functional tensor."""
     inner: torch.Tensor = getattr(tensor, "elem", tensor)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ascend_kernels._torch import boxed, functional, inductor, internals, private_ops
+from ascend_kernels._torch import boxed, functional, graphs, inductor, internals, private_ops
 from ascend_kernels._torch.functional import View, Window
 from ascend_kernels._torch.internals import Overload
 
@@ -92,6 +92,8 @@ def _independent_runs(call: _Call) -> Iterator[_Call]:
 def _write(functional_op: Overload, call: _Call) -> None:
     located = [_locate(destination) for destination in call.destinations]
     bases = list({id(base): base for base, _ in located}.values())
+    for base in bases:
+        graphs.keep_for_backward(base)
     index_of = {id(base): index for index, base in enumerate(bases)}
     views = functional.pack([View(index_of[id(base)], window) for base, window in located])
     args, kwargs = internals.tree_map_only(Tensor, _resolved, ((bases, views, *call.args), call.kwargs))
