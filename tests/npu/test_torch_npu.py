@@ -77,6 +77,14 @@ def test_the_op_suite_runs_on_an_npu(python):
     assert "Ascend910B2" not in output
 
 
+@pytest.mark.slow
+@pytest.mark.skipif(
+    torch.__version__ < "2.13", reason="older releases begin a capture with a built-in operator"
+)
+def test_torch_npus_compile_back_ends(python):
+    assert "2 passed" in python("-c", PYTEST, "tests/npu/compile_scenarios.py")
+
+
 def test_selftest_passes_without_any_built_in_operator(python):
     output = python("-m", "ascend_kernels", "selftest", STAND_IN_NO_OPERATORS="1")
     assert "PASSED on npu" in output

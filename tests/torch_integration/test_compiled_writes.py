@@ -82,6 +82,13 @@ def test_a_cloned_row_as_the_source():
     assert_equal([x], tensors([[0, 0], [6, 7]]))
 
 
+@BACKENDS
+def test_a_source_that_overlaps_is_read_as_it_was(backend):
+    (x,) = tensors([1, 2, 4])
+    torch.compile(lambda x: ak.assign_sub(x[1:], x[:-1]), backend=backend, fullgraph=True)(x)
+    assert_equal([x], tensors([1, 1, 2]))
+
+
 def test_a_formula_that_reads_the_old_value():
     def function(x):
         doubled = x * 2
@@ -186,6 +193,27 @@ def test_an_optimiser_step_is_in_place_and_one_launch_a_list(dynamic):
     step(twins, *expected)
     assert_equal(actual, expected)
     assert len(run.launches) == 2
+
+
+# Each with the buffers that it needs for anything but `p`.
+STEPS = {
+    "through data": (lambda ops, p, g: ops.assign_sub(p.data, g), 0),
+    "through detach": (lambda ops, p, g: ops.assign_sub(p.detach()[1:], g[1:]), 0),
+    "with weight decay": (lambda ops, p, g: ops.assign_sub(p, g + 0.5 * p), 1),
+    "from its own row": (lambda ops, p, g: ops.assign_sub(p[0], p[1]), 1),
+}
+
+
+@pytest.mark.parametrize(("step", "buffers"), STEPS.values(), ids=STEPS)
+@torch.no_grad()
+def test_other_forms_of_a_step_are_in_place(step, buffers):
+    def function(ops, p, gradient):
+        step(ops, p, gradient)
+
+    actual, expected = (torch.nn.Parameter(random(3, 4)) for _ in range(2))
+    assert calls_and_buffers(function, ak, actual, random(3, 4, seed=2)) == (["assign_sub"], buffers)
+    function(twins, expected, random(3, 4, seed=2))
+    assert_equal(actual, expected)
 
 
 def test_attention_scores_are_masked_in_place():

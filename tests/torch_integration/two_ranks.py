@@ -247,7 +247,7 @@ def fsdp2_trains_like_one_process(mesh):
 def the_training_page_runs(mesh):
     from torch_integration.test_docs import run_section
 
-    run_section("Distributed")
+    run_section("training.md", "Distributed")
 
 
 def main(directory):
