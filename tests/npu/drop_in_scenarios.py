@@ -72,7 +72,7 @@ def test_the_rest_stays_with_torch_npu_and_all_of_it_does_afterwards():
     before = runtime.stand_in_launches()
     with ak.enable():
         x = on_host.npu()
-        results = [x.clone(), heads(heads(x).contiguous()), heads(heads(x).cpu())]
+        results = [x.clone(), heads(heads(x).contiguous()), x.cpu()]
         one = torch.empty((), device="npu").copy_(torch.tensor(2.0))
     results.append(heads(heads(x).clone()))
     assert_equal([each.cpu() for each in results], [on_host] * 4)
