@@ -4,7 +4,7 @@
 // starts on a 32-byte block of UB. Further axes take a DataCopyPad for each index.
 #pragma once
 
-#include "common/run_copy.h"
+#include "common/bursts.h"
 #include "common/tiling.h"
 
 namespace ak {
@@ -34,15 +34,11 @@ private:
     template <bool kLoad>
     __aicore__ inline void Move(const Bytes& tile, GM_ADDR* pointers, bool uniform) const {
         const uint32_t ub_width = uniform ? 0 : access_.width;
-        AscendC::DataCopyExtParams params = {static_cast<uint16_t>(bursts_), burst_bytes_, 0, 0, 0};
+        int64_t gm_pitch = burst_bytes_;
+        uint32_t ub_pitch = burst_bytes_;
         if (bursts_ > 1) {
-            using Gap = decltype(params.srcStride);
-            const Gap gm_gap =
-                static_cast<Gap>(walker_.Stride(access_.operand, access_.burst_axis) - burst_bytes_);
-            const Gap ub_gap =
-                uniform ? 0 : (access_.pitch[access_.burst_axis] * ub_width - burst_bytes_) / kBlockBytes;
-            params.srcStride = kLoad ? gm_gap : ub_gap;
-            params.dstStride = kLoad ? ub_gap : gm_gap;
+            gm_pitch = walker_.Stride(access_.operand, access_.burst_axis);
+            ub_pitch = uniform ? burst_bytes_ : access_.pitch[access_.burst_axis] * ub_width;
         }
 
         const GmBytes tensor = InGm(pointers[access_.operand] + walker_.MemberOffset(access_.operand), 0,
@@ -50,12 +46,8 @@ private:
         int64_t gm = walker_.Offset(access_);
         uint32_t ub = 0, index[kMaxAxes] = {};
         do {
-            if constexpr (kLoad) {
-                AscendC::DataCopyPad(tile[ub], tensor[static_cast<uint64_t>(gm)], params,
-                                     AscendC::DataCopyPadExtParams<uint8_t>());
-            } else {
-                AscendC::DataCopyPad(tensor[static_cast<uint64_t>(gm)], tile[ub], params);
-            }
+            CopyBursts<kLoad>(tile[ub], ub_pitch, tensor[static_cast<uint64_t>(gm)], gm_pitch, bursts_,
+                              burst_bytes_);
         } while (Advance(index, gm, ub, ub_width));
     }
 

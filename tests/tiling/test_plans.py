@@ -139,6 +139,8 @@ def assert_fits_the_hardware(plan, chip):
             continue
         reach = 1 + sum((extent - 1) * pitch for extent, pitch in zip(extents, access.pitch, strict=True))
         assert reach * access.width <= access.buffer_bytes < 2**21
+        if chip.name == "cpu":
+            continue  # The host's copies have none of DataCopyPad's limits.
         for axis, pitch in enumerate(access.pitch):
             if axis == access.burst_axis or access.loop_axes >> axis & 1:
                 assert pitch * access.width % BLOCK_BYTES == 0

@@ -28,6 +28,25 @@ void CopyShortRows(uint8_t* to, int64_t to_pitch, const Rows from) {
     });
 }
 
+#ifdef __AVX512BW__
+// Packed rows of 1, 2 or 4 bytes into every other place. A masked store leaves the gaps alone.
+void CopyToAlternatePlaces(uint8_t* to, const Rows& from) {
+    const int64_t width = from.bytes, total = from.count * width;
+    const uint64_t places = width == 1   ? 0x5555555555555555
+                            : width == 2 ? 0x3333333333333333
+                                         : 0x0F0F0F0F0F0F0F0F;
+    const uint8_t* const source = from.first;
+    for (int64_t done = 0; done < total; done += 32) {
+        const uint32_t bytes = total - done < 32 ? total - done : 32;
+        const __m256i packed = _mm256_maskz_loadu_epi8(_bzhi_u32(~0u, bytes), source + done);
+        const __m512i spread = width == 1   ? _mm512_maskz_cvtepu8_epi16(~0u, packed)
+                               : width == 2 ? _mm512_maskz_cvtepu16_epi32(0xFFFF, packed)
+                                            : _mm512_maskz_cvtepu32_epi64(0xFF, packed);
+        _mm512_mask_storeu_epi8(to + 2 * done, _bzhi_u64(places, 2 * bytes), spread);
+    }
+}
+#endif
+
 // The processor's own prefetching cannot follow rows that end so soon.
 void CopyMediumRows(uint8_t* to, int64_t to_pitch, const Rows from) {
     const int64_t ahead = kMediumRowBytes / from.bytes, last = from.bytes - kLineBytes;
@@ -75,6 +94,11 @@ void CopyRows(uint8_t* to, int64_t to_pitch, const Rows& from, bool streaming) {
     if (from.count == 1 || (Dense(from) && to_pitch == from.bytes)) {
         return CopyRun(to, from.first, from.count * from.bytes, streaming);
     }
+#ifdef __AVX512BW__
+    if (Dense(from) && to_pitch == 2 * from.bytes && from.bytes <= 4 && from.bytes != 3) {
+        return CopyToAlternatePlaces(to, from);
+    }
+#endif
     if (from.bytes == 1) return CopyShortRows<1>(to, to_pitch, from);
     if (from.bytes < 4) return CopyShortRows<2>(to, to_pitch, from);
     if (from.bytes < 8) return CopyShortRows<4>(to, to_pitch, from);

@@ -54,7 +54,9 @@ class _Allocator:
         bursts = max(
             [self.tile.extents[each.burst_axis] for each in accesses if each.burst_axis != NO_AXIS], default=1
         )
-        most = min(held * self.chip.buffer_bytes // ub_bytes, held * layout.MAX_BURSTS // bursts)
+        most = held * self.chip.buffer_bytes // ub_bytes
+        if not self.chip.packs_bursts:
+            most = min(most, held * layout.MAX_BURSTS // bursts)
         return most if self.gathers_fit else min(most, held // 2)
 
     def _rearrangement(self, operand: int) -> Rearrangement | None:

@@ -4,6 +4,8 @@ import functools
 import re
 from typing import NamedTuple
 
+from ascend_kernels._tiling.plan import BLOCK_BYTES
+
 A2 = 2201  # A3 has the same vector core.
 ASCEND_950 = 3510
 
@@ -22,6 +24,12 @@ class Chip(NamedTuple):
     core_bytes: int = 16 << 10  # traffic that pays for starting one more core
     short_burst_bytes: int = 64  # an input with shorter rows is loaded in longer runs, and rearranged
     gather_row_bytes: int = 1024  # shorter rows roll faster in UB than as two copies
+    packs_bursts: bool = False  # a copy has any number of bursts, at any byte of UB: true only of the host
+
+    @property
+    def row_alignment(self) -> int:
+        """The bytes of UB on which a row of a tile must start."""
+        return 1 if self.packs_bursts else BLOCK_BYTES
 
     @property
     def all_lanes(self) -> bool:
@@ -118,4 +126,5 @@ def host(threads: int) -> Chip:
         copy_bytes=64 << 10,
         core_bytes=128 << 10,
         gather_row_bytes=96,
+        packs_bursts=True,
     )

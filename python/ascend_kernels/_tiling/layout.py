@@ -21,6 +21,8 @@ from ascend_kernels._tiling.steps import Route
 from ascend_kernels._tiling.walk import TRANSPOSED_ROWS, Walk
 
 MAX_BURSTS = 4095
+# With packed bursts: Gather picks several at once from this stride or less, and so many repay a copy's start.
+_CLOSE_BYTES, _ENOUGH_BURSTS = 8, 24
 # TransDataTo5HD repeats up to 255 times, over blocks of at least 8 elements.
 _MAX_TRANSPOSED_COLUMNS = 255 * 8
 
@@ -100,6 +102,8 @@ def is_columns(source: Source, extents: Sequence[int]) -> bool:
 
 def suits_rows(source: Source, extents: Sequence[int], row_axes: int, chip: Chip) -> bool:
     """Whether it can be loaded a row to a burst, and no load in its own order has much longer ones."""
+    if chip.packs_bursts:
+        return _suits_packed_bursts(source, extents, chip)
     if source.run_axes < row_axes or 0 in source.strides:
         return False
     row = math.prod(extents[:row_axes])
@@ -109,6 +113,16 @@ def suits_rows(source: Source, extents: Sequence[int], row_axes: int, chip: Chip
     return stride >= row + BLOCK_BYTES // source.width or (
         stride == row and row * source.width % BLOCK_BYTES == 0
     )
+
+
+def _suits_packed_bursts(source: Source, extents: Sequence[int], chip: Chip) -> bool:
+    """Such bursts can fill any layout. Columns are better transposed, and close elements gathered."""
+    if 0 in source.strides:
+        return False
+    beyond, run_bytes = source.strides[source.run_axes :], _run_bytes(source, extents)
+    if not beyond or run_bytes >= chip.short_burst_bytes or not source.gaps_are_free:
+        return True
+    return beyond[0] == min(beyond) and beyond[0] * source.width > _CLOSE_BYTES
 
 
 def lay_out(destination: Source, inputs: Sequence[Source], extents: list[int], chip: Chip) -> Tile:
@@ -131,10 +145,10 @@ def lay_out(destination: Source, inputs: Sequence[Source], extents: list[int], c
 
     pitch, count, block = [], 1, BLOCK_BYTES // narrowest
     for axis, extent in enumerate(extents):
-        if axis == row_axes:
-            count = (
-                _odd_multiple(count, max(block, TRANSPOSED_ROWS)) if transposes else round_up(count, block)
-            )
+        if axis == row_axes and transposes:
+            count = _odd_multiple(count, max(block, TRANSPOSED_ROWS))
+        elif axis == row_axes and not chip.packs_bursts:
+            count = round_up(count, block)
         pitch.append(count)
         count *= extent
     return Tile(extents, tuple(pitch), count, row_axes)
@@ -160,13 +174,14 @@ def _copies(
     """The longest axis beyond the run becomes the bursts of a copy, if its gap fits. The others are loops."""
     largest_gap = 1 << (32 if chip.arch == A2 else 40)
     run = 1 + sum([(extents[axis] - 1) * own for axis, own in enumerate(pitch) if run_axes >> axis & 1])
+    enough = _ENOUGH_BURSTS if chip.packs_bursts else math.inf  # Caches prefer the nearest axis.
     burst, loops = NO_AXIS, 0
     for axis, stride in enumerate(source.strides):
         if stride and not run_axes >> axis & 1:
-            assert pitch[axis] * source.width % BLOCK_BYTES == 0, "a burst must start on a block"
+            assert pitch[axis] * source.width % chip.row_alignment == 0, "a burst must start on a block"
             loops |= 1 << axis
             fits = run <= stride and stride * source.width < largest_gap
-            if fits and (burst == NO_AXIS or extents[axis] > extents[burst]):
+            if fits and (burst == NO_AXIS or extents[burst] < min(extents[axis], enough)):
                 burst = axis
     return Copies(tuple(pitch), count, run_axes, burst, loops & ~(1 << burst))
 
@@ -174,7 +189,7 @@ def _copies(
 def in_tile_order(source: Source, tile: Tile, chip: Chip) -> Copies:
     """The copies between GM and the destination's layout."""
     axes = source.run_axes
-    assert axes >= tile.row_axes, "each row of the tile must be one run in GM"
+    assert axes >= tile.row_axes or chip.packs_bursts, "each row of the tile must be one run in GM"
     if axes > tile.row_axes and tile.pitch[tile.row_axes] != source.strides[tile.row_axes]:
         axes = tile.row_axes
     return _copies(source, tile.extents, tile.pitch, tile.count, (1 << axes) - 1, chip)

@@ -71,7 +71,8 @@ def broadcast(source: Source, load: Load, tile: Tile, chip: Chip) -> Rearrangeme
         row = tile.pitch[-1]
     else:
         return None
-    if load.width > 4 or row * load.width % BLOCK_BYTES:
+    is_long_on_host = chip.packs_bursts and row * load.width >= REPEAT_BYTES
+    if load.width > 4 or (row * load.width % BLOCK_BYTES and not is_long_on_host):
         return None
     return Rearrangement("Broadcast", load, period=row, temp_bytes=ceil_div(tile.count, row) * BLOCK_BYTES)
 
@@ -84,7 +85,7 @@ def repeat(source: Source, load: Load, tile: Tile, chip: Chip) -> Rearrangement 
     if not 0 < axes < len(loaded) or loaded[:axes] != tile.pitch[:axes]:
         return None
     period = tile.pitch[axes]
-    if period * load.width % BLOCK_BYTES:
+    if period * load.width % chip.row_alignment:
         return None
     assert load.copies.count <= period, "one copy must end before the next begins"
     return Rearrangement("Repeat", load, period=period)
