@@ -1,5 +1,6 @@
 """Which calls are served, and what `stats` and the profiler say of them."""
 
+import itertools
 import threading
 
 import pytest
@@ -7,7 +8,10 @@ import torch
 
 import ascend_kernels as ak
 from ascend_kernels._drop_in import choice
+from ascend_kernels._drop_in.hooks import HOOKS
+from ascend_kernels._tiling import chips
 from drop_in.outcomes import EVERY_OP, enabled, served
+from tensors import FLOATS
 from torch_integration.calls import assert_equal, random
 
 
@@ -56,13 +60,33 @@ def test_a_named_op_is_served_wherever_it_is_supported(chip):
 
 
 def test_the_choice_is_made_once_for_a_layout(monkeypatch):
-    x, estimates = random(3, 7, 2, 48).transpose(1, 2), []
+    x, estimates = random(3, 7, 2, 96).transpose(1, 2)[..., :48], []
     estimate = choice.estimate
     monkeypatch.setattr(choice, "estimate", lambda *args: estimates.append(args) or estimate(*args))
     with enabled("a3"):
         for _ in range(3):
             x.bfloat16()
     assert (served(), len(estimates)) == ({"copy_": 3}, 1)
+
+
+@pytest.mark.parametrize("chip", [chips.find("a2"), chips.find("950")], ids=["a2", "950"])
+@pytest.mark.parametrize("rows", [2, 1000, 100_000])
+def test_the_short_cut_for_dense_floats_agrees_with_the_model(chip, rows):
+    aten = torch.ops.aten
+    for first, second, permute in itertools.product(FLOATS, FLOATS, [torch.t, lambda x: x]):
+        x, y, mask = (permute(torch.empty(rows, 72, dtype=d, device="meta")) for d in (first, second, bool))
+        for op, args in [
+            (aten.copy_.default, (x, y)),
+            (aten.copy_.default, (x, mask)),
+            (aten.zero_.default, (x,)),
+            (aten.fill_.Scalar, (x, 1)),
+            (aten.sub_.Tensor, (x, y, 0.5)),
+            (aten.sub_.Tensor, (x, y)),
+            (aten.masked_fill_.Scalar, (x, mask, 1)),
+            (aten.masked_fill.Scalar, (x, mask, 1)),
+        ]:
+            call = HOOKS[op], chip, HOOKS[op].describe(*args)
+            assert choice.reason_to_pass(*call) == choice._reason_on_chip(*call), call
 
 
 @pytest.mark.parametrize("simulation_first", [False, True])

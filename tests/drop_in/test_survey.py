@@ -145,11 +145,30 @@ def test_the_hosts_own_tensors_are_left_out():
     assert (report.launches_saved, report.step_launches) == (2, 3)
 
 
-def test_compiled_code_runs():
-    function = torch.compile(lambda x: x.half() + 1, backend="aot_eager")
-    x = random(4, 16, 2, 64).transpose(1, 2)
-    with ak.survey():
-        assert_equal(function(x), x.half() + 1)
+def test_compiled_code_runs_eagerly_and_still_compiles_afterwards():
+    graphs, x = [], random(4, 16, 2, 64).transpose(1, 2)
+    function = torch.compile(
+        lambda x: x.half(), backend=lambda gm, _: graphs.append(gm) or gm, fullgraph=True
+    )
+    with ak.survey() as report:
+        eager = function(x)
+    assert (report.launches_saved, graphs) == (2, [])
+    assert_equal(function(x), eager)
+    assert len(graphs) == 1
+
+
+def test_a_dtensor_counts_as_its_local_shard():
+    from torch.distributed.tensor import DTensor, Shard, init_device_mesh
+    from torch.testing._internal.distributed.fake_pg import FakeStore
+
+    torch.distributed.init_process_group("fake", store=FakeStore(), rank=0, world_size=8)
+    try:
+        x = DTensor.from_local(heads(), init_device_mesh("cpu", (8,)), [Shard(0)], run_check=False)
+        with ak.survey() as report:
+            x.half()
+    finally:
+        torch.distributed.destroy_process_group()
+    assert (report.step_launches, report.bytes_saved) == (3, 12 * ELEMENTS)
 
 
 def shift_labels(x, y, mask):

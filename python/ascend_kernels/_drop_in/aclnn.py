@@ -17,6 +17,8 @@ from ascend_kernels._tiling.job import View
 # Where CANN has no kernel for the AI Core, it uses the AI CPU: a few Arm cores on the same chip.
 Unit = Literal["AI Core", "AI CPU", "none"]
 
+MAX_RANK = 8
+
 COMMON = frozenset({*TRAINING_FLOATS, "int8", "uint8", "int16", "int32", "int64", "bool"})
 FLOAT8 = frozenset({"float8_e4m3fn", "float8_e5m2"})
 WIDE_UNSIGNED = frozenset({"uint16", "uint32", "uint64"})

@@ -12,6 +12,8 @@ from ascend_kernels._drop_in.hooks import Described, Hook, views_among
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._runtime.estimate import estimate
 from ascend_kernels._tiling.chips import Chip
+from ascend_kernels._tiling.dtypes import TRAINING_FLOATS
+from ascend_kernels._tiling.job import View
 from ascend_kernels._torch import internals
 
 # Why a call is passed on, as `stats` and `survey` say it.
@@ -77,18 +79,34 @@ def reason_to_pass(hook: Hook, chip: Chip, described: Described, named: bool = F
     """Return None to serve the call. An op that the user `named` is served wherever it can be."""
     try:
         hook.check(described)
-        if any(0 in view.shape for view in views_among(described)):
+        views = views_among(described)
+        if any(0 in view.shape for view in views):
             return NO_GAIN  # and the built-in has its own rules for an empty result's strides
         if hook.differs(*described) or (hook.may_differ(*described) and not named):
             return COULD_DIFFER
         if named:
             return None
-        return (_reason_on_cpu if chip.name == "cpu" else _reason_on_chip)(hook, chip, described)
+        if chip.name == "cpu":
+            return _reason_on_cpu(hook, described)
+        if hook.name not in ("roll", "cat") and _are_dense_floats(views):
+            return NO_GAIN if not hook.served_on_a_draw and aclnn.is_contiguous(views[0]) else None
+        return _reason_on_chip(hook, chip, described)
     except Refusal:
         return UNSUPPORTED
 
 
-def _reason_on_cpu(hook: Hook, chip: Chip, described: Described) -> str | None:
+def _are_dense_floats(views: Sequence[View]) -> bool:
+    """Most calls are like this, in ever new sizes, and the model's answer is the same at any size."""
+    first = views[0]
+    return (
+        first.dtype in TRAINING_FLOATS
+        and len(first.shape) <= aclnn.MAX_RANK
+        and all(view[:2] == first[:2] and view.dtype in (*TRAINING_FLOATS, "bool") for view in views[1:])
+        and aclnn.is_dense(first)
+    )
+
+
+def _reason_on_cpu(hook: Hook, described: Described) -> str | None:
     if hook.served_on_a_draw:
         return MEASURED_SLOWER if measured.is_cliff(hook.name, *described) else None
     return None if measured.is_faster(hook.name, *described) else NOT_MEASURED_FASTER
@@ -99,7 +117,7 @@ def _reason_on_chip(hook: Hook, chip: Chip, described: Described) -> str | None:
     if not cost.supported:
         return None if hook.served_on_a_draw else UNSUPPORTED
     if cost.launches <= 1 and not hook.served_on_a_draw:
-        return NO_GAIN  # Most calls end here, without a plan.
+        return NO_GAIN  # without making a plan
     ours, their_us = our_price(hook, chip, described), cost.modelled_us(chip)
     if hook.served_on_a_draw:
         return MODELLED_SLOWER if ours.modelled_us > max(CLIFF * their_us, _LEAST_CLIFF_US) else None

@@ -214,5 +214,6 @@ def survey(chip: str = "a2") -> contextlib.AbstractContextManager[Report]:
 
 @contextlib.contextmanager
 def _watch(chip: Chip) -> Iterator[Report]:
-    with drop_in.paused(), _Watcher(chip) as watcher:
+    # Dynamo gives up for good on a function that it first meets under a dispatch mode.
+    with drop_in.paused(), torch.compiler.set_stance("force_eager"), _Watcher(chip) as watcher:
         yield Report(chip.name, watcher.findings)
