@@ -135,8 +135,9 @@ def test_a_7b_sized_tensor_and_sizes_that_depend_on_data():
     with ak.survey() as report, FakeTensorMode(shape_env=ShapeEnv()):
         x = torch.empty(1 << 17, 1 << 16).T.half()
         x[x[:, 0] > 0].float()
+        x.roll(x[0, 0].long().item())
     assert report.bytes_saved == 12 << 33
-    assert "2 calls have sizes that depend on data" in str(report)
+    assert "3 calls have sizes that depend on data" in str(report)
 
 
 def test_the_hosts_own_tensors_are_left_out():

@@ -2,34 +2,23 @@
 
 import collections
 import contextlib
-import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
 
-from ascend_kernels._calls import call, memory
 from ascend_kernels._drop_in import choice, nested, traffic
-from ascend_kernels._drop_in.advice import Advisor, Step
+from ascend_kernels._drop_in.advice import Advisor, Event, Saving
 from ascend_kernels._drop_in.choice import Price
-from ascend_kernels._drop_in.hooks import HOOKS, Described, Hook
+from ascend_kernels._drop_in.hooks import HOOKS, Hook
 from ascend_kernels._drop_in.lines import Line, LineFinder
+from ascend_kernels._drop_in.prediction import Outcome, predict
 from ascend_kernels._drop_in.report import Findings, Report, Row
 from ascend_kernels._refusal import Refusal
-from ascend_kernels._runtime import npu
 from ascend_kernels._tiling import chips
 from ascend_kernels._tiling.chips import Chip
-from ascend_kernels._tiling.job import View
 from ascend_kernels._torch import drop_in, internals
 from ascend_kernels._torch.internals import Overload
-
-
-class _Outcome(NamedTuple):
-    passed: str | None
-    built_in: Price
-    enabled: Price
-    direct: Price | None = None  # of our own op, where only its rounding keeps the drop-in from it
 
 
 class _Call(NamedTuple):
@@ -37,48 +26,7 @@ class _Call(NamedTuple):
     inside: str
     layout: str
     line: Line
-    outcome: _Outcome
-
-
-@functools.lru_cache(4 * call.CACHED_PLANS)
-def _outcome_of_layout(hook: Hook, chip: Chip, described: Described) -> _Outcome:
-    reason, built_in = (
-        choice.reason_to_pass(hook, chip, described),
-        choice.built_in_price(hook, chip, described),
-    )
-    if reason is None:
-        return _Outcome(None, built_in, choice.our_price(hook, chip, described))
-    if reason == choice.COULD_DIFFER and choice.reason_to_pass(hook, chip, described, named=True) is None:
-        ours = choice.our_price(hook, chip, described)
-        return _Outcome(reason, built_in, built_in, ours if ours.modelled_us < built_in.modelled_us else None)
-    return _Outcome(reason, built_in, built_in)
-
-
-def _require_servable_memory(hook: Hook, tensors: Sequence[Tensor], described: Described) -> None:
-    """Raise the refusals that a layout does not show, without reading an address."""
-    for tensor in tensors:
-        if tensor.device.type == "npu" and not internals.is_fake(tensor):
-            npu.require_plain_format(tensor)
-    if len(tensors) > 1 and hook.operator.written and isinstance(described[0], View):
-        written, source = tensors[:2]
-        if internals.storage_id(written) == internals.storage_id(source):
-            places = [
-                memory.Placed(view, int(tensor.storage_offset()) * view.width)
-                for tensor, view in zip((written, source), described, strict=False)
-            ]
-            memory.require_apart("", places[1], "", places[0])
-
-
-def _outcome(hook: Hook, chip: Chip, args: Sequence[Any], kwargs: dict[str, Any]) -> _Outcome:
-    tensors = choice.tensors_among(args)
-    reason = choice.reason_from_tensors(hook, tensors)
-    if reason is None:
-        with contextlib.suppress(Refusal):
-            described = hook.describe(*args, **kwargs)
-            _require_servable_memory(hook, tensors, described)
-            return _outcome_of_layout(hook, chip, described)
-    one_pass = Price(1, sum(map(traffic.distinct_bytes, tensors)))
-    return _Outcome(reason or choice.UNSUPPORTED, one_pass, one_pass)
+    outcome: Outcome
 
 
 def _layout(args: Sequence[Any]) -> str:
@@ -103,38 +51,43 @@ class _Tally:
         self._unsized_calls = 0
         self.built_in = Price()
 
-    def add(self, op: Overload, kwargs: dict[str, Any], step: Step) -> None:
-        tensors = (*step.inputs, *step.outputs)
-        if not traffic.has_known_sizes(tensors):
+    def add(self, op: Overload, kwargs: dict[str, Any], event: Event) -> None:
+        tensors = (*event.inputs, *event.outputs)
+        if traffic.depends_on_data(tensors, event.args):
             self._unsized_calls += 1
             self.built_in = _total([self.built_in, Price(1)])
             return
         strided = all(each.layout == torch.strided and not each.is_nested for each in tensors)
-        calls = self._hooked_calls(op, kwargs, step) if strided else []
+        calls = self._hooked_calls(op, kwargs, event) if strided else []
         self._calls.update(calls)
-        rough = [] if calls else [traffic.price_of(op, step.args, step.inputs, step.outputs)]
-        self.built_in = _total([self.built_in, *rough, *(each.outcome.built_in for each in calls)])
-        for each in calls:
-            if each.outcome.direct:
-                use = "ak.cast" if step.name == "to" else "ak.assign"
-                self._advisor.add(use, step.line, each.outcome.built_in, each.outcome.direct)
+        outcomes = [each.outcome for each in calls]
+        rough = [] if calls else [traffic.price_of(op, event.args, event.inputs, event.outputs)]
+        self.built_in = _total([self.built_in, *rough, *(each.built_in for each in outcomes)])
         if strided:
-            with contextlib.suppress(Refusal):
-                self._advisor.see(
-                    step._replace(price=_total(rough + [each.outcome.enabled for each in calls]))
+            self._advise(event._replace(price=_total(rough + [each.enabled for each in outcomes])), outcomes)
+
+    def _advise(self, event: Event, outcomes: Sequence[Outcome]) -> None:
+        for _, theirs, _, direct in outcomes:
+            if direct:
+                use = "ak.cast" if event.name == "to" else "ak.assign"
+                launches, bytes_moved = (
+                    theirs.launches - direct.launches,
+                    theirs.bytes_moved - direct.bytes_moved,
                 )
+                self._advisor.savings[Saving(use, event.line, launches, bytes_moved)] += 1
+        with contextlib.suppress(Refusal):  # of tensors that no direct call takes
+            self._advisor.see(event)
 
-    def _hooked_calls(self, op: Overload, kwargs: dict[str, Any], step: Step) -> list[_Call]:
-        def assess(hook: Hook, args: Sequence[Any], kwargs: dict[str, Any]) -> _Call:
-            return _Call(
-                hook.name, step.name, _layout(args), step.line, _outcome(hook, self._chip, args, kwargs)
-            )
+    def _hooked_calls(self, op: Overload, kwargs: dict[str, Any], event: Event) -> list[_Call]:
+        def predicted(hook: Hook, args: Sequence[Any], kwargs: dict[str, Any]) -> _Call:
+            outcome = predict(hook, self._chip, args, kwargs)
+            return _Call(hook.name, event.name, _layout(args), event.line, outcome)
 
-        own = [assess(HOOKS[op], step.args, kwargs)] if op in HOOKS else []
-        if not step.outputs or (own and own[0].outcome.passed is None):
+        own = [predicted(HOOKS[op], event.args, kwargs)] if op in HOOKS else []
+        if not event.outputs or (own and own[0].outcome.passed is None):
             return own
-        inner = nested.inner_calls(op, step.outputs[0], step.args)
-        return [assess(HOOKS[inner_op], args, {}) for inner_op, args in inner] or own
+        inner = nested.inner_calls(op, event.outputs[0], event.args)
+        return [predicted(HOOKS[inner_op], args, {}) for inner_op, args in inner] or own
 
     def findings(self) -> Findings:
         rows = [
@@ -181,15 +134,13 @@ class _Watcher(internals.TorchDispatchMode):
 
     def _record(self, op: Overload, args: Sequence[Any], kwargs: dict[str, Any], result: Any) -> None:
         inputs = choice.tensors_among([*args, *kwargs.values()])
-        line = self._lines.find(
-            makes_node=torch.is_grad_enabled() and any(each.requires_grad for each in inputs)
-        )
+        makes_node = torch.is_grad_enabled() and any(each.requires_grad for each in inputs)
+        line = self._lines.find(makes_node)
         outputs = choice.tensors_among(result if isinstance(result, tuple) else [result])
         if traffic.launches_kernels(op) and (inputs or outputs) and line:
             name = "to" if op is torch.ops.aten._to_copy.default else op.overloadpacket.__name__
-            self._tallies[(outputs or inputs)[0].device.type].add(
-                op, kwargs, Step(name, args, inputs, outputs, line, Price())
-            )
+            tally = self._tallies[(outputs or inputs)[0].device.type]
+            tally.add(op, kwargs, Event(name, args, inputs, outputs, line))
 
     def findings(self) -> Findings:
         """The device that moves most bytes stands for the chip. Any other is taken for the host."""

@@ -24,9 +24,13 @@ def distinct_bytes(tensor: Tensor) -> int:
     return math.prod(sizes) * tensor.element_size()
 
 
-def has_known_sizes(tensors: Sequence[Tensor]) -> bool:
-    """A fake tensor's may depend on data."""
-    return all(tensor.is_nested or all(type(size) is int for size in tensor.shape) for tensor in tensors)
+def depends_on_data(tensors: Sequence[Tensor], args: Sequence[Any]) -> bool:
+    """Whether a size, an offset or a shift is symbolic, as it may be on fake tensors."""
+    numbers = internals.tree_leaves(args)
+    for tensor in tensors:
+        if tensor.layout == torch.strided and not tensor.is_nested:
+            numbers += [*tensor.shape, *tensor.stride(), tensor.storage_offset()]
+    return torch.SymInt in map(type, numbers)
 
 
 @functools.cache
