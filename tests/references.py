@@ -1,5 +1,9 @@
 """PyTorch on the CPU, with the contract's choice wherever PyTorch leaves a result undefined."""
 
+import functools
+import math
+
+import numpy
 import torch
 
 _BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64, 16: torch.complex128}
@@ -21,7 +25,26 @@ def _float_to_integer(x, dtype):
     return x.clamp(-(2**31), 2**31 - 1).long().to(dtype)
 
 
-def cast(x, dtype):
+def random_bits(shape, seed, place=0):
+    """The 16 bits that docs/reference.md gives each element."""
+    key = (int(seed) + (place + 1) * 0x9E3779B97F4A7C15) % 2**64
+    key = (key ^ key >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+    key = (key ^ key >> 27) * 0x94D049BB133111EB % 2**64
+    second_key, first_key = map(numpy.uint32, divmod(key ^ key >> 31, 2**32))
+    y = numpy.arange(math.prod(shape), dtype=numpy.uint32) * numpy.uint32(0x9E3779B1) + first_key
+    h = y * (y >> 15) + second_key
+    return torch.from_numpy(((h * (h >> 15) + y) >> 16).astype(numpy.int32)).view(shape)
+
+
+def _round_stochastically(x, seed, place):
+    x = cast(x, torch.float32)
+    truncated = (_as_bits(x) + random_bits(x.shape, seed, place)) >> 16
+    return torch.where(x.isnan(), math.nan, truncated.short().view(torch.bfloat16))
+
+
+def cast(x, dtype, *, rounding_seed=None):
+    if rounding_seed is not None and x.dtype != dtype:
+        return _round_stochastically(x, rounding_seed, 0)
     if x.dtype == dtype:
         return _as_bits(x).clone().view(dtype)
     if x.dtype == torch.bool:
@@ -37,7 +60,9 @@ def cast(x, dtype):
     return x.to(dtype)
 
 
-def assign(ref, value):
+def assign(ref, value, *, rounding_seed=None, place=0):
+    if rounding_seed is not None and getattr(value, "dtype", None) != ref.dtype:
+        value = _round_stochastically(torch.as_tensor(value).expand(ref.shape), rounding_seed, place)
     if not isinstance(value, torch.Tensor):
         return ref.fill_(value)
     value = cast(value, ref.dtype)
@@ -51,15 +76,16 @@ def assign(ref, value):
     return ref.copy_(value)
 
 
-def assign_sub(var, value, *, alpha=1):
-    if alpha == 1 or not var.is_floating_point():
+def assign_sub(var, value, *, alpha=1, **rounding):
+    alpha = alpha.item() if isinstance(alpha, torch.Tensor) else alpha
+    if (alpha == 1 and rounding.get("rounding_seed") is None) or not var.is_floating_point():
         return var.sub_(value, alpha=alpha)
     if not isinstance(value, torch.Tensor):
         value = torch.tensor(value, dtype=torch.float64)
     # Type promotion: only a float with dimensions keeps more precision than var has.
     if not value.is_floating_point() or (value.dim() == 0 and var.dim() > 0):
         value = value.to(var.dtype)
-    return var.copy_(var.float() - value.float() * torch.tensor(alpha, dtype=torch.float32))
+    return assign(var, var.float() - value.float() * torch.tensor(alpha, dtype=torch.float32), **rounding)
 
 
 def masked_fill(x, mask, value, *, invert=False):
@@ -89,9 +115,10 @@ def roll(x, shifts, dims=(), *, fill=None):
     return masked_fill(rolled, wrapped.view(x.shape), fill)
 
 
-def foreach_assign(refs, values):
-    return [assign(*pair) for pair in zip(refs, values, strict=True)]
+def _each(op, destinations, values, *args, **kwargs):
+    pairs = enumerate(zip(destinations, values, strict=True))
+    return [op(*pair, *args, place=place, **kwargs) for place, pair in pairs]
 
 
-def foreach_assign_sub(vars, values, *, alpha=1):
-    return [assign_sub(*pair, alpha=alpha) for pair in zip(vars, values, strict=True)]
+foreach_assign = functools.partial(_each, assign)
+foreach_assign_sub = functools.partial(_each, assign_sub)

@@ -104,7 +104,7 @@ class Target:
         """Compare an op with its reference: the results, and every byte of every argument's storage."""
         ours, theirs = self.put(args), copy_views(args, "cpu")
         with self.active():
-            actual = getattr(ak, name)(*ours, **kwargs)
+            actual = getattr(ak, name)(*ours, **self.put(kwargs))
         expected = getattr(references, name)(*theirs, **kwargs)
         for one, other in zip(tree_leaves(actual), tree_leaves(expected), strict=True):
             assert_same(one, other, any_nan)

@@ -37,60 +37,82 @@ def _listed(given: Any) -> Any:
     return list(given)
 
 
-def _update_list(op: Any, destinations: Any, values: Any, *args: Any, **kwargs: Any) -> Any:
+def _update_list(name: str, destinations: Any, values: Any, **scalars: Any) -> Any:
     members = _listed(destinations)
-    op(members, _listed(values), *args, **kwargs)
+    scalars = {key: _scalar(name, key, given, members) for key, given in scalars.items()}
+    getattr(_ops, name)(members, _listed(values), **scalars)
     return members if members is not destinations and isinstance(destinations, Iterator) else destinations
 
 
-def _number(name: str, given: Any) -> Any:
-    """Unwrap what PyTorch's own functions take for a number, and `torch.ops` does not."""
+def _scalar(op: str, name: str, given: Any, beside: Any = None) -> Any:
+    """Unwrap what PyTorch's own functions take for a number, and `torch.ops` does not.
+
+    A 0-d tensor stays one if the op can read it `beside` that tensor or list.
+    """
     if given is None or type(given) in (int, float):
         return given
-    if isinstance(given, Tensor) and (given.dim() or given.requires_grad):
-        raise TypeError(f"{name} must be a number, or a 0-d tensor that does not require grad")
-    if isinstance(given, Tensor) and internals.is_jit_tracing():
-        return given  # item() would freeze it
-    # Under torch.compile, a NumPy scalar is an array.
-    return given.item() if isinstance(given, (Tensor, numpy.generic, numpy.ndarray)) else given
+    if not isinstance(given, Tensor):
+        # Under torch.compile, a NumPy scalar is an array.
+        return given.item() if isinstance(given, (numpy.generic, numpy.ndarray)) else given
+    if given.dim() or given.requires_grad:
+        raise TypeError(f"{op}: {name} must be a number, or a 0-d tensor that does not require grad")
+    first = beside[0] if isinstance(beside, (list, tuple)) and beside else beside
+    readable = isinstance(first, Tensor) and (given.is_cpu or given.device == first.device)
+    return given if readable or internals.is_jit_tracing() else given.item()  # A trace would freeze item().
 
 
-def assign(ref: Tensor, value: Tensor | complex) -> Tensor:
+def assign(ref: Tensor, value: Tensor | complex, *, rounding_seed: int | Tensor | None = None) -> Tensor:
     """Write `value` into `ref`, as `ref.copy_(value)` or `ref.fill_(value)` does, and return `ref`.
 
     Args:
         ref: The destination, with any strides.
         value: A number, or a tensor that broadcasts to `ref`. Another dtype is converted in the same pass.
+        rounding_seed: Round to a bfloat16 `ref` stochastically, as `cast` describes.
 
     Raises:
         RuntimeError: In grad mode, if an operand requires grad. Update parameters under `torch.no_grad()`.
     """
-    _ops.assign(ref, value)
+    _ops.assign(ref, value, rounding_seed=_scalar("assign", "rounding_seed", rounding_seed, ref))
     return ref
 
 
-def assign_sub(var: Tensor, value: Tensor | complex, *, alpha: float | Tensor = 1) -> Tensor:
+def assign_sub(
+    var: Tensor,
+    value: Tensor | complex,
+    *,
+    alpha: float | Tensor = 1,
+    rounding_seed: int | Tensor | None = None,
+) -> Tensor:
     """Subtract `alpha * value` from `var`, as `var.sub_(value, alpha=alpha)` does, and return `var`.
 
     Args:
         var: The destination, with any strides. Integers wrap.
         value: A number, or a tensor that broadcasts to `var`.
         alpha: A float other than 1 is applied in fp32, and the result is rounded once to `var`'s dtype.
-            A 0-d tensor is read on the host, so keep it on the CPU.
+            The kernel reads a 0-d float32 tensor itself, so a captured or compiled step follows its changes.
+        rounding_seed: Round to a bfloat16 `var` stochastically, as `cast` describes.
 
     Raises:
         RuntimeError: In grad mode, if an operand requires grad. Update parameters under `torch.no_grad()`.
     """
-    _ops.assign_sub(var, value, alpha=_number("assign_sub: alpha", alpha))
+    alpha = _scalar("assign_sub", "alpha", alpha, var)
+    seed = _scalar("assign_sub", "rounding_seed", rounding_seed, var)
+    _ops.assign_sub(var, value, alpha=alpha, rounding_seed=seed)
     return var
 
 
-def cast(x: Tensor, dtype: torch.dtype) -> Tensor:
+def cast(x: Tensor, dtype: torch.dtype, *, rounding_seed: int | Tensor | None = None) -> Tensor:
     """Return a copy of `x` in `dtype`, as `x.to(dtype, copy=True)` does. Differentiable.
 
     A dense `x` keeps its memory format. Floats round to nearest even, and truncate into integers.
+
+    Args:
+        x: A tensor of any dtype.
+        dtype: The result's.
+        rounding_seed: An integer or a 0-d int64 tensor, for a bfloat16 result. Each element then rounds up
+            with a probability that makes it right on average. Use a new seed, such as the step, each time.
     """
-    result: Tensor = _ops.cast(x, dtype)
+    result: Tensor = _ops.cast(x, dtype, rounding_seed=_scalar("cast", "rounding_seed", rounding_seed, x))
     return result
 
 
@@ -135,26 +157,35 @@ def roll(
         >>> roll(torch.tensor([1, 2, 3]), -1, 0, fill=-100)
         tensor([   2,    3, -100])
     """
-    result: Tensor = _ops.roll(x, shifts, () if dims is None else dims, fill=_number("roll: fill", fill))
+    result: Tensor = _ops.roll(x, shifts, () if dims is None else dims, fill=_scalar("roll", "fill", fill))
     return result
 
 
-def foreach_assign(refs: _Tensors, values: Iterable[Tensor]) -> _Tensors:
+def foreach_assign(
+    refs: _Tensors, values: Iterable[Tensor], *, rounding_seed: int | Tensor | None = None
+) -> _Tensors:
     """Do `assign` on each pair in turn, many to a launch, as `torch._foreach_copy_` does. Returns `refs`.
 
     Members may differ in shape, strides and dtype. A bad member is refused before any is written.
     An iterator comes back as a list.
     """
-    result: _Tensors = _update_list(_ops.foreach_assign, refs, values)
+    result: _Tensors = _update_list("foreach_assign", refs, values, rounding_seed=rounding_seed)
     return result
 
 
-def foreach_assign_sub(vars: _Tensors, values: Iterable[Tensor], *, alpha: float | Tensor = 1) -> _Tensors:
+def foreach_assign_sub(
+    vars: _Tensors,
+    values: Iterable[Tensor],
+    *,
+    alpha: float | Tensor = 1,
+    rounding_seed: int | Tensor | None = None,
+) -> _Tensors:
     """Do `assign_sub` on each pair in turn, many to a launch, as `torch._foreach_sub_` does. Returns `vars`.
 
     Members may differ in shape, strides and dtype. A bad member is refused before any is written.
     An iterator comes back as a list.
     """
-    alpha = _number("foreach_assign_sub: alpha", alpha)
-    result: _Tensors = _update_list(_ops.foreach_assign_sub, vars, values, alpha=alpha)
+    result: _Tensors = _update_list(
+        "foreach_assign_sub", vars, values, alpha=alpha, rounding_seed=rounding_seed
+    )
     return result

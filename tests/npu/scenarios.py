@@ -121,6 +121,44 @@ def test_graph_replay_reads_the_devices_new_values(ours, pytorch):
         assert_equal(result, pytorch(*operands(start)))
 
 
+def test_a_captured_graph_follows_a_schedule_and_waits_for_nothing():
+    def step(weights, gradients, rate, seed):
+        ak.foreach_assign_sub(weights, gradients, alpha=rate, rounding_seed=seed)
+        ak.assign_sub(weights[0].t(), gradients[0][:, 0], alpha=rate)
+        ak.assign_sub(seed, -1)
+
+    gradients = [values(70, 30) / 999, values(500, start=3) / 77]
+    expected = [torch.ones_like(each, dtype=torch.bfloat16) for each in gradients]
+    weights, on_device = ([each.npu() for each in tensors] for tensors in (expected, gradients))
+    rate, seed = torch.tensor(0.0).npu(), torch.tensor(0).npu()
+    graph = torch.npu.NPUGraph()
+    with torch.npu.graph(graph):
+        step(weights, on_device, rate, seed)
+    schedule, waits = [0.1, 0.03, 0.002], runtime.stand_in_waits()
+    for scheduled in schedule:
+        ak.assign(rate, scheduled)
+        graph.replay()
+    assert runtime.stand_in_waits() == waits
+    for number, scheduled in enumerate(schedule):
+        step(expected, gradients, scheduled, torch.tensor(number))
+    for actual, wanted in zip(weights, expected, strict=True):
+        assert_equal(actual, wanted)
+
+
+@pytest.mark.parametrize("device", ["npu", "cpu"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16])
+def test_a_tensor_alpha_and_seed_wait_for_nothing(device, dtype):
+    x, y = values(9, 31).bfloat16(), values(9, 31, start=5)
+    on_device = [x.npu(), y.npu(), torch.tensor(0.25, dtype=dtype).to(device), torch.tensor(3).to(device)]
+    waits = runtime.stand_in_waits()
+    for _ in range(2):
+        ak.assign_sub(*on_device[:2], alpha=on_device[2], rounding_seed=on_device[3])
+        ak.assign_sub(x, y, alpha=0.25, rounding_seed=3)
+    assert runtime.stand_in_waits() == waits
+    assert_equal(on_device[0], x)
+    assert torch.equal(ak.assign_sub(values(3), values(3), alpha=on_device[2]), values(3) * 0.75)
+
+
 @pytest.mark.parametrize("order", [(0, 3, 1, 2), (3, 1, 2, 0)], ids=["channels last", "transposed"])
 def test_results_have_the_strides_that_they_have_on_the_cpu(order):
     x = values(2, 3, 4, 5)

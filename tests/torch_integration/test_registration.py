@@ -1,5 +1,6 @@
 """The operators as the dispatcher sees them."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import numpy
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map
 
 import ascend_kernels as ak
 from torch_integration import twins
@@ -52,6 +54,30 @@ SAMPLES = {
     "foreach_assign.default": lambda: (([random(3).half(), random(2, 2)], [random(3), random(2)]), {}),
     "foreach_assign_sub.default": lambda: (([random(3), random(2, 2)], [random(3), random(2)]), {"alpha": 2}),
 }
+
+
+def _add_samples_with_tensor_scalars():
+    """Each overload that takes alpha or the seed as a tensor, from the one that takes numbers."""
+    for base, sample in list(SAMPLES.items()):
+        name, variant = base.split(".")
+        for overload in getattr(OPS, name).overloads():
+            prefix, _, scalars = overload.partition("tensor_")
+            if scalars and (prefix.rstrip("_") or "default") == variant:
+                SAMPLES[f"{name}.{overload}"] = functools.partial(_with_tensors, sample, scalars)
+
+
+def _with_tensors(sample, scalars):
+    args, kwargs = sample()
+    if "alpha" in scalars:
+        kwargs["alpha"] = torch.tensor(0.5)
+    if "rounding_seed" in scalars:
+        kwargs["rounding_seed"] = torch.tensor(7)
+        if not isinstance(args[1], torch.dtype):
+            args = (tree_map(torch.Tensor.bfloat16, args[0]), *args[1:])
+    return args, kwargs
+
+
+_add_samples_with_tensor_scalars()
 
 
 def test_the_public_surface():

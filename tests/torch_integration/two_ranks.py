@@ -199,6 +199,31 @@ def fsdp2_learns_with_a_compiled_step(mesh):
 
 
 @check
+def replicas_round_alike_and_shards_do_not(mesh):
+    def on_each_rank(tensor):
+        gathered = [torch.empty(tensor.to_local().shape) for _ in range(2)]
+        dist.all_gather(gathered, tensor.to_local().float())
+        return gathered
+
+    halfway = torch.full((2, 1 << 14), 1 + 2**-8)
+    for seed in (5, torch.tensor(5)):
+        sources = [spread(mesh, halfway, placement) for placement in (Shard(0), Replicate(), Shard(1))]
+        members = [ak.cast(source, torch.bfloat16) for source in sources]
+        ak.foreach_assign(members, sources, rounding_seed=seed)
+        cast = [ak.cast(source, torch.bfloat16, rounding_seed=seed) for source in sources]
+        single = [
+            ak.assign(each.clone(), source, rounding_seed=seed)
+            for each, source in zip(cast, sources, strict=True)
+        ]
+        for result in (*members, *cast, *single):
+            first, second = on_each_rank(result)
+            agreement = (first == second).float().mean()
+            assert agreement == 1 if result.placements == (Replicate(),) else abs(agreement - 0.5) < 0.02
+        plain = ak.foreach_assign([halfway.bfloat16() for _ in range(2)], [halfway] * 2, rounding_seed=5)
+        assert_equal(members[1].to_local(), plain[1])
+
+
+@check
 def a_write_bumps_the_version(mesh):
     x = spread(mesh, X, Shard(0))
     before = x._version

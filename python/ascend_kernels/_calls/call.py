@@ -119,7 +119,13 @@ def _prepare_list(
             slots += [names.index(name) if name in names else NO_SLOT for name in plan.kernel.device_scalars]
             launches.append(Launch(backend.prepare(plan), tuple(slots), works[members[0]].encode))
     encoders = tuple(dict.fromkeys(work.encode for work in works))
-    return Call(tuple(launches), encoders, None, max(work.warning for work in works), False)
+    return Call(
+        tuple(launches),
+        encoders,
+        None,
+        max(work.warning for work in works),
+        any(work.needs_inspection for work in works),
+    )
 
 
 _prepare_single_once = functools.lru_cache(CACHED_PLANS)(prepare)
@@ -164,8 +170,9 @@ def run(operator: Operator, *args: Any, **kwargs: Any) -> Tensor | None:
     described = describe(operator, arguments)
     if operator.inspect:
         operator.check(*described)
-        arguments = operator.inspect(*arguments)
-        described = describe(operator, arguments)
+        given, arguments = arguments, operator.inspect(*arguments)
+        if any(before is not after for before, after in zip(given, arguments, strict=True)):
+            described = describe(operator, arguments)
     tensors = [
         argument if isinstance(layout, View) else None
         for argument, layout in zip(_spread(operator, arguments), _spread(operator, described), strict=True)

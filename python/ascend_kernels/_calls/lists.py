@@ -27,7 +27,6 @@ def list_form(single: Operator, **rules: Any) -> Operator:
         name=f"foreach_{single.name}",
         signature=schema.text([*lists, *shared]),
         check=functools.partial(_check, single),
-        inspect=None,
         cases=None,
         single=single,
         **rules,

@@ -1,10 +1,11 @@
-"""assign(ref, value), and its list form."""
+"""assign(ref, value, *, rounding_seed=None), and its list form."""
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from ascend_kernels._calls import call, memory, numbers, operands
+from ascend_kernels._calls import call, memory, numbers, operands, scalars
 from ascend_kernels._calls.operands import Number, Scalar
 from ascend_kernels._calls.record import Operator, Work
 from ascend_kernels._ops import cast
@@ -14,42 +15,55 @@ from ascend_kernels._tiling.job import View
 from ascend_kernels._torch import library
 
 
-def _check(ref: View, value: View | Scalar) -> None:
+def _check(ref: View, value: View | Scalar, rounding_seed: View | Scalar | None) -> None:
     if isinstance(value, View):
         operands.require_castable("value", value.dtype, "ref", ref.dtype)
         operands.require_broadcast("value", value.shape, "ref", ref.shape)
+    scalars.check_seed(rounding_seed, ref.dtype)
 
 
-def _inspect(ref: Tensor, value: Tensor | Number) -> tuple[Any, ...]:
+def _inspect(ref: Tensor, value: Tensor | Number, rounding_seed: Any) -> tuple[Any, ...]:
     """A CPU tensor beside an NPU one travels as a number, but is converted as any tensor is: unchecked."""
     if isinstance(value, Tensor) and operands.is_host_scalar(value, ref.device):
-        return ref, call.run(cast.OPERATOR, value, ref.dtype)
-    return ref, value
+        value = call.run(cast.OPERATOR, value, ref.dtype if rounding_seed is None else torch.float32)
+    return ref, value, rounding_seed
 
 
 def _encode(dtype: str, conjugate: bool, negate: bool, value: Number) -> bytes:
     return numbers.constant("value", value, dtype, conjugate, negate)
 
 
-def _prepare(chip: Chip, ref: View, value: View | Scalar) -> Work:
-    source = operands.tensor_or_none(value)
+def _encode_for_rounding(is_checked: bool, value: Number = 0, rounding_seed: int = 0) -> bytes:
+    """The kernel rounds a number too, from float32."""
+    if is_checked:
+        numbers.require_in_range("value", value, "bfloat16")
+    return scalars.encode(numbers.constant("value", value, "float32"), seed=rounding_seed)
+
+
+def _prepare(chip: Chip, ref: View, value: View | Scalar, rounding_seed: View | Scalar | None) -> Work:
+    source, rounds = operands.tensor_or_none(value), rounding_seed is not None
     # As with fill_, a number may go into an expanded tensor: every writer agrees.
-    memory.require_distinct_elements("ref", ref, allow_expanded=source is None)
-    job = None if 0 in ref.shape else tiling.job(ref, source, chip)
-    if source:
-        return Work(job, warning=operands.warning_for(source.dtype, ref.dtype))
-    encode = numbers.encoder(_encode, ref.dtype, ref.conjugate, ref.negate)
+    memory.require_distinct_elements("ref", ref, allow_expanded=source is None and not rounds)
+    job = None if 0 in ref.shape else tiling.job(ref, source, chip, rounds)
+    in_tensor = isinstance(value, Scalar) and value.in_tensor
+    if rounds:
+        encode = numbers.encoder(_encode_for_rounding, not in_tensor)
+    else:
+        encode = (
+            numbers.NO_NUMBERS if source else numbers.encoder(_encode, ref.dtype, ref.conjugate, ref.negate)
+        )
     return Work(
         job,
         encode,
-        needs_inspection=isinstance(value, Scalar) and value.in_tensor and value.dtype != ref.dtype,
+        warning=operands.warning_for(source.dtype, ref.dtype) if source else "",
+        needs_inspection=in_tensor and value.dtype != ("float32" if rounds else ref.dtype),
     )
 
 
 OPERATOR = library.register(
     Operator(
         name="assign",
-        signature="Tensor(a!) ref, Tensor|Scalar value",
+        signature=f"Tensor(a!) ref, Tensor|Scalar value, *, {scalars.SEED}",
         operands=("ref", "value"),
         check=_check,
         inspect=_inspect,

@@ -1,6 +1,6 @@
-"""assign_sub(var, value, *, alpha=1), and its list form."""
+"""assign_sub(var, value, *, alpha=1, rounding_seed=None), and its list form."""
 
-from ascend_kernels._calls import memory, numbers, operands
+from ascend_kernels._calls import memory, numbers, operands, scalars
 from ascend_kernels._calls.operands import DTYPE_OF_NUMBER, Number, Scalar
 from ascend_kernels._calls.record import Operator, Work
 from ascend_kernels._refusal import Refusal
@@ -18,12 +18,17 @@ def _require_subtractable(name: str, dtype: str, var: str) -> None:
         raise Refusal(RuntimeError, f"{name} is {dtype}, so the result can't be cast to var's type {var}")
 
 
-def _check(var: View, value: View | Scalar, alpha: Scalar) -> None:
+def _check(
+    var: View, value: View | Scalar, alpha: View | Scalar, rounding_seed: View | Scalar | None
+) -> None:
     operands.require_dtype("var", var.dtype, tiling.KEY_OF_DTYPE)
     if isinstance(value, View):
         operands.require_dtype("value", value.dtype, CASTABLE)
         _require_subtractable("value", value.dtype, var.dtype)
         operands.require_broadcast("value", value.shape, "var", var.shape)
+    if isinstance(alpha, View):
+        operands.require_0d("alpha", alpha)
+    scalars.check_seed(rounding_seed, var.dtype)
 
 
 def _alpha_dtype(var: View, value: View | None) -> str:
@@ -36,7 +41,9 @@ def _alpha_dtype(var: View, value: View | None) -> str:
     return "int16" if width == 1 else f"int{8 * width}"
 
 
-def _encode(dtype: str, alpha_dtype: str, alpha: Number, value: Number | None = None) -> bytes:
+def _encode(
+    dtype: str, alpha_dtype: str, alpha: Number = 1, value: Number | None = None, rounding_seed: int = 0
+) -> bytes:
     constant = numbers.NO_CONSTANT
     if value is not None:
         _require_subtractable("value", DTYPE_OF_NUMBER[type(value)], dtype)
@@ -44,24 +51,29 @@ def _encode(dtype: str, alpha_dtype: str, alpha: Number, value: Number | None = 
     _require_subtractable("alpha", DTYPE_OF_NUMBER[type(alpha)], alpha_dtype)
     # PyTorch adds -alpha * value, so that is what must fit.
     numbers.require_in_range("alpha", alpha, alpha_dtype, negated=WIDTH[alpha_dtype] < 8)
-    return constant + numbers.alpha(alpha, alpha_dtype)
+    return scalars.encode(constant, numbers.alpha(alpha, alpha_dtype), rounding_seed)
 
 
-def _prepare(chip: Chip, var: View, value: View | Scalar, alpha: Scalar) -> Work:
+def _prepare(
+    chip: Chip, var: View, value: View | Scalar, alpha: View | Scalar, rounding_seed: View | Scalar | None
+) -> Work:
     source = operands.tensor_or_none(value)
     memory.require_distinct_elements("var", var)
-    job = None if 0 in var.shape else tiling.job(var, source, not alpha.is_one, chip)
-    return Work(job, numbers.encoder(_encode, var.dtype, _alpha_dtype(var, source)))
+    scaled = isinstance(alpha, View) or not alpha.is_one
+    job = None if 0 in var.shape else tiling.job(var, source, scaled, chip, rounds=rounding_seed is not None)
+    encode = numbers.encoder(_encode, var.dtype, _alpha_dtype(var, source))
+    return Work(job, encode, needs_inspection=not scalars.kernel_can_read(alpha, var))
 
 
 OPERATOR = library.register(
     Operator(
         name="assign_sub",
-        signature="Tensor(a!) var, Tensor|Scalar value, *, Scalar alpha=1",
+        signature=f"Tensor(a!) var, Tensor|Scalar value, *, Scalar|Tensor alpha=1, {scalars.SEED}",
         operands=("var", "value"),
         check=_check,
+        inspect=scalars.inspect_update,
         prepare=_prepare,
         **library.UPDATE_RULES,
     )
 )
-LIST_FORM = library.register_list_form(OPERATOR)
+LIST_FORM = library.register_list_form(OPERATOR, inspect=scalars.inspect_update)

@@ -1,4 +1,4 @@
-"""cast(x, dtype)."""
+"""cast(x, dtype, *, rounding_seed=None)."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ascend_kernels._calls import operands
+from ascend_kernels._calls import numbers, operands, scalars
+from ascend_kernels._calls.operands import Scalar
 from ascend_kernels._calls.record import RESULT, Gradient, Operator, Work
 from ascend_kernels._tiling import cast as tiling
 from ascend_kernels._tiling.chips import Chip
@@ -18,8 +19,9 @@ from ascend_kernels._torch.internals import Kernel, Overload
 _ops = torch.ops.ascend_kernels
 
 
-def _check(x: View, dtype: torch.dtype) -> None:
+def _check(x: View, dtype: torch.dtype, rounding_seed: View | Scalar | None) -> None:
     operands.require_castable("x", x.dtype, "the result", operands.dtype_name(dtype))
+    scalars.check_seed(rounding_seed, operands.dtype_name(dtype))
 
 
 def _is_dense(x: View) -> bool:
@@ -52,13 +54,18 @@ def _result_strides(x: View) -> tuple[int, ...]:
     return tuple(strides)
 
 
-def _prepare(chip: Chip, x: View, dtype: torch.dtype) -> Work:
+def _encode(rounding_seed: int = 0) -> bytes:
+    return scalars.encode(seed=rounding_seed)
+
+
+def _prepare(chip: Chip, x: View, dtype: torch.dtype, rounding_seed: View | Scalar | None) -> Work:
     result = View(x.shape, _result_strides(x), operands.dtype_name(dtype), dtype.itemsize)
-    job = None if 0 in x.shape else tiling.job(x, result, chip)
-    return Work(job, result=result, warning=operands.warning_for(x.dtype, result.dtype))
+    job = None if 0 in x.shape else tiling.job(x, result, chip, rounds=rounding_seed is not None)
+    encode = numbers.NO_NUMBERS if rounding_seed is None else numbers.encoder(_encode)
+    return Work(job, encode, result, warning=operands.warning_for(x.dtype, result.dtype))
 
 
-def _fake_result(x: Tensor, dtype: torch.dtype) -> Tensor:
+def _fake_result(x: Tensor, dtype: torch.dtype, rounding_seed: Any) -> Tensor:
     return torch.empty_like(x, dtype=dtype)
 
 
@@ -69,12 +76,12 @@ def gradient_in(dtype: torch.dtype, gradient: Tensor) -> Any:
     return gradient if gradient.dtype == dtype else _ops.cast(gradient, dtype)
 
 
-def _gradient(x: View, dtype: torch.dtype) -> Gradient | None:
+def _gradient(x: View, dtype: torch.dtype, rounding_seed: View | Scalar | None) -> Gradient | None:
     source = getattr(torch, x.dtype)
     if dtype == source:
         return Gradient(None, ())
     both_real = dtype.is_floating_point and source.is_floating_point
-    return Gradient(_ops.cast.default, (source,)) if both_real else None
+    return Gradient(_ops.cast.default, (source, None)) if both_real else None
 
 
 class Cast(torch.autograd.Function):
@@ -94,26 +101,37 @@ class Cast(torch.autograd.Function):
             return _ops.cast(tangent, ctx.target)
 
 
-def _autograd(name: str, below: Kernel, x: Tensor, dtype: torch.dtype) -> Any:
+def _autograd(name: str, below: Kernel, x: Tensor, dtype: torch.dtype, *seed: Any, **named_seed: Any) -> Any:
+    def rest(x: Tensor, dtype: torch.dtype) -> Any:
+        return below(x, dtype, *seed, **named_seed)
+
     if not (autograd.differentiable(x.dtype) and autograd.differentiable(dtype)):
-        return below(x, dtype)
-    return internals.record(Cast, x, dtype, below)
+        return rest(x, dtype)
+    return internals.record(Cast, x, dtype, rest)
 
 
-def _vmap(name: str, info: Any, in_dims: Sequence[BatchDim], x: Tensor, dtype: torch.dtype) -> Any:
-    return _ops.cast(x, dtype), in_dims[0]
+def _vmap(
+    name: str, info: Any, in_dims: Sequence[BatchDim], x: Tensor, dtype: torch.dtype, **seed: Any
+) -> Any:
+    return _ops.cast(x, dtype, **seed), in_dims[0]
 
 
-def _dtensor(name: str, op: Overload, whole: Tensor, x: Any, dtype: torch.dtype) -> Tensor:
+def _dtensor(
+    name: str, op: Overload, whole: Tensor, x: Any, dtype: torch.dtype, *seed: Any, **named_seed: Any
+) -> Tensor:
     # As with `.to`, partial sums stay partial between float types. Truncation does not distribute over a sum.
     linear = x.dtype == dtype or (x.dtype.is_floating_point and dtype.is_floating_point)
-    return sharding.unary(name, lambda shard: op(shard, dtype), whole, x, linear=linear)
+
+    def cast(shard: Tensor, placements: Sequence[Any]) -> Any:
+        return sharding.call_on_shard(op, (shard, dtype, *seed), named_seed, x.device_mesh, placements)
+
+    return sharding.unary(name, cast, whole, x, linear=linear)
 
 
 OPERATOR = library.register(
     Operator(
         name="cast",
-        signature="Tensor x, ScalarType dtype",
+        signature=f"Tensor x, ScalarType dtype, *, {scalars.SEED}",
         operands=(RESULT, "x"),
         check=_check,
         prepare=_prepare,

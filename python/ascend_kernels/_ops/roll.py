@@ -143,7 +143,7 @@ def _dtensor(
     rolled = {dim % max(x.dim(), 1) for dim in dims} if dims else range(x.dim())
     return sharding.unary(
         name,
-        lambda shard: op(shard, shifts, dims, fill=fill),
+        lambda shard, _: op(shard, shifts, dims, fill=fill),
         whole,
         x,
         linear=fill is None,

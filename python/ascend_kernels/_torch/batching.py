@@ -4,11 +4,14 @@ A rule takes the op's name, vmap's `info`, each argument's batch dim (None where
 op's arguments. It returns the result and the result's batch dim.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from ascend_kernels._calls import schema
+from ascend_kernels._calls.record import Operator
 
 BatchDim = int | None
 
@@ -45,6 +48,19 @@ def align_with_destination(
 def _require_unbatched(name: str, shared_dims: Sequence[BatchDim]) -> None:
     if any(dim is not None for dim in shared_dims):
         raise NotImplementedError(f"{name}: vmap cannot give each sample its own number; loop over them")
+
+
+def by_signature(operator: Operator, overload: schema.Overload) -> Callable[..., Any]:
+    """Return the op's rule for one overload, which may take a keyword's tensor by position."""
+    positional = sum(not parameter.keyword_only for parameter in operator.parameters)
+    names = [parameter.name for parameter in overload.parameters[positional:]]
+
+    def rule(info: Any, in_dims: Sequence[Any], *args: Any, **kwargs: Any) -> Any:
+        _require_unbatched(operator.name, in_dims[positional:])
+        named = dict(zip(names, args[positional:], strict=False))
+        return operator.vmap(operator.name, info, in_dims[:positional], *args[:positional], **named, **kwargs)
+
+    return rule
 
 
 def update(

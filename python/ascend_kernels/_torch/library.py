@@ -45,9 +45,11 @@ def register(operator: Operator) -> Operator:
     return operator
 
 
-def register_list_form(single: Operator) -> Operator:
-    """Register `foreach_NAME` for a parameter update."""
-    return register(lists.list_form(single, vmap=batching.update_list, dtensor=sharding.update_list))
+def register_list_form(single: Operator, inspect: Kernel | None = None) -> Operator:
+    """Register `foreach_NAME` for a parameter update. `inspect` sees the whole lists."""
+    return register(
+        lists.list_form(single, inspect=inspect, vmap=batching.update_list, dtensor=sharding.update_list)
+    )
 
 
 def _implement(operator: Operator, overload: schema.Overload, op: Overload) -> None:
@@ -66,7 +68,7 @@ def _implement(operator: Operator, overload: schema.Overload, op: Overload) -> N
         _library.impl(op, torch.library.fallthrough_kernel, key)
     implement("Autograd", differentiate, with_keyset=True)
     torch.library.register_fake(op, _raising_errors(call.fake, operator, overload), lib=_library)
-    torch.library.register_vmap(op, functools.partial(operator.vmap, name), lib=_library)
+    torch.library.register_vmap(op, batching.by_signature(operator, overload), lib=_library)
     if operator.written and not native.AVAILABLE:
         implement("ADInplaceOrView", _versioning_kernel(name, op), with_keyset=True)
     tracing.register(op)

@@ -8,6 +8,7 @@ A rule takes the op's name, the overload, `whole` (a meta result of the global s
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Container, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from ascend_kernels._torch import internals
+from ascend_kernels._torch import internals, seeds
 from ascend_kernels._torch.internals import Kernel, Overload
 
 # `dist.tensor` is slow to import. Whoever made a DTensor has imported it by the time that a rule runs.
@@ -101,11 +102,44 @@ def in_place(name: str, op: Overload, whole: None, destination: Tensor, *sources
     op(*_local_update(name, destination, sources), **kwargs)
 
 
+def _layout(destination: Tensor) -> tuple[DeviceMesh | None, Sequence[Placement]]:
+    return (
+        (destination.device_mesh, destination.placements)
+        if isinstance(destination, dist.tensor.DTensor)
+        else (None, ())
+    )
+
+
+def _shard_number(mesh: DeviceMesh | None, placements: Sequence[Placement]) -> int:
+    """The same on ranks that hold replicas, and different on ranks that hold different parts."""
+    number = 0
+    for axis, placement in enumerate(placements):
+        if mesh is not None and not placement.is_replicate():
+            number = number * mesh.size(axis) + mesh.get_local_rank(axis)
+    return number
+
+
+def call_on_shard(
+    op: Overload,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    mesh: DeviceMesh | None,
+    placements: Sequence[Placement],
+    first_member: int = 0,
+) -> Any:
+    """Call `op` on local tensors. Replicas round alike, and each shard has random bits of its own."""
+    args = [replica(each) for each in args]
+    if seeds.has_seed(op, args, kwargs):
+        by = _shard_number(mesh, placements) * seeds.SHARD_STEP + first_member * seeds.MEMBER_STEP
+        args, kwargs = seeds.advanced(op, args, kwargs, by)
+    return op(*args, **kwargs)
+
+
 def update(
     name: str, op: Overload, whole: None, destination: Tensor, value: Any, *shared: Any, **kwargs: Any
 ) -> None:
     """The same for a parameter update, whose further arguments are numbers."""
-    op(*_local_update(name, destination, [value]), *map(replica, shared), **kwargs)
+    call_on_shard(op, (*_local_update(name, destination, [value]), *shared), kwargs, *_layout(destination))
 
 
 def update_list(
@@ -118,7 +152,16 @@ def update_list(
     **kwargs: Any,
 ) -> None:
     pairs = [_local_update(name, member, [value]) for member, value in zip(destinations, values, strict=True)]
-    op([pair[0] for pair in pairs], [pair[1] for pair in pairs], *map(replica, shared), **kwargs)
+    rounds = seeds.has_seed(op, (destinations, values, *shared), kwargs)
+
+    def shard_of(member: int) -> int:
+        return _shard_number(*_layout(destinations[member])) if rounds else 0
+
+    # A call has one seed, so it takes only neighbours of one shard number.
+    for _, run in itertools.groupby(range(len(pairs)), shard_of):
+        members = list(run)
+        lists = [[pairs[member][side] for member in members] for side in (0, 1)]
+        call_on_shard(op, (*lists, *shared), kwargs, *_layout(destinations[members[0]]), members[0])
 
 
 def replica(number: Any) -> Any:
@@ -128,18 +171,18 @@ def replica(number: Any) -> Any:
 
 def unary(
     name: str,
-    function: Callable[[Tensor], Tensor],
+    function: Callable[[Tensor, Sequence[Placement]], Tensor],
     whole: Tensor,
     x: DTensor,
     *,
     linear: bool,
     whole_dims: Container[int] = (),
 ) -> DTensor:
-    """Apply `function` to each shard. It needs all of `whole_dims`, and takes partial sums if `linear`."""
+    """Call `function(shard, placements)`, with all of `whole_dims`, and with partial sums if `linear`."""
     mesh, replicated = x.device_mesh, dist.tensor.Replicate()
     kept = [replicated if p.is_partial() and not (linear and _is_sum(p)) else p for p in x.placements]
     gathered = [replicated if _sharded_dim(p) in whole_dims else p for p in kept]
-    result = _distribute(function(_local(name, x, mesh, gathered, x.shape)), mesh, gathered, whole)
+    result = _distribute(function(_local(name, x, mesh, gathered, x.shape), gathered), mesh, gathered, whole)
     return result if gathered == kept else result.redistribute(mesh, kept)
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ascend_kernels._torch import boxed, functional, graphs, inductor, internals, private_ops
+from ascend_kernels._torch import boxed, functional, graphs, inductor, internals, private_ops, seeds
 from ascend_kernels._torch.functional import View, Window
 from ascend_kernels._torch.internals import Overload
 
@@ -18,24 +18,26 @@ from ascend_kernels._torch.internals import Overload
 class _Call(NamedTuple):
     """The arguments of an op that writes. A single destination counts as a list of one."""
 
+    op: Overload
     destinations: list[Tensor]
     args: Sequence[Any]
     kwargs: dict[str, Any]
 
     def members(self, first: int, stop: int) -> "_Call":
         """Return the call for these members alone. This is the only place where a list is cut."""
-        args = [arg[first:stop] if isinstance(arg, list) else arg for arg in self.args]
-        return _Call(self.destinations[first:stop], args, self.kwargs)
+        lists = [arg[first:stop] if isinstance(arg, list) else arg for arg in (self.destinations, *self.args)]
+        (destinations, *args), kwargs = seeds.advanced(self.op, lists, self.kwargs, first * seeds.MEMBER_STEP)
+        return _Call(self.op, destinations, args, kwargs)
 
     def sources(self, member: int) -> list[Tensor]:
-        _, args, kwargs = self.members(member, member + 1)
-        return [leaf for leaf in internals.tree_leaves((args, kwargs)) if isinstance(leaf, Tensor)]
+        args = [arg[member] if isinstance(arg, list) else arg for arg in self.args]
+        return [leaf for leaf in internals.tree_leaves((args, self.kwargs)) if isinstance(leaf, Tensor)]
 
-    def require_equal_lists(self, op: Overload) -> None:
+    def require_equal_lists(self) -> None:
         lengths = [len(arg) for arg in (self.destinations, *self.args) if isinstance(arg, list)]
         if len(set(lengths)) > 1 or 0 in lengths:
             raise RuntimeError(
-                f"{private_ops.name(op)}: the lists must have the same number of tensors, "
+                f"{private_ops.name(self.op)}: the lists must have the same number of tensors, "
                 f"and at least one tensor, but have {' and '.join(map(str, lengths))}"
             )
 
@@ -122,8 +124,8 @@ def _register_write(op: Overload) -> Overload:
     functional_op, takes_lists = functional.define(op), functional.takes_lists(op)
 
     def as_call(destination: Any, *args: Any, **kwargs: Any) -> _Call:
-        call = _Call(destination if takes_lists else [destination], args, kwargs)
-        call.require_equal_lists(op)
+        call = _Call(op, destination if takes_lists else [destination], args, kwargs)
+        call.require_equal_lists()
         return call
 
     def write(*args: Any, **kwargs: Any) -> None:
