@@ -20,6 +20,19 @@ TRACED = {
     "alpha": lambda ops, x, y, t: ops.assign_sub(x, y, alpha=t),
     "alpha beside a number": lambda ops, x, y, t: ops.assign_sub(x, 2, alpha=t),
     "alpha of a list": lambda ops, x, y, t: ops.foreach_assign_sub([x, y], [y, x], alpha=t)[1],
+    "seed": lambda ops, x, y, t: ops.assign_sub(x.bfloat16(), y, rounding_seed=(4 * t).long()),
+    "seed and alpha": lambda ops, x, y, t: ops.assign_sub(
+        x.bfloat16(), y, alpha=t, rounding_seed=(4 * t).long()
+    ),
+    "size as the seed": lambda ops, x, y, t: ops.assign_sub(
+        x.bfloat16(), y, alpha=t, rounding_seed=x.shape[0]
+    ),
+    "size as a value, and a seed": lambda ops, x, y, t: ops.assign_sub(
+        x.bfloat16(), x.shape[0], alpha=0.01, rounding_seed=(4 * t).long()
+    ),
+    "size as alpha, and a seed": lambda ops, x, y, t: ops.assign_sub(
+        x.bfloat16(), y, alpha=x.shape[0], rounding_seed=7
+    ),
     "fill": lambda ops, x, y, t: ops.roll(x, 1, 0, fill=t),
     "size as alpha": lambda ops, x, y, t: ops.assign_sub(x, y, alpha=x.shape[0] // 2),
     "size as a value": lambda ops, x, y, t: ops.masked_fill(x, MASK[0], x.shape[0]),

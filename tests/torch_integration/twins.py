@@ -4,12 +4,16 @@ import collections
 
 import torch
 
+import references
+
 
 def assign(ref, value):
     return ref.copy_(value) if isinstance(value, torch.Tensor) else ref.fill_(value)
 
 
-def assign_sub(var, value, *, alpha=1):
+def assign_sub(var, value, *, alpha=1, rounding_seed=None):
+    if rounding_seed is not None:
+        return references.assign_sub(var, value, alpha=alpha, rounding_seed=rounding_seed)
     return var.sub_(value, alpha=alpha)
 
 

@@ -73,13 +73,14 @@ def text(parameters: Sequence[Parameter]) -> str:
 def overloads(parameters: Sequence[Parameter]) -> Iterator[Overload]:
     """Yield `default` first. The others are named like `Scalar`, `tensor_alpha` and `Scalar_tensor_alpha`."""
     for types in itertools.product(*(each.types for each in parameters)):
-        chosen, changes = [], []
+        chosen: list[Parameter] = []
+        changes = []
         for parameter, kind in zip(parameters, types, strict=True):
             if kind != parameter.types[0]:
                 changes.append(f"{kind.lower()}_{parameter.name}" if parameter.keyword_only else kind)
-            # torch.library's rules cannot see a keyword-only tensor. It may still be passed by name.
-            if kind == "Tensor":
-                parameter = parameter._replace(default_text="", keyword_only=False)
             chosen.append(parameter._replace(types=(kind,)))
-        chosen.sort(key=lambda each: (each.keyword_only, bool(each.default_text) and not each.keyword_only))
+            if kind == "Tensor":
+                # torch.library's rules cannot see a keyword-only tensor. It may still be passed by name.
+                # It must not overtake another argument, as TorchScript tells overloads apart by types alone.
+                chosen = [each._replace(default_text="", keyword_only=False) for each in chosen]
         yield Overload("_".join(changes) or "default", tuple(chosen))

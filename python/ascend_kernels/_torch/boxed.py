@@ -102,8 +102,7 @@ def define(op: Overload) -> Overload:
     return private_ops.define(
         _NAMESPACE,
         op,
-        # PyTorch aborts at exit if two overloads have the same types and names, so a box is renamed.
-        [f"{types[kind]} boxed_{name}" if kind in types else f"{kind} {name}" for kind, name in declarations],
+        [f"{types.get(kind, kind)} {name}" for kind, name in declarations],
         returns="Tensor" if internals.schema(op).returns else "()",
         kernel=functools.partial(call, _unbox),
         fake=functools.partial(call, lambda _: 0),  # no result's shape depends on a number

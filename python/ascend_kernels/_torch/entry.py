@@ -60,6 +60,7 @@ def make(
     by_name = {parameter.name: parameter for parameter in parameters}
     positional = [parameter.name for parameter in parameters if not parameter.keyword_only]
     either = {parameter.name for parameter in parameters if len(parameter.types) > 1}
+    defaults = {name: by_name[name].default for name in either if by_name[name].default_text}
 
     def entry(*args: Any, **kwargs: Any) -> Any:
         if len(args) > len(positional) or not kwargs.keys() <= by_name.keys():
@@ -67,7 +68,7 @@ def make(
         leading = {
             name: _convert(op, by_name[name], each) for name, each in zip(positional, args, strict=False)
         }
-        named = {name: _convert(op, by_name[name], each) for name, each in kwargs.items()}
+        named = defaults | {name: _convert(op, by_name[name], each) for name, each in kwargs.items()}
         given = leading | named
         tensors = frozenset(name for name in either & given.keys() if isinstance(given[name], Tensor))
         rest = [given[name] for name in either & given.keys() - tensors]

@@ -18,8 +18,8 @@ def library(namespace: str) -> torch.library.Library:
 
 
 def name(op: Overload) -> str:
-    """Return `assign` or `assign.Scalar`."""
-    return str(op.name()).partition("::")[2]
+    """Return `assign` or `assign_Scalar`. As overloads, two boxed forms could not be told apart."""
+    return str(op.name()).partition("::")[2].replace(".", "_")
 
 
 def arguments(op: Overload) -> list[str]:

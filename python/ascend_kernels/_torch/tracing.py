@@ -141,7 +141,7 @@ def _register_write(op: Overload) -> Overload:
 
     def trace_each_member(*args: Any, **kwargs: Any) -> None:
         call = as_call(*args, **kwargs)
-        single = internals.find_overload(op.namespace, private_ops.name(op).removeprefix("foreach_"))
+        single = internals.find_overload(*op.name().replace("::foreach_", "::").split("::"))
         for index, destination in enumerate(call.destinations):
             member = call.members(index, index + 1)
             single(
