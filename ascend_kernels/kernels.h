@@ -5,15 +5,17 @@
 #include "assign_sub/assign_sub.h"
 #include "cast/cast.h"
 #include "common/entry.h"
+#include "control_probe.h"
 #include "masked_fill/masked_fill.h"
 #include "roll/roll.h"
 
 // This one list feeds the binding and all three back ends. entry.h explains its lines.
-#define AK_ENTRIES(X)         \
-    AK_ASSIGN_ENTRIES(X)      \
-    AK_ASSIGN_SUB_ENTRIES(X)  \
-    AK_CAST_ENTRIES(X)        \
-    AK_MASKED_FILL_ENTRIES(X) \
+#define AK_ENTRIES(X)           \
+    AK_ASSIGN_ENTRIES(X)        \
+    AK_ASSIGN_SUB_ENTRIES(X)    \
+    AK_CAST_ENTRIES(X)          \
+    AK_CONTROL_PROBE_ENTRIES(X) \
+    AK_MASKED_FILL_ENTRIES(X)   \
     AK_ROLL_ENTRIES(X)
 
 AK_ENTRIES(AK_DECLARE_ENTRY)

@@ -1,10 +1,10 @@
 """PyTorch on the CPU, with the contract's choice wherever PyTorch leaves a result undefined."""
 
 import functools
-import math
 
-import numpy
 import torch
+
+from ascend_kernels._cases import rounding
 
 _BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64, 16: torch.complex128}
 
@@ -25,21 +25,8 @@ def _float_to_integer(x, dtype):
     return x.clamp(-(2**31), 2**31 - 1).long().to(dtype)
 
 
-def random_bits(shape, seed, place=0):
-    """The 16 bits that docs/reference.md gives each element."""
-    key = (int(seed) + (place + 1) * 0x9E3779B97F4A7C15) % 2**64
-    key = (key ^ key >> 30) * 0xBF58476D1CE4E5B9 % 2**64
-    key = (key ^ key >> 27) * 0x94D049BB133111EB % 2**64
-    second_key, first_key = map(numpy.uint32, divmod(key ^ key >> 31, 2**32))
-    y = numpy.arange(math.prod(shape), dtype=numpy.uint32) * numpy.uint32(0x9E3779B1) + first_key
-    h = y * (y >> 15) + second_key
-    return torch.from_numpy(((h * (h >> 15) + y) >> 16).astype(numpy.int32)).view(shape)
-
-
 def _round_stochastically(x, seed, place):
-    x = cast(x, torch.float32)
-    truncated = (_as_bits(x) + random_bits(x.shape, seed, place)) >> 16
-    return torch.where(x.isnan(), math.nan, truncated.short().view(torch.bfloat16))
+    return rounding.rounded(cast(x, torch.float32), seed, place)
 
 
 def cast(x, dtype, *, rounding_seed=None):

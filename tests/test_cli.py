@@ -1,6 +1,7 @@
 """`python -m ascend_kernels info` and `selftest`, without an NPU."""
 
 import importlib.util
+import itertools
 import subprocess
 import sys
 
@@ -9,8 +10,11 @@ import torch
 
 import ascend_kernels as ak
 from ascend_kernels import _C
-from ascend_kernels._cli import main, selftest, selftest_cases
+from ascend_kernels._cases.case import Case
+from ascend_kernels._cli import main, selftest
 from ascend_kernels._runtime import npu
+from ascend_kernels._runtime.simulate import Simulation
+from ascend_kernels._tiling.steps import STEPS
 
 without_ascend = pytest.mark.skipif(
     npu.has_kernels() or importlib.util.find_spec("torch_npu") is not None, reason="this is an Ascend host"
@@ -25,12 +29,37 @@ def test_selftest_passes_on_the_cpu():
     assert output.endswith("PASSED on cpu\n")
 
 
-@pytest.mark.parametrize("chip", ["Ascend910B2", "Ascend950PR_9579"])
-def test_selftest_reaches_every_tiling_key(chip):
-    with ak.simulate(chip) as run:
+FLOAT8_ENTRIES = {entry for entry in _C.ENTRIES if entry.endswith(("e4m3", "e5m2"))}
+STEPS_OF_THE_950 = {
+    *("I8ToI16", "U8ToU16", "HalfToBf16", "Bf16ToHalf", "I8ToI32", "U8ToU32", "I16ToI32", "U16ToU32"),
+    *("CastFromE4m3", "CastFromE5m2", "CastToE4m3", "CastToE5m2"),
+}
+STEPS_OF_A2 = {"E4m3ToFloat", "FloatToE4m3", "FloatToE5m2", "HalfToI8", "HalfToI16", "ClearHighHalf"}
+
+
+@pytest.mark.parametrize(
+    ("chip", "unused_entries", "unused_steps"),
+    [("Ascend910B2", FLOAT8_ENTRIES, STEPS_OF_THE_950), ("Ascend950PR_9579", set(), STEPS_OF_A2)],
+    ids=["a2", "950"],
+)
+def test_selftest_reaches_every_entry_key_and_step(monkeypatch, chip, unused_entries, unused_steps):
+    plans, launch = [], Simulation.launch
+    monkeypatch.setattr(
+        Simulation,
+        "launch",
+        lambda self, prepared, *rest: (plans.append(prepared.plan), launch(self, prepared, *rest)),
+    )
+    with ak.simulate(chip):
         assert main(["selftest", "--device", "cpu"]) == 0
-    reached = {(launch.kernel, launch.tiling_key) for launch in run.launches}
-    assert reached == {(kernel, key) for kernel, keys, _ in _C.ENTRIES.values() for key in keys}
+
+    assert set(_C.ENTRIES) - {plan.entry for plan in plans} == unused_entries
+    keys = {(kernel, key) for kernel, keys, _ in _C.ENTRIES.values() for key in keys}
+    assert {(plan.kernel.name, plan.key) for plan in plans} == keys
+    programs = [[step.op for step in getattr(plan.tiling, "steps", ())] for plan in plans]
+    assert set(STEPS) - set().union(*programs) == unused_steps
+    # GatherMask, which LowHalf uses, leaves A2's vector mask empty for whatever follows.
+    assert any(("LowHalf", "Transpose") in itertools.pairwise(program) for program in programs)
+    assert any(getattr(plan.tiling, "bypass_l2", 0) for plan in plans)
 
 
 def stray_write(x):
@@ -52,8 +81,8 @@ def crash(x):
     ],
 )
 def test_selftest_reports_a_faulty_kernel(monkeypatch, capsys, kernel, report):
-    case = selftest_cases.Case("the case", (torch.arange(5.0)[1:],), kernel, torch.clone)
-    monkeypatch.setattr(selftest, "CASES", {"faulty": lambda: [case]})
+    case = Case("the case", (torch.arange(5.0)[1:],), kernel, torch.clone)
+    monkeypatch.setattr(selftest, "_groups", lambda: {"faulty": lambda: [case]})
     assert main(["selftest", "--device", "cpu"]) == 1
     assert f"0 of 1 cases pass\n    the case: {report}" in capsys.readouterr().out
 
@@ -65,3 +94,9 @@ def test_cann_without_torch_npu_is_a_problem(monkeypatch, capsys, tmp_path):
     assert "PROBLEM: torch_npu is missing" in capsys.readouterr().out
     assert main(["selftest"]) == 1  # A pass on the CPU would mislead.
     assert "cannot use device 'npu'" in capsys.readouterr().out
+
+
+@without_ascend
+def test_selftest_on_an_npu_without_torch_npu_names_the_cure(capsys):
+    assert main(["selftest", "--device", "NPU:1"]) == 1
+    assert "torch_npu is missing; install its release for torch 2." in capsys.readouterr().out

@@ -5,6 +5,11 @@
 
 namespace ak {
 
+// Bits of the register.
+constexpr int kKeepNanAndInf = 48;
+constexpr int kSaturateArithmetic = 53;
+constexpr int kWrapCasts = 59;
+
 // While one of these lives, half and bfloat16 follow IEEE 754, integer arithmetic wraps, and casts to
 // integers saturate. An earlier kernel may have left any other mode, and the next finds what we found.
 // It uses the compiler's intrinsics, because A2 has SetCtrlSpr only from CANN 9.1.
@@ -18,11 +23,6 @@ public:
     ArithmeticMode(const ArithmeticMode&) = delete;
 
 private:
-    // Bits of the register.
-    static constexpr int kKeepNanAndInf = 48;
-    static constexpr int kSaturateArithmetic = 53;
-    static constexpr int kWrapCasts = 59;
-
     uint64_t saved_;
 };
 

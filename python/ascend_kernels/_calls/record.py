@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from ascend_kernels._calls import numbers, schema
+from ascend_kernels._cases.case import Case
 from ascend_kernels._tiling.job import Job, View
 
 RESULT = "result"  # among `Operator.operands`: the tensor that the call makes
@@ -59,7 +60,7 @@ class Operator:
 
     # Sees the real arguments, for checks that need a tensor's data, and returns the ones to run with.
     inspect: Callable[..., tuple[Any, ...]] | None = None
-    cases: Callable[[], Iterable[Any]] | None = None  # for `selftest`
+    cases: Callable[[], Iterable[Case]] | None = None  # for `selftest`, with those of its list form
     single: "Operator | None" = None  # of a list form: the op that it applies to each pair of members
 
     @functools.cached_property

@@ -58,10 +58,12 @@ def survey() -> Survey:
         _survey_torch_npu(found)
     elif npu.has_kernels() or "ASCEND_HOME_PATH" in os.environ or Path("/dev/davinci_manager").exists():
         found.expects_npu = True
-        found.problems.append(
-            f"torch_npu is missing; install its release for torch {_release(torch.__version__)}"
-        )
+        found.problems.append(missing_torch_npu())
     return found
+
+
+def missing_torch_npu() -> str:
+    return f"torch_npu is missing; install its release for torch {_release(torch.__version__)}"
 
 
 def _survey_torch_npu(found: Survey) -> None:

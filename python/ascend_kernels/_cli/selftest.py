@@ -1,13 +1,17 @@
 """Check every kernel variant against PyTorch's CPU result, and print a report for a bug."""
 
 import argparse
+import importlib.util
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import torch
 
+from ascend_kernels._calls.record import OPERATORS
+from ascend_kernels._cases import chip_state
+from ascend_kernels._cases.case import Case
 from ascend_kernels._cli import info
-from ascend_kernels._cli.selftest_cases import CASES, Case
 
 _SHOWN_FAILURES = 10
 _INTEGER_OF_WIDTH = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
@@ -20,25 +24,38 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     found = info.survey()
     print(found)
-    name = args.device or ("npu" if found.expects_npu else "cpu")
+    name = (args.device or ("npu" if found.expects_npu else "cpu")).lower()
+    if name.startswith("npu") and not importlib.util.find_spec("torch_npu"):
+        print(f"\nFAILED: cannot use device {name!r}: {info.missing_torch_npu()}")
+        return 1
     try:
-        device = torch.device(name.lower())
+        device = torch.device(name)
         torch.empty(1, dtype=torch.uint8).to(device).cpu()
     except Exception as error:  # The type depends on the device.
         print(f"\nFAILED: cannot use device {name!r}: {info.first_line(error)}")
         return 1
     print(f"\nChecking the kernels on {device}")
     torch.manual_seed(0)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "ComplexHalf|.*imaginary part")
-        failures = sum(_check_kernel(kernel, cases(), device) for kernel, cases in CASES.items())
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # On a busy host, OpenMP's threads would spend minutes waiting for each other.
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "ComplexHalf|.*imaginary part")
+            failures = sum(_check_kernel(kernel, cases(), device) for kernel, cases in _groups().items())
+    finally:
+        torch.set_num_threads(threads)
     print(f"\nFAILED on {device}: {failures} cases" if failures else f"\nPASSED on {device}")
     return 1 if failures else 0
 
 
+def _groups() -> dict[str, Callable[[], Iterable[Case]]]:
+    own = {name: operator.cases for name, operator in sorted(OPERATORS.items()) if operator.cases}
+    return own | {"after other kernels": chip_state.cases}
+
+
 def _check_kernel(kernel: str, cases: Iterable[Case], device: torch.device) -> int:
     # Printed first, so that a hang or a crash leaves the kernel's name behind.
-    print(f"{kernel:<18} ", end="", flush=True)
+    print(f"{kernel:<20} ", end="", flush=True)
     outcomes = [(case.name, _check(case, device)) for case in cases]
     failures = [f"    {name}: {fault}" for name, fault in outcomes if fault]
     print(
@@ -53,24 +70,28 @@ def _check_kernel(kernel: str, cases: Iterable[Case], device: torch.device) -> i
 
 def _check(case: Case, device: torch.device) -> str | None:
     """Return what is wrong, if anything. Whole storages are compared, so a stray write shows."""
-    expected_inputs = [_copy(tensor, torch.device("cpu")) for tensor in case.inputs]
+    cpu = torch.device("cpu")
+    expected_inputs = [_copy(tensor, cpu) for tensor in case.inputs]
     expected = case.pytorch(*expected_inputs)
     try:
         inputs = [_copy(tensor, device) for tensor in case.inputs]
-        result = _copy(case.ours(*inputs), expected.device)
-        inputs = [_copy(tensor, expected.device) for tensor in inputs]
+        result = case.ours(*inputs)
+        result = None if result is None else _copy(result, cpu)
+        inputs = [_copy(tensor, cpu) for tensor in inputs]
     except Exception as error:  # A report is wanted whatever the runtime raises.
         return f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
-    if (result.shape, result.dtype) != (expected.shape, expected.dtype):
-        return (
-            f"the result is {result.dtype} {list(result.shape)}, not {expected.dtype} {list(expected.shape)}"
-        )
-    if fault := _difference(result.reshape(-1), expected.reshape(-1)):
+    if result is not None and (fault := _wrong_result(result, expected)):
         return f"the result {fault}"
     for index, (actual, wanted) in enumerate(zip(inputs, expected_inputs, strict=True)):
         if fault := _difference(_storage(actual), _storage(wanted)):
             return f"the memory of argument {index} {fault}"
     return None
+
+
+def _wrong_result(result: torch.Tensor, expected: Any) -> str | None:
+    if (result.shape, result.dtype) != (expected.shape, expected.dtype):
+        return f"is {result.dtype} {list(result.shape)}, not {expected.dtype} {list(expected.shape)}"
+    return _difference(result.reshape(-1), expected.reshape(-1))
 
 
 def _storage(tensor: torch.Tensor) -> torch.Tensor:

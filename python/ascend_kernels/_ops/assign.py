@@ -8,6 +8,7 @@ from torch import Tensor
 from ascend_kernels._calls import call, memory, numbers, operands, scalars
 from ascend_kernels._calls.operands import Number, Scalar
 from ascend_kernels._calls.record import Operator, Work
+from ascend_kernels._cases.assign import cases
 from ascend_kernels._ops import cast
 from ascend_kernels._tiling import assign as tiling
 from ascend_kernels._tiling.chips import Chip
@@ -22,7 +23,7 @@ def _check(ref: View, value: View | Scalar, rounding_seed: View | Scalar | None)
     scalars.check_seed(rounding_seed, ref.dtype)
 
 
-def _inspect(ref: Tensor, value: Tensor | Number, rounding_seed: Any) -> tuple[Any, ...]:
+def _inspect(ref: Tensor, value: Any, rounding_seed: Any) -> tuple[Any, ...]:
     """A CPU tensor beside an NPU one travels as a number, but is converted as any tensor is: unchecked."""
     if isinstance(value, Tensor) and operands.is_host_scalar(value, ref.device):
         value = call.run(cast.OPERATOR, value, ref.dtype if rounding_seed is None else torch.float32)
@@ -68,6 +69,7 @@ OPERATOR = library.register(
         check=_check,
         inspect=_inspect,
         prepare=_prepare,
+        cases=cases,
         **library.UPDATE_RULES,
     )
 )

@@ -3,6 +3,7 @@
 from ascend_kernels._calls import memory, numbers, operands, scalars
 from ascend_kernels._calls.operands import DTYPE_OF_NUMBER, Number, Scalar
 from ascend_kernels._calls.record import Operator, Work
+from ascend_kernels._cases.updates import Update
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._tiling import assign_sub as tiling
 from ascend_kernels._tiling.chips import Chip
@@ -73,6 +74,9 @@ OPERATOR = library.register(
         check=_check,
         inspect=scalars.inspect_update,
         prepare=_prepare,
+        cases=Update(
+            "assign_sub", "alpha", lambda var, value, alpha: var - alpha * value
+        ).floats_and_integers,
         **library.UPDATE_RULES,
     )
 )

@@ -9,6 +9,7 @@ from torch import Tensor
 from ascend_kernels._calls import numbers, operands, scalars
 from ascend_kernels._calls.operands import Scalar
 from ascend_kernels._calls.record import RESULT, Gradient, Operator, Work
+from ascend_kernels._cases.cast import cases
 from ascend_kernels._tiling import cast as tiling
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.job import View, contiguous_strides
@@ -140,5 +141,6 @@ OPERATOR = library.register(
         gradient=_gradient,
         vmap=_vmap,
         dtensor=_dtensor,
+        cases=cases,
     )
 )

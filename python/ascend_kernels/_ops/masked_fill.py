@@ -10,6 +10,7 @@ from torch import Tensor
 from ascend_kernels._calls import call, memory, numbers, operands
 from ascend_kernels._calls.operands import Number, Scalar
 from ascend_kernels._calls.record import RESULT, Gradient, Operator, Saved, Work
+from ascend_kernels._cases.masked_fill import cases, in_place_cases
 from ascend_kernels._ops import cast
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._tiling import masked_fill as tiling
@@ -258,6 +259,7 @@ OPERATOR = library.register(
         gradient=_gradient,
         vmap=_vmap,
         dtensor=sharding.elementwise,
+        cases=cases,
     )
 )
 IN_PLACE = library.register(
@@ -272,6 +274,7 @@ IN_PLACE = library.register(
         gradient=_gradient,
         vmap=_vmap_in_place,
         dtensor=sharding.in_place,
+        cases=in_place_cases,
         other_kernels={
             "FuncTorchDynamicLayerFrontMode": _fill_under_transform,
             # The older vmap, behind `torch.autograd.functional`, can loop over a new result but not a write.

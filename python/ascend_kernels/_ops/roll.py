@@ -9,6 +9,7 @@ from torch import Tensor
 from ascend_kernels._calls import numbers, operands
 from ascend_kernels._calls.operands import Number, Scalar
 from ascend_kernels._calls.record import RESULT, Gradient, Operator, Work
+from ascend_kernels._cases.roll import cases
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._tiling import roll as tiling
 from ascend_kernels._tiling.chips import Chip
@@ -163,5 +164,6 @@ OPERATOR = library.register(
         gradient=_gradient,
         vmap=_vmap,
         dtensor=_dtensor,
+        cases=cases,
     )
 )

@@ -57,6 +57,10 @@ def address_for_reading(tensor: torch.Tensor) -> int:
     return tensor.data_ptr()
 
 
+def neg_view(tensor: torch.Tensor) -> torch.Tensor:
+    return torch._neg_view(tensor)
+
+
 def npu_format(tensor: torch.Tensor) -> int:
     # An ordinary call would first copy a conjugated or negated view.
     return int(torch.ops.npu.get_npu_format.default.redispatch(KeySet(_Key.PrivateUse1), tensor))
