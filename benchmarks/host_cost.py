@@ -128,8 +128,11 @@ def _queue_parked(device: str) -> Iterator[None]:
         yield
     else:
         runtime = ctypes.CDLL("libascendcl.so")
+        target, pinned = torch.empty(1, device=device), torch.empty(1).pin_memory()
+        target.copy_(pinned, non_blocking=True)  # The first task on a device runs in the caller's thread.
+        torch.npu.synchronize()
         runtime.stand_in_hold_copies(True)
-        torch.empty(1, device=device).copy_(torch.empty(1, pin_memory=True), non_blocking=True)
+        target.copy_(pinned, non_blocking=True)
         try:
             yield
         finally:

@@ -1,5 +1,7 @@
 #include "native/arguments.h"
 
+#include <c10/util/strides.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -37,6 +39,9 @@ struct Extent {
 };
 
 std::vector<Cluster> FindClusters(c10::SmallVectorImpl<Extent>& extents, size_t written_slots) {
+    // The usual call of one source needs no sorting.
+    if (extents.size() == 2 && (extents[0].end <= extents[1].start || extents[1].end <= extents[0].start))
+        return {};
     std::sort(extents.begin(), extents.end(), [](const Extent& a, const Extent& b) {
         return std::tie(a.start, a.slot) < std::tie(b.start, b.slot);
     });
@@ -59,10 +64,10 @@ std::vector<Cluster> FindClusters(c10::SmallVectorImpl<Extent>& extents, size_t 
 }  // namespace
 
 bool IsPlain(const at::Tensor& tensor) {
+    constexpr c10::DispatchKeySet kCpu(c10::DispatchKey::CPU), kNpu(c10::DispatchKey::PrivateUse1);
     const c10::DispatchKeySet keys =
         tensor.key_set() - c10::autograd_dispatch_keyset_with_ADInplaceOrView - c10::autocast_dispatch_keyset;
-    const bool dense = keys == c10::DispatchKeySet(c10::DispatchKey::CPU) ||
-                       (keys == c10::DispatchKeySet(c10::DispatchKey::PrivateUse1) && IsNpuLoaded());
+    const bool dense = keys == kCpu || (keys == kNpu && IsNpuLoaded());
     return dense && tensor.has_storage() && !c10::isQIntType(tensor.scalar_type());
 }
 
@@ -92,9 +97,9 @@ std::optional<Number> NumberIn(const c10::IValue& argument, const Parameter& par
     return number;
 }
 
-Arguments::Arguments(const Site& site, const Stack& stack, bool with_shapes)
-    : site(site), values_(site.ArgumentsOn(stack)), with_shapes_(with_shapes) {
-    const c10::IValue& first = values_[0];
+Arguments::Arguments(const Site& site, c10::ArrayRef<c10::IValue> values, bool with_shapes)
+    : site(site), values(values), with_shapes_(with_shapes) {
+    const c10::IValue& first = values[0];
     const c10::IValue& leader = first.isList() && !first.toListRef().empty() ? first.toListRef()[0] : first;
     if (!leader.isTensor() || !leader.toTensor().defined()) {
         kind = Kind::kUnusual;
@@ -144,10 +149,23 @@ void Arguments::AddTensor(const at::Tensor& tensor) {
     if (kind == Kind::kPlain && impl.device() != device) kind = Kind::kOnSeveralDevices;
     tensors_.push_back(&tensor);
     key.append({kTensor, static_cast<int64_t>(tensor.scalar_type())});
-    if (!with_shapes_) return;
+    if (!with_shapes_) return key.push_back(impl.dim() == 0);
     const c10::IntArrayRef sizes = impl.sizes(), strides = impl.strides();
     key.push_back(sizes.size());
     for (size_t dim = 0; dim < sizes.size(); ++dim) key.append({sizes[dim], strides[dim]});
+}
+
+const at::Tensor* Arguments::CommonDenseLayout() const {
+    const at::Tensor& first = *tensors_[0];
+    if (first.numel() < 2 || !first.is_non_overlapping_and_dense()) return nullptr;
+    // A dim of size 1 may have any stride, which some results keep and others do not.
+    if (first.is_contiguous() && first.strides() != c10::IntArrayRef(c10::contiguous_strides(first.sizes())))
+        return nullptr;
+    const bool common = std::all_of(tensors_.begin() + 1, tensors_.end(), [&](const at::Tensor* other) {
+        return other == nullptr || other->dim() == 0 ||
+               (other->sizes() == first.sizes() && other->strides() == first.strides());
+    });
+    return common ? &first : nullptr;
 }
 
 bool Arguments::Locate() {

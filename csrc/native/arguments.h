@@ -31,16 +31,20 @@ class Arguments {
 public:
     enum class Kind { kPlain, kOnSeveralDevices, kUnusual };
 
-    // Without `with_shapes`, the key leaves sizes and strides out.
-    Arguments(const Site& site, const Stack& stack, bool with_shapes = true);
+    // Without `with_shapes`, the key has only whether a tensor is 0-d.
+    Arguments(const Site& site, c10::ArrayRef<c10::IValue> values, bool with_shapes = true);
 
     // Fills `addresses`, and `clusters` if a written tensor lies among others. False if a storage is too
     // short, or an NPU tensor is in a private format.
     bool Locate();
 
-    const c10::IValue& operator[](const Parameter& parameter) const { return values_[parameter.position]; }
+    // The first tensor, if it is dense, has several elements, and all others but 0-d ones lie as it does.
+    const at::Tensor* CommonDenseLayout() const;
+
+    const c10::IValue& operator[](const Parameter& parameter) const { return values[parameter.position]; }
 
     const Site& site;
+    const c10::ArrayRef<c10::IValue> values;
     Kind kind = Kind::kPlain;  // The rest is complete only if it is plain.
     c10::Device device = c10::kCPU;
     int64_t parallelism = 0;  // See devices.h.
@@ -53,7 +57,6 @@ private:
     void Add(const Parameter& parameter);
     void AddTensor(const at::Tensor& tensor);
 
-    c10::ArrayRef<c10::IValue> values_;
     bool with_shapes_;
     c10::SmallVector<const at::Tensor*, 8> tensors_;  // By slot. Null where it holds none on the device.
     size_t written_slots_ = 0;

@@ -89,7 +89,7 @@ private:
 template <typename Pointer = decltype(autograd::Edge::function), typename... Args>
 Pointer MakeBackward(Args&&... args) {
     if constexpr (std::is_same_v<Pointer, std::shared_ptr<autograd::Node>>) {
-        // NOLINTNEXTLINE: found by its argument, since only those releases declare it.
+        // Only those releases declare this deleter, so it is looked up by its argument.
         return Pointer(new Backward(args...), [](auto* node) { deleteNode(node); });
     } else {
         return c10::make_intrusive<std::conditional_t<true, Backward, Pointer>>(args...);
@@ -103,8 +103,8 @@ bool IsRewritable(const at::Tensor& tensor) {
                                             autograd::CreationMeta::DEFAULT;
 }
 
-std::shared_ptr<const Gradient> FindGradient(const Site& site, const Stack& stack) {
-    const Arguments arguments(site, stack, /*with_shapes=*/false);
+std::shared_ptr<const Gradient> FindGradient(const Site& site, c10::ArrayRef<c10::IValue> values) {
+    const Arguments arguments(site, values, /*with_shapes=*/false);
     if (arguments.kind != Arguments::Kind::kPlain) return nullptr;
     std::shared_ptr<const Gradient> gradient = gradients.Find(arguments.key);
     if (!gradient) gradient = gradients.Insert(arguments.key, AskForGradient(arguments), 512);
@@ -137,7 +137,7 @@ void DifferentiateKernel(const Site& site, c10::DispatchKeySet keys, Stack& stac
     const bool usual = !site.gradient.is_none() && requiring_grad == 1 && !has_tangent && !has_inference &&
                        values[0].toTensor().requires_grad() &&
                        (!site.writes || IsRewritable(values[0].toTensor()));
-    const std::shared_ptr<const Gradient> gradient = usual ? FindGradient(site, stack) : nullptr;
+    const std::shared_ptr<const Gradient> gradient = usual ? FindGradient(site, values) : nullptr;
     if (!gradient) return site.op.callBoxedForDispatchKey(c10::DispatchKey::Autograd, stack);
 
     auto node = MakeBackward(site, gradient, values);

@@ -13,15 +13,42 @@ namespace {
 
 // Never freed: other threads may still make calls while the process exits.
 Cache<Call>& calls = *new Cache<Call>(32 << 20);
+Cache<Call>& resizable_calls = *new Cache<Call>(2 << 20);
 Cache<Scalars>& encodings = *new Cache<Scalars>(1 << 20);
 
-std::shared_ptr<const Call> FindOrPrepare(const Arguments& arguments) {
-    if (std::shared_ptr<const Call> known = calls.Find(arguments.key)) return known;
-    Call call = AskToPrepare(arguments);
+size_t HeapBytes(const Call& call) {
     size_t bytes = 0;
     for (const PlannedLaunch& launch : call.launches) {
         bytes += sizeof(launch) + (launch.slots.size() + launch.offsets.size()) * sizeof(int64_t);
     }
+    return bytes;
+}
+
+// A changing sequence length makes calls that differ only in their count of elements. Once Python has said so
+// of one, by giving it a `resize`, it is asked for nothing but the tiling of the others.
+Call Prepare(const Arguments& arguments) {
+    const at::Tensor* layout = arguments.clusters.empty() ? arguments.CommonDenseLayout() : nullptr;
+    if (layout == nullptr) return AskToPrepare(arguments);
+    Key kind = Arguments(arguments.site, arguments.values, /*with_shapes=*/false).key;
+    kind.append({arguments.device.index(), arguments.parallelism, layout->is_contiguous()});
+    if (const std::shared_ptr<const Call> similar = resizable_calls.Find(kind)) {
+        Call call = *similar;
+        AskToResize(call, layout->numel());
+        if (call.result) {
+            call.result->sizes.assign(layout->sizes().begin(), layout->sizes().end());
+            call.result->strides.assign(layout->strides().begin(), layout->strides().end());
+        }
+        return call;
+    }
+    Call call = AskToPrepare(arguments);
+    if (call.resize != nullptr) resizable_calls.Insert(kind, call, HeapBytes(call));
+    return call;
+}
+
+std::shared_ptr<const Call> FindOrPrepare(const Arguments& arguments) {
+    if (std::shared_ptr<const Call> known = calls.Find(arguments.key)) return known;
+    Call call = Prepare(arguments);
+    const size_t bytes = HeapBytes(call);
     return calls.Insert(arguments.key, std::move(call), bytes);
 }
 

@@ -31,6 +31,7 @@ struct Call {
     std::vector<PlannedLaunch> launches;
     c10::SmallVector<PyObject*, 1> encoders;  // Null for one that takes no numbers.
     std::optional<Result> result;
+    PyObject* resize = nullptr;
     Counter* passes = nullptr;  // Set if the drop-in leaves such calls to the built-in.
 };
 

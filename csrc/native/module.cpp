@@ -4,6 +4,7 @@
 
 #include "native/devices.h"
 #include "native/entry.h"
+#include "native/hooks.h"
 #include "native/kernels.h"
 #include "native/python.h"
 
@@ -51,26 +52,48 @@ private:
     torch::Library library_;
 };
 
+class BoxedKernel final : public c10::OperatorKernel {
+public:
+    BoxedKernel(const Site& site, Kernel* kernel) : site_(site), kernel_(kernel) {}
+    void operator()(const c10::OperatorHandle&, c10::DispatchKeySet keys, Stack* stack) {
+        kernel_(site_, keys, *stack);
+    }
+
+private:
+    const Site& site_;
+    Kernel* kernel_;
+};
+
 void Implement(const Site& site) {
     using c10::DispatchKey;
-    Registration& kernels = *new Registration(site);  // For the life of the process.
-    for (const DispatchKey key : {DispatchKey::AutogradCPU, DispatchKey::AutogradPrivateUse1}) {
-        kernels.Add(key, Boxed(site, DifferentiateKernel));
-    }
-    if (site.writes) kernels.Add(DispatchKey::ADInplaceOrView, Boxed(site, VersionKernel));
-    for (const DispatchKey key : {DispatchKey::CPU, DispatchKey::PrivateUse1})
-        kernels.Add(key, Boxed(site, BackendKernel));
+    Registration& registration = *new Registration(site);  // For the life of the process.
+    const auto add = [&](DispatchKey key, Kernel* kernel) {
+        registration.Add(
+            key, torch::CppFunction::makeFromBoxedFunctor(std::make_unique<BoxedKernel>(site, kernel)));
+    };
+    add(DispatchKey::AutogradCPU, DifferentiateKernel);
+    add(DispatchKey::AutogradPrivateUse1, DifferentiateKernel);
+    if (site.writes) add(DispatchKey::ADInplaceOrView, VersionKernel);
+    add(DispatchKey::CPU, BackendKernel);
+    add(DispatchKey::PrivateUse1, BackendKernel);
 }
 
 const Hook* MakeHook(const Site& site, bool on_npu, std::string profiled_name, py::object python_kernel,
                      const std::string& other_device) {
-    return new Hook{on_npu ? c10::kPrivateUse1 : c10::kCPU, std::move(profiled_name), python_kernel.release(),
-                    &CounterFor(site, ""), &CounterFor(site, other_device)};
+    return new Hook{site,
+                    on_npu ? c10::kPrivateUse1 : c10::kCPU,
+                    std::move(profiled_name),
+                    python_kernel.release(),
+                    CounterFor(site, ""),
+                    CounterFor(site, other_device)};
 }
 
-std::unique_ptr<Registration> Install(const Site& site, const Hook& hook) {
-    auto registration = std::make_unique<Registration>(site);
-    registration->Add(c10::DispatchKey::BackendSelect, HookKernel(site, hook));
+// Null if there is no C++ kernel for that overload.
+std::unique_ptr<Registration> Install(const Hook& hook) {
+    std::optional<torch::CppFunction> kernel = HookKernel(hook);
+    if (!kernel) return nullptr;
+    auto registration = std::make_unique<Registration>(hook.site);
+    registration->Add(c10::DispatchKey::BackendSelect, std::move(*kernel));
     return registration;
 }
 
@@ -93,7 +116,7 @@ PYBIND11_MODULE(_native, module) {
     module.def("make_entry", MakeEntry);
     module.def("make_hook", MakeHook, kNeverFreed);
     module.def("install", Install);
-    module.def("counters", ReadCounters);
+    module.def("take_counts", TakeCounts);
     module.def("set_simulating", [](bool on) { simulating = on; });
     module.def("cached_bytes", CachedBytes);
 }

@@ -90,10 +90,19 @@ py::object ViewOf(const at::Tensor& tensor) {
     return py::reinterpret_steal<py::object>(view);
 }
 
+// Not `item()`, which is an operator, and so could be traced or faked.
+c10::Scalar Unwrap(const at::Tensor& number) {
+    if (number.is_complex()) return *number.const_data_ptr<c10::complex<double>>();
+    if (number.is_floating_point()) return *number.const_data_ptr<double>();
+    if (number.scalar_type() == c10::kBool) return *number.const_data_ptr<bool>();
+    if (number.scalar_type() == c10::kUInt64) return *number.const_data_ptr<uint64_t>();
+    return *number.const_data_ptr<int64_t>();
+}
+
 py::object ToPython(const c10::IValue& value) {
     if (value.isTensor()) {
         const at::Tensor& tensor = value.toTensor();
-        if (tensor.unsafeGetTensorImpl()->is_wrapped_number()) return ToPython(tensor.item());
+        if (tensor.unsafeGetTensorImpl()->is_wrapped_number()) return ToPython(Unwrap(tensor));
         return py::cast(tensor);
     }
     if (value.isList()) return py::list(TupleOf(value.toListRef(), ToPython));
@@ -148,8 +157,10 @@ Result ResultOf(py::handle view) {
     return result;
 }
 
+const PackedPlan& PlanOf(py::handle prepared) { return *ObjectAt<PackedPlan>(Field(prepared, 1)); }
+
 // The fields of Call and Launch in _calls/call.py.
-enum CallField { kLaunches, kEncoders, kResult, kWarning, kNeedsInspection };
+enum CallField { kLaunches, kEncoders, kResult, kWarning, kNeedsInspection, kResize };
 enum LaunchField { kPrepared, kSlots, kEncoder, kOffsets };
 
 Call CallOf(py::handle answer, Target* target) {
@@ -158,7 +169,8 @@ Call CallOf(py::handle answer, Target* target) {
         return call;
     call.target = target;
     if (!Field(answer, kResult).is_none()) call.result = ResultOf(Field(answer, kResult));
-    // `numbers.encoder` keeps every encoder alive.
+    // Python keeps every resizer and encoder alive.
+    if (!Field(answer, kResize).is_none()) call.resize = Field(answer, kResize).ptr();
     for (const py::handle encoder : py::reinterpret_borrow<py::tuple>(Field(answer, kEncoders))) {
         call.encoders.push_back(encoder.is(helpers.no_numbers) ? nullptr : encoder.ptr());
     }
@@ -167,10 +179,9 @@ Call CallOf(py::handle answer, Target* target) {
     for (const py::handle launch : launches) {
         size_t encoder = 0;
         while (!Field(Field(answer, kEncoders), encoder).is(Field(launch, kEncoder))) ++encoder;
-        const PlannedLaunch& planned = call.launches.emplace_back(
-            PlannedLaunch{*ObjectAt<PackedPlan>(Field(Field(launch, kPrepared), 1)),
-                          IntegersOf<std::vector<int64_t>>(Field(launch, kSlots)),
-                          IntegersOf<std::vector<int64_t>>(Field(launch, kOffsets)), encoder});
+        const PlannedLaunch& planned = call.launches.emplace_back(PlannedLaunch{
+            PlanOf(Field(launch, kPrepared)), IntegersOf<std::vector<int64_t>>(Field(launch, kSlots)),
+            IntegersOf<std::vector<int64_t>>(Field(launch, kOffsets)), encoder});
         TORCH_CHECK(std::max(planned.slots.size(), planned.offsets.size()) <= planned.plan.AddressCount(),
                     "the plan and the slots do not belong together");
     }
@@ -191,6 +202,14 @@ Call AskToPrepare(const Arguments& arguments) {
         passed.passes = &CounterFor(arguments.site, answer.cast<std::string>());
         return passed;
     });
+}
+
+void AskToResize(Call& call, int64_t count) {
+    const bool resized = WithPython([&] {
+        call.launches[0].plan = PlanOf(py::handle(call.resize)(count));
+        return true;
+    });
+    if (!resized) call.target = nullptr;
 }
 
 std::optional<Scalars> AskToEncode(PyObject* encoder, const Arguments& arguments) {
@@ -227,11 +246,10 @@ Gradient AskForGradient(const Arguments& arguments) {
 }
 
 at::Tensor CallPythonKernel(py::handle kernel, const Site& site, c10::DispatchKeySet keys,
-                            const Stack& stack) {
+                            c10::ArrayRef<c10::IValue> values) {
     return WithPython([&] {
         py::list args;
         py::dict kwargs;
-        const c10::ArrayRef<c10::IValue> values = site.ArgumentsOn(stack);
         for (size_t i = 0; i < values.size(); ++i) {
             const c10::Argument& declared = site.op.schema().arguments()[i];
             if (declared.kwarg_only()) {
@@ -246,10 +264,10 @@ at::Tensor CallPythonKernel(py::handle kernel, const Site& site, c10::DispatchKe
 
 Counter& CounterFor(const Site& site, const std::string& reason) { return counters[{&site, reason}]; }
 
-py::list ReadCounters() {
+py::list TakeCounts() {
     py::list rows;
-    for (const auto& [key, count] : counters)
-        rows.append(py::make_tuple(key.first->name, key.second, count.load()));
+    for (auto& [key, count] : counters)
+        rows.append(py::make_tuple(key.first->name, key.second, count.exchange(0)));
     return rows;
 }
 

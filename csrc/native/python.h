@@ -20,17 +20,20 @@ struct Gradient {
 };
 
 Call AskToPrepare(const Arguments& arguments);
+// Gives its one launch the plan for `count` elements.
+void AskToResize(Call& call, int64_t count);
 // Null if Python refuses the numbers.
 std::optional<Scalars> AskToEncode(PyObject* encoder, const Arguments& arguments);
 Gradient AskForGradient(const Arguments& arguments);
 
 // Runs the rest of a call in a kernel that takes the key set's bits first, and returns a tensor.
 at::Tensor CallPythonKernel(pybind11::handle kernel, const Site& site, c10::DispatchKeySet keys,
-                            const Stack& stack);
+                            c10::ArrayRef<c10::IValue> values);
 
 // A drop-in site's calls, by the reason for passing them on. "" counts those served. Needs the GIL.
 Counter& CounterFor(const Site& site, const std::string& reason);
-pybind11::list ReadCounters();
+// Returns each site's name, reason and count, and starts again from zero.
+pybind11::list TakeCounts();
 
 // Null unless `object` is exactly a tensor, number, dtype or None. Needs the GIL.
 std::optional<c10::IValue> ToIValue(pybind11::handle object);

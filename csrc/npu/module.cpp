@@ -1,7 +1,9 @@
 // ascend_kernels._npu: the target that sends launches through torch_npu's task queue.
 #include <pybind11/pybind11.h>
 
+#include <cstring>
 #include <string>
+#include <string_view>
 
 #include "launch.h"
 #include "npu/kernel_library.h"
@@ -21,10 +23,17 @@ public:
 
     // The caller has made the operands' device current.
     void Run(const Launch& launch) override {
+        thread_local std::string name;
+        name.assign("ascend_kernels_").append(launch.kernel);
+        // The queue copies the task, and a dense entry uses a small part of the room for tiling data.
+        const std::string_view used(reinterpret_cast<const char*>(&launch),
+                                    offsetof(Launch, tiling) + launch.tiling_bytes);
         // Asking for the stream inside the task can hang. Holding a tensor there can deadlock on the GIL.
-        queue_.Enqueue(
-            std::string("ascend_kernels_") + launch.kernel,
-            [launch, start = launch_, stream = queue_.CurrentStream()] { return start(&launch, stream); });
+        queue_.Enqueue(name, [bytes = std::string(used), start = launch_, stream = queue_.CurrentStream()] {
+            Launch queued;
+            std::memcpy(&queued, bytes.data(), bytes.size());
+            return start(&queued, stream);
+        });
     }
 
 private:

@@ -97,6 +97,79 @@ def test_a_repeated_write_bumps_the_version_once_for_each_member(call):
     assert x._version == 2 * once > 0 == y._version
 
 
+ELEMENTWISE = {
+    "assign": lambda ops, x, y, mask: ops.assign(x, y.double()),
+    "assign a number": lambda ops, x, y, mask: ops.assign(x, 2.5),
+    "assign a 0-d tensor": lambda ops, x, y, mask: ops.assign(x, y.sum()),
+    "assign_sub": lambda ops, x, y, mask: ops.assign_sub(x, y, alpha=0.5),
+    "cast": lambda ops, x, y, mask: ops.cast(x, torch.bfloat16),
+    "masked_fill": lambda ops, x, y, mask: ops.masked_fill(x, mask, 3),
+    "masked_fill_": lambda ops, x, y, mask: ops.masked_fill_(x, mask, y.sum()),
+}
+
+
+@each(ELEMENTWISE)
+def test_one_dense_shape_after_another(call):
+    layouts = [
+        *(lambda t, size=size: t[: size * 6].view(size, 6) for size in (5, 1, 40_000, 7)),
+        *(lambda t, size=size: t[: size * 6].view(size, 3, 2).permute(2, 0, 1) for size in (5, 1, 9)),
+        lambda t: t[:1],
+        lambda t: t.as_strided((1, 4), (77, 1)),
+        lambda t: t[:24:2],
+    ]
+
+    def outcome(ops, layout):
+        x, y = random(240_000), random(240_000, seed=2)
+        result = call(ops, layout(x), layout(y), layout(y > 0))
+        return result, x
+
+    for layout in layouts:
+        ours = outcome(ak, layout)
+        assert_equal(ours, outcome(twins, layout))
+        with ak.simulate("950"):  # which is always Python's work
+            assert ours[0].numel() > 1000 or ours[0].stride() == outcome(ak, layout)[0].stride()
+
+
+@needs_native
+def test_a_new_dense_shape_is_only_tiled():
+    ak.assign_sub(random(3, 101), random(3, 101))
+    x, y = random(2, 5, 103), random(2, 5, 103)
+    with python_calls() as seen:
+        ak.assign_sub(x, y)
+    assert "plan" in seen and "_check" not in seen
+
+
+HOOKED = {
+    "roll": lambda x, y: x.roll(1, 1),
+    "sub_": lambda x, y: x.sub_(2).sub_(y, alpha=4),
+    "masked_fill": lambda x, y: x.masked_fill(MASK, 2),
+    "copy_": lambda x, y: x.t().copy_(y.t().half()),
+    "fill_": lambda x, y: x[1:].fill_(3),
+    "zero_": lambda x, y: x[:, 1].zero_(),
+    "cat": lambda x, y: torch.cat([x[:, 1:], y, x], -1),
+}
+
+
+@needs_native
+@pytest.mark.parametrize("name", HOOKED)
+@pytest.mark.parametrize("named", [True, False])
+def test_a_repeated_call_of_the_drop_in_never_enters_python(name, named):
+    def outcome(seed):
+        x = random(3, 4, seed=seed)
+        return HOOKED[name](x, random(3, 4, seed=seed + 1)), x
+
+    with ak.enable([name] if named else None, "cpu"):
+        ak.stats(reset=True)
+        outcome(0)
+        first = ak.stats(reset=True)[name]
+        with python_calls() as seen:
+            ours = outcome(2)
+        assert ak.stats()[name] == first
+    assert first.served if named else first.served or first.passed
+    assert_equal(ours, outcome(2))
+    assert not seen
+
+
 def test_a_saved_mask_is_guarded_and_released():
     for _ in range(2):
         mask, x = MASK.clone(), random(3, 4).requires_grad_()

@@ -9,7 +9,7 @@ A call's slots are its arguments in the signature's order, with each list spread
 import functools
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -22,8 +22,9 @@ from ascend_kernels._runtime import backend, devices
 from ascend_kernels._tiling import lists as list_tiling
 from ascend_kernels._tiling import planner
 from ascend_kernels._tiling.chips import Chip
-from ascend_kernels._tiling.job import View
+from ascend_kernels._tiling.job import Dim, Job, View
 from ascend_kernels._tiling.kernel import Kernel
+from ascend_kernels._torch import internals
 
 # A plan takes about 6 KB. A list's entry is far larger, and a training loop has few.
 CACHED_PLANS = 4096
@@ -47,6 +48,8 @@ class Call(NamedTuple):
     result: View | None
     warning: str
     needs_inspection: bool
+    # From a count of elements, the plan of the same call on dense tensors of another shape.
+    resize: Callable[[int], backend.Prepared] | None = None
 
 
 def describe(operator: Operator, arguments: Sequence[Any]) -> tuple[Any, ...]:
@@ -91,9 +94,24 @@ def prepare(
         launch = Launch(
             backend.prepare(planner.plan(job, chip)), _pointer_slots(operator, job.kernel), encode
         )
-        return Call((launch,), (encode,), result, warning, needs_inspection)
+        resize = None
+        is_one_run = len(job.dims) == 1 and max(job.dims[0].strides) == 1
+        if operator.elementwise and is_one_run and (result or described[0]).strides == described[0].strides:
+            resize = _resizer(job._replace(dims=(job.dims[0]._replace(size=0),)), chip)
+        return Call((launch,), (encode,), result, warning, needs_inspection, resize)
     except NotImplementedError as limit:  # of the tiling, which starts its messages with a kernel's name
         raise Refusal(NotImplementedError, re.sub(r"^\w+: ", "", str(limit))) from None
+
+
+@functools.cache
+def _resizer(job: Job, chip: Chip) -> Callable[[int], backend.Prepared]:
+    kernel, key, ((_, *steps),), *rest = job
+
+    @internals.hide_from_dynamo
+    def resize(count: int) -> backend.Prepared:
+        return backend.prepare(planner.plan(Job(kernel, key, (Dim(count, *steps),), *rest), chip))  # type: ignore[arg-type]
+
+    return resize
 
 
 @functools.cache

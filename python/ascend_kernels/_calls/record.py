@@ -58,6 +58,8 @@ class Operator:
     gradient: Callable[..., Gradient | None] | None = None
     other_kernels: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # by dispatch key
 
+    # On tensors of one shape, nothing that `check` and `prepare` decide depends on what that shape is.
+    elementwise: bool = False
     # Sees the real arguments, for checks that need a tensor's data, and returns the ones to run with.
     inspect: Callable[..., tuple[Any, ...]] | None = None
     cases: Callable[[], Iterable[Case]] | None = None  # for `selftest`, with those of its list form

@@ -1,6 +1,7 @@
 """Each of PyTorch's operators that the drop-in can serve, and the operator of ours that serves it."""
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ascend_kernels._calls import call, operands
+from ascend_kernels._calls.memory import Cluster
 from ascend_kernels._calls.operands import Scalar, tensor_or_none
 from ascend_kernels._calls.record import OPERATORS, Operator
 from ascend_kernels._drop_in import aclnn, built_ins
@@ -57,11 +59,24 @@ class Hook:
     def describe(self, *args: Any, **kwargs: Any) -> Described:
         return call.describe(self.operator, self.operator.bind(*self.translate(*args, **kwargs)))
 
+    def translate_described(self, *layouts: Any) -> Described:
+        """Do what `describe` does, for arguments that are already without their data."""
+        arguments = zip(self.operator.parameters, self.operator.bind(*self.translate(*layouts)), strict=True)
+        return tuple(
+            operands.scalar_of(each) if parameter.takes_number and isinstance(each, operands.Number) else each
+            for parameter, each in arguments
+        )
+
     def check(self, described: Described) -> None:
         self.operator.check(*described[: len(self.operator.names)])
 
     def prepare(self, chip: Chip, described: Described) -> call.Call:
         return call.prepare(self.operator, chip, described[: len(self.operator.names)])
+
+    def prepare_whole(self, chip: Chip, described: Described, clusters: tuple[Cluster, ...]) -> call.Call:
+        """Return all that `run` does, with the slots of the overload's own arguments."""
+        # Another size needs a choice of its own.
+        return call.prepare(self.operator, chip, described, clusters)._replace(resize=None)
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
         result = call.run(self.operator, *self.translate(*args, **kwargs))
@@ -73,9 +88,32 @@ class _CatHook(Hook):
 
     def describe(self, tensors: Sequence[Tensor], dim: int = 0) -> Described:
         parts = tuple(operands.view_of("tensors", tensor, tensors[0].device) for tensor in tensors)
+        return self.translate_described(parts, dim)
+
+    def translate_described(self, *layouts: Any) -> Described:
+        parts, dim = layouts
         strides = contiguous_strides(_joined_shape([part.shape for part in parts], dim))
         slices = tuple(View(part.shape, strides, parts[0].dtype, parts[0].width) for part in parts)
         return *self.operator.bind(slices, parts), dim
+
+    def prepare_whole(self, chip: Chip, described: Described, clusters: tuple[Cluster, ...]) -> call.Call:
+        slices, dim, count = described[0], described[-1], len(described[0])
+        result = slices[0]._replace(shape=_joined_shape([each.shape for each in slices], dim))
+        starts = itertools.accumulate(
+            (each.shape[dim] * result.strides[dim] * result.width for each in slices), initial=0
+        )
+        # From a slot of foreach_assign's to one of cat's, and the bytes into it.
+        places = {
+            index: (call.RESULT_SLOT, start) for index, start in zip(range(count), starts, strict=False)
+        }
+        places |= {count + index: (index, 0) for index in range(count)}
+
+        def relocated(launch: call.Launch) -> call.Launch:
+            slots, offsets = zip(*(places.get(slot, (call.NO_SLOT, 0)) for slot in launch.slots), strict=True)
+            return launch._replace(slots=slots, offsets=offsets)
+
+        assignments = self.prepare(chip, described)
+        return assignments._replace(launches=tuple(map(relocated, assignments.launches)), result=result)
 
     def run(self, tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
         result = tensors[0].new_empty(_joined_shape([tuple(tensor.shape) for tensor in tensors], dim))

@@ -136,6 +136,7 @@ OPERATOR = library.register(
         operands=(RESULT, "x"),
         check=_check,
         prepare=_prepare,
+        elementwise=True,
         fake_result=_fake_result,
         autograd=_autograd,
         gradient=_gradient,

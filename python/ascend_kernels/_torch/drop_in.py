@@ -6,17 +6,19 @@ tensor subclasses have all had their turn by then, and the built-in stays regist
 
 import collections
 import contextlib
+import functools
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar, cast, overload
 
 import torch
 
-from ascend_kernels._drop_in import choice, nested
+from ascend_kernels._drop_in import choice, native_hooks, nested
 from ascend_kernels._drop_in.hooks import HOOKS, NAMES, Hook
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._runtime import devices, npu, simulate
 from ascend_kernels._runtime.backend import thread_state
+from ascend_kernels._runtime.extension import native
 from ascend_kernels._torch import internals
 from ascend_kernels._torch.internals import Kernel, KeySet
 
@@ -76,12 +78,18 @@ def _kernel(hook: Hook, setting: _Setting) -> Kernel:
     return internals.hide_from_dynamo(kernel)
 
 
+@functools.cache
+def _native_hook(hook: Hook, device: str, named: bool) -> Any:
+    return native_hooks.make(hook, device, named, _kernel(hook, _Setting(frozenset(), device, named)))
+
+
 class _Switch:
     def __init__(self) -> None:
         self.setting = _OFF
         self._lock = threading.RLock()
         self._pauses = 0
         self._library: torch.library.Library | None = None
+        self._native_kernels: list[object] = []  # each is registered for as long as it lives
         self._marks_calls = False
         simulate.listeners.append(self._follow_simulation)
 
@@ -103,11 +111,18 @@ class _Switch:
         if self._library is not None:
             internals.unregister(self._library)
         self._library, self._marks_calls = None, False
+        self._native_kernels.clear()
         if self._pauses or not self.setting.ops:
             return
         self._library = torch.library.Library("aten", "IMPL")
         for op, hook in HOOKS.items():
-            if hook.name in self.setting.ops:
+            if hook.name not in self.setting.ops:
+                continue
+            if native and (
+                kernel := native.install(_native_hook(hook, self.setting.device, self.setting.named))
+            ):
+                self._native_kernels.append(kernel)
+            else:
                 self._library.impl(op, _kernel(hook, self.setting), "BackendSelect", with_keyset=True)
         if simulate.active:
             self._follow_simulation()
@@ -220,6 +235,8 @@ def stats(reset: bool = False) -> dict[str, Stats]:
     Args:
         reset: Count from zero afterwards.
     """
+    for name, reason, count in native.take_counts() if native else ():
+        _counts[name, reason or None] += count
     counts = _counts.copy()
     if reset:
         _counts.subtract(counts)

@@ -66,6 +66,11 @@ def npu_format(tensor: torch.Tensor) -> int:
     return int(torch.ops.npu.get_npu_format.default.redispatch(KeySet(_Key.PrivateUse1), tensor))
 
 
+def keyset_of(bits: int) -> KeySet:
+    """The inverse of `key_bits`."""
+    return KeySet.from_raw_repr(bits)
+
+
 def bits_of(*keys: str) -> int:
     """Return `key_bits` of the set of these dispatch keys."""
     first, *rest = (getattr(_Key, key) for key in keys)

@@ -18,6 +18,7 @@ _BACKEND_KEYS = ("CompositeExplicitAutograd", "NestedTensorCPU", "NestedTensorPr
 
 # The rules of every parameter update, for its record.
 UPDATE_RULES: dict[str, Any] = {
+    "elementwise": True,
     "autograd": autograd.update,
     "vmap": batching.update,
     "dtensor": sharding.update,

@@ -49,13 +49,10 @@ if AVAILABLE:
 
 @internals.hide_from_dynamo
 def encode(operator: Operator, encoder: numbers.Encoder, by_value: Sequence[Any]) -> bytes:
-    given = zip(operator.names, by_value, strict=False)
+    given = zip(operator.parameters, by_value, strict=True)
+    named = {parameter.name: each for parameter, each in given if parameter.takes_number and each is not None}
     return encoder(
-        **{
-            name: each.tolist() if isinstance(each, Tensor) else each
-            for name, each in given
-            if each is not None
-        }
+        **{name: each.tolist() if isinstance(each, Tensor) else each for name, each in named.items()}
     )
 
 

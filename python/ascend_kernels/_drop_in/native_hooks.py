@@ -1,0 +1,39 @@
+"""The native module's cache in front of a hook. The choice to serve or pass is kept beside the launch."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ascend_kernels._calls import call, memory, numbers
+from ascend_kernels._drop_in import choice
+from ascend_kernels._drop_in.hooks import Hook
+from ascend_kernels._runtime.extension import native as module
+from ascend_kernels._tiling.chips import Chip
+from ascend_kernels._torch import internals, native
+from ascend_kernels._torch.internals import Kernel
+
+# ATen's names for the arguments that may be numbers.
+_NUMBERS = ("value", "other", "alpha")
+
+
+def make(hook: Hook, device: str, named: bool, python_kernel: Kernel) -> Any:
+    """Return what the module's `install` takes. It is never freed, so make one for each setting only."""
+
+    @internals.hide_from_dynamo
+    def prepare(chip: Chip, layouts: Sequence[Any], clusters: tuple[memory.Cluster, ...]) -> call.Call | str:
+        described = hook.translate_described(*layouts)
+        return choice.reason_to_pass(hook, chip, described, named) or hook.prepare_whole(
+            chip, described, clusters
+        )
+
+    @internals.hide_from_dynamo
+    def encode(encoder: numbers.Encoder, by_value: Sequence[Any]) -> bytes:
+        return native.encode(hook.operator, encoder, hook.operator.bind(*hook.translate(*by_value)))
+
+    @internals.hide_from_dynamo
+    def fall_back(key_bits: int, *args: Any, **kwargs: Any) -> Any:
+        return python_kernel(internals.keyset_of(key_bits), *args, **kwargs)
+
+    parameters = [(each.name, each.name in _NUMBERS) for each in internals.schema(hook.op).arguments]
+    site = native.make_site(hook.op, hook.name, parameters, prepare, encode)
+    profiled_name = f"ascend_kernels::{hook.operator_name}"
+    return module.make_hook(site, device == "npu", profiled_name, fall_back, choice.OTHER_DEVICE)
