@@ -76,11 +76,19 @@ def test_calls_leave_the_thread_as_they_found_it():
     assert state() == before
 
 
-def test_the_package_works_without_dynamos_switch():
+def test_a_missing_private_name_costs_a_feature_and_not_the_import():
     script = """if True:
         import torch
-        del torch._C._dynamo.eval_frame.set_code_exec_strategy
+        del torch._C._dynamo.eval_frame.set_code_exec_strategy, torch._C._autograd._get_sequence_nr
+        del torch._C._profiler._RecordFunctionFast, torch._C._are_functorch_transforms_active
+        del torch._functorch.vmap.unwrap_batched, torch._functorch.pyfunctorch.VmapInterpreter
+        del torch._subclasses.functional_tensor.FunctionalTensorMode, torch._ops.OperatorBase.py_impl
+        del torch.utils._contextlib.context_decorator
         import ascend_kernels as ak
-        assert ak.roll(torch.arange(3), 1).tolist() == [2, 0, 1]
+        x = torch.arange(3.0, requires_grad=True)
+        ak.roll(x, [1]).backward(x.detach())
+        assert ak.assign_sub(x.grad, 1).tolist() == [0, 1, -1]
     """
-    subprocess.run([sys.executable, "-c", script], check=True)
+    process = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert process.returncode == 0, process.stderr
+    assert "do not rely on torch.compile" in process.stderr

@@ -5,22 +5,15 @@ tests/torch_integration/test_internals.py pins what each is relied on to do.
 
 import contextlib
 import functools
+import pkgutil
 import sys
-from collections.abc import Callable, Iterable
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from types import FunctionType
-from typing import Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import torch
-from torch._functorch.pyfunctorch import VmapInterpreter, retrieve_current_functorch_interpreter
-from torch._functorch.utils import enable_single_level_autograd_function
-from torch._functorch.vmap import unwrap_batched
-from torch._subclasses.functional_tensor import FunctionalTensor
-from torch._subclasses.functional_tensor import FunctionalTensorMode as FunctionalTensorMode
 from torch.autograd import forward_ad
-from torch.utils._contextlib import context_decorator as context_decorator
-from torch.utils._python_dispatch import TorchDispatchMode as TorchDispatchMode
-from torch.utils._pytree import tree_leaves as tree_leaves
-from torch.utils._pytree import tree_map_only as tree_map_only
 
 Kernel: TypeAlias = Callable[..., Any]
 KeySet: TypeAlias = torch._C.DispatchKeySet
@@ -31,8 +24,40 @@ _Function = TypeVar("_Function", bound=Kernel)
 _C: Any = torch._C
 _Key = _C.DispatchKey
 
-key_bits: Callable[[KeySet], int] = _C.DispatchKeySet.raw_repr
-transforms_active: Callable[[], bool] = _C._are_functorch_transforms_active
+
+@contextlib.contextmanager
+def needed_for(feature: str) -> Iterator[None]:
+    """At import, go on without `feature` if this torch lacks something that the block uses."""
+    try:
+        yield
+    except (ImportError, AttributeError) as error:
+        warnings.warn(f"ascend_kernels: do not rely on {feature} with this torch: {error}", stacklevel=1)
+
+
+def _find(path: str, feature: str) -> Any:
+    """Return a private class or function, or else a class in its place that raises when it is called."""
+    with needed_for(feature):
+        return pkgutil.resolve_name(path)
+
+    class Missing:
+        def __init__(self, *_: Any, **__: Any) -> None:
+            raise NotImplementedError(f"{feature} needs {path}, which this torch lacks")
+
+    return Missing
+
+
+if TYPE_CHECKING:
+    from torch._subclasses.functional_tensor import FunctionalTensor
+    from torch.utils._python_dispatch import TorchDispatchMode as TorchDispatchMode
+else:
+    FunctionalTensor = _find("torch._subclasses.functional_tensor:FunctionalTensor", "torch.compile")
+    TorchDispatchMode = _find("torch.utils._python_dispatch:TorchDispatchMode", "ak.survey")
+FunctionalTensorMode = _find("torch._subclasses.functional_tensor:FunctionalTensorMode", "torch.compile")
+context_decorator = _find("torch.utils._contextlib:context_decorator", "ak.enable as a decorator")
+tree_leaves: Callable[..., list[Any]] = _find("torch.utils._pytree:tree_leaves", "torch.compile")
+tree_map_only = _find("torch.utils._pytree:tree_map_only", "torch.compile")
+
+transforms_active: Callable[[], bool] = getattr(_C, "_are_functorch_transforms_active", lambda: False)
 
 
 def hide_from_dynamo(function: _Function) -> _Function:
@@ -64,6 +89,10 @@ def neg_view(tensor: torch.Tensor) -> torch.Tensor:
 def npu_format(tensor: torch.Tensor) -> int:
     # An ordinary call would first copy a conjugated or negated view.
     return int(torch.ops.npu.get_npu_format.default.redispatch(KeySet(_Key.PrivateUse1), tensor))
+
+
+def key_bits(keyset: KeySet) -> int:
+    return keyset.raw_repr()
 
 
 def keyset_of(bits: int) -> KeySet:
@@ -154,7 +183,7 @@ def record(function: type[torch.autograd.Function], *args: Any) -> Any:
     apply = super(torch.autograd.Function, function).apply  # type: ignore[misc]
     if not transforms_active():
         return apply(*args)
-    with enable_single_level_autograd_function():
+    with torch._functorch.utils.enable_single_level_autograd_function():
         return apply(*args)
 
 
@@ -186,13 +215,14 @@ def why_not_rewritable(tensor: torch.Tensor) -> str | None:
 
 
 def innermost_transform_is_vmap() -> bool:
-    return isinstance(retrieve_current_functorch_interpreter(), VmapInterpreter)
+    transforms = torch._functorch.pyfunctorch
+    return isinstance(transforms.retrieve_current_functorch_interpreter(), transforms.VmapInterpreter)
 
 
 def apply_mutating_vmap_rule(rule: Kernel, *args: Any, **kwargs: Any) -> None:
     """Call a rule written for `torch.library.register_vmap`, from a kernel ahead of all transforms."""
-    interpreter: Any = retrieve_current_functorch_interpreter()
-    unwrapped, in_dims = unwrap_batched(args, interpreter.level())
+    interpreter: Any = torch._functorch.pyfunctorch.retrieve_current_functorch_interpreter()
+    unwrapped, in_dims = torch._functorch.vmap.unwrap_batched(args, interpreter.level())
     with interpreter.lower():
         rule(None, in_dims, *unwrapped, **kwargs)
 
@@ -222,8 +252,10 @@ def replicates_plain_tensors(dtensor_class: Any) -> bool:
 
 # The drop-in and the survey.
 
-profiled: Callable[[str], contextlib.AbstractContextManager[None]] = _C._profiler._RecordFunctionFast
-next_node_number: Callable[[], int] = _C._autograd._get_sequence_nr
+profiled: Callable[[str], contextlib.AbstractContextManager[None]] = getattr(
+    _C._profiler, "_RecordFunctionFast", torch.profiler.record_function
+)
+next_node_number: Callable[[], int] = _find("torch._C._autograd:_get_sequence_nr", "ak.survey")
 
 
 def running_node_number() -> int:
@@ -265,7 +297,7 @@ def call_decomposition(op: Overload, *args: Any, **kwargs: Any) -> Any:
 
 # Tracing and functionalisation.
 
-is_jit_tracing: Callable[[], bool] = torch.jit._trace.is_tracing
+is_jit_tracing: Callable[[], bool] = torch.jit.is_tracing  # type: ignore[attr-defined]
 
 
 def schema(op: Overload) -> torch.FunctionSchema:

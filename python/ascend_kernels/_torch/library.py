@@ -40,9 +40,11 @@ def register(operator: Operator) -> Operator:
     packet = getattr(torch.ops.ascend_kernels, operator.name)
     for overload in overloads:
         _implement(operator, overload, getattr(packet, overload.name))
-    _replace_entries(operator, overloads, packet)
-    if native.AVAILABLE:
-        native.serve(operator, overloads, packet)
+    sites = [native.implement(operator, overload, packet) for overload in overloads if native.AVAILABLE]
+    with internals.needed_for("the short forms of arguments, such as one shift for a list"):
+        _replace_entries(operator, overloads, packet)
+        if sites:
+            native.parse_arguments(operator, overloads, sites, packet)
     return operator
 
 
@@ -72,7 +74,8 @@ def _implement(operator: Operator, overload: schema.Overload, op: Overload) -> N
     torch.library.register_vmap(op, batching.by_signature(operator, overload), lib=_library)
     if operator.written and not native.AVAILABLE:
         implement("ADInplaceOrView", _versioning_kernel(name, op), with_keyset=True)
-    tracing.register(op)
+    with internals.needed_for("torch.compile, export and jit.trace"):
+        tracing.register(op)
     for key, kernel in operator.other_kernels.items():
         implement(key, kernel)
     # DTensor is slow to import, and no DTensor can exist until someone has imported it.

@@ -84,26 +84,31 @@ def make_site(
     return native.make_site(qualified, overload, name, backward_name, parameters, prepare, encode, gradient)
 
 
-def serve(operator: Operator, overloads: Sequence[schema.Overload], packet: Any) -> None:
-    """Give an op its C++ kernels, and a C++ parser of the ordinary calling forms."""
-    sites = []
-    for overload in overloads:
-        op, names = getattr(packet, overload.name), [parameter.name for parameter in overload.parameters]
-        site = make_site(
-            op,
-            operator.name,
-            [(parameter.name, parameter.takes_number) for parameter in operator.parameters],
-            functools.partial(internals.hide_from_dynamo(call.prepare), operator),
-            functools.partial(encode, operator),
-            functools.partial(_gradient, operator, names) if operator.gradient else None,
-        )
-        native.implement(site)
-        _parse_natively(op, [site], overload.parameters)
-        sites.append(site)
-    _parse_natively(packet, sites, operator.parameters)
+def implement(operator: Operator, overload: schema.Overload, packet: Any) -> Any:
+    """Register the C++ kernels of one of our overloads, and return its site."""
+    names = [parameter.name for parameter in overload.parameters]
+    site = make_site(
+        getattr(packet, overload.name),
+        operator.name,
+        [(parameter.name, parameter.takes_number) for parameter in operator.parameters],
+        functools.partial(internals.hide_from_dynamo(call.prepare), operator),
+        functools.partial(encode, operator),
+        functools.partial(_gradient, operator, names) if operator.gradient else None,
+    )
+    native.implement(site)
+    return site
 
 
-def _parse_natively(op: Any, sites: Sequence[Any], parameters: Sequence[schema.Parameter]) -> None:
-    names = [parameter.name for parameter in parameters]
-    positional = sum(not parameter.keyword_only for parameter in parameters)
-    internals.replace_entry(op, functools.partial(native.make_entry, sites, names, positional))
+def parse_arguments(
+    operator: Operator, overloads: Sequence[schema.Overload], sites: Sequence[Any], packet: Any
+) -> None:
+    """Put a C++ parser of the ordinary calling forms in front of the op's entries in `torch.ops`."""
+
+    def put(op: Any, own_sites: Sequence[Any], parameters: Sequence[schema.Parameter]) -> None:
+        names = [parameter.name for parameter in parameters]
+        positional = sum(not parameter.keyword_only for parameter in parameters)
+        internals.replace_entry(op, functools.partial(native.make_entry, own_sites, names, positional))
+
+    for overload, site in zip(overloads, sites, strict=True):
+        put(getattr(packet, overload.name), [site], overload.parameters)
+    put(packet, sites, operator.parameters)
