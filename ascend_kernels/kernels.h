@@ -2,6 +2,7 @@
 #pragma once
 
 #include "assign/assign.h"
+#include "assign_lerp/assign_lerp.h"
 #include "assign_sub/assign_sub.h"
 #include "cast/cast.h"
 #include "common/entry.h"
@@ -12,6 +13,7 @@
 // This one list feeds the binding and all three back ends. entry.h explains its lines.
 #define AK_ENTRIES(X)           \
     AK_ASSIGN_ENTRIES(X)        \
+    AK_ASSIGN_LERP_ENTRIES(X)   \
     AK_ASSIGN_SUB_ENTRIES(X)    \
     AK_CAST_ENTRIES(X)          \
     AK_CONTROL_PROBE_ENTRIES(X) \

@@ -21,12 +21,22 @@ import chart
 import host_cost
 import timing
 from ascend_kernels import _C
-from workloads import CLIFFS, DENSE, KINDS, WORKLOADS, Workload, minimum_traffic, resized, tensors_in
+from workloads import (
+    CLIFFS,
+    DENSE,
+    KINDS,
+    TRAINING,
+    WORKLOADS,
+    Workload,
+    minimum_traffic,
+    resized,
+    tensors_in,
+)
 
 TINY = "tiny"
 # The kinds at their reference shapes: the default on an NPU, where the host's caches mean nothing.
 REFERENCE = "reference"
-OTHER_GROUPS = {"dense": DENSE, "cliffs": CLIFFS}
+OTHER_GROUPS = {"dense": DENSE, "cliffs": CLIFFS, "training": TRAINING}
 
 
 def operands_on(device: str, workload: Workload) -> Any:

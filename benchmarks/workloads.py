@@ -2,6 +2,7 @@
 
 KINDS are the twenty calls of the headline, which `resized` gives any size. WORKLOADS are the same calls at
 fixed reference shapes. DENSE are small contiguous calls, and CLIFFS are the hardest layouts and dtypes.
+TRAINING are calls that PyTorch has no single op for.
 """
 
 import functools
@@ -256,6 +257,30 @@ CLIFFS = [
     _roll("permuted_roll", lambda: [_random(8, 3, 224, 224, dtype=u8).permute(0, 2, 3, 1)], 12345),
     _cast("from_float64", lambda: [_random(1 << 20, dtype=torch.float64)], f32),
     _cast("to_float8", lambda: [_random(1 << 22, dtype=bf16)], torch.float8_e4m3fn),
+]
+
+
+def _round_by_hand(x: Tensor) -> Tensor:
+    """Stochastic rounding in four ops, as optimisers write it."""
+    bits = torch.randint_like(x, 1 << 16, dtype=torch.int32)
+    return bits.add_(x.view(torch.int32)).bitwise_and_(-(1 << 16)).view(f32).to(bf16)
+
+
+TRAINING = [
+    Workload(
+        "moving_average",
+        lambda: [_random(1 << 23), _random(1 << 23, dtype=bf16)],
+        lambda average, weights: ak.assign_lerp(average, weights, 0.01),
+        lambda average, weights: average.lerp_(weights.float(), 0.01),
+        exact=False,
+    ),
+    Workload(
+        "stochastic_cast",
+        lambda: [_random(1 << 23)],
+        lambda x: ak.cast(x, bf16, rounding_seed=1),
+        _round_by_hand,
+        exact=False,
+    ),
 ]
 
 

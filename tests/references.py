@@ -75,6 +75,11 @@ def assign_sub(var, value, *, alpha=1, **rounding):
     return assign(var, var.float() - value.float() * torch.tensor(alpha, dtype=torch.float32), **rounding)
 
 
+def assign_lerp(var, value, weight, **rounding):
+    weight = torch.as_tensor(weight, dtype=torch.float32)
+    return assign(var, var.float() + weight * (value.float() - var.float()), **rounding)
+
+
 def masked_fill(x, mask, value, *, invert=False):
     """By way of an integer view, because PyTorch's own lacks fp8 and the wide unsigned types."""
     mask = (mask.view(torch.uint8) != 0) != invert
@@ -109,3 +114,4 @@ def _each(op, destinations, values, *args, **kwargs):
 
 foreach_assign = functools.partial(_each, assign)
 foreach_assign_sub = functools.partial(_each, assign_sub)
+foreach_assign_lerp = functools.partial(_each, assign_lerp)

@@ -61,6 +61,12 @@ CALLS = [
         3000,
     ),
     (
+        "assign_lerp 90000 --dtype fp32,bf16 --weight 0.01",
+        lambda: ak.assign_lerp(torch.ones(90000), half(90000).bfloat16(), 0.01),
+        540_000,
+        360_000,
+    ),
+    (
         "assign_sub 90000 --dtype bf16,fp32 --alpha -1e-3",
         lambda: ak.assign_sub(half(90000).bfloat16(), torch.ones(90000), alpha=-1e-3),
         540_000,

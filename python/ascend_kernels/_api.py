@@ -9,6 +9,7 @@ from torch import Tensor
 
 # Importing an op's module registers it.
 import ascend_kernels._ops.assign
+import ascend_kernels._ops.assign_lerp
 import ascend_kernels._ops.assign_sub
 import ascend_kernels._ops.cast
 import ascend_kernels._ops.masked_fill
@@ -17,9 +18,11 @@ from ascend_kernels._torch import internals
 
 __all__ = [
     "assign",
+    "assign_lerp",
     "assign_sub",
     "cast",
     "foreach_assign",
+    "foreach_assign_lerp",
     "foreach_assign_sub",
     "masked_fill",
     "masked_fill_",
@@ -98,6 +101,28 @@ def assign_sub(
     alpha = _scalar("assign_sub", "alpha", alpha, var)
     seed = _scalar("assign_sub", "rounding_seed", rounding_seed, var)
     _ops.assign_sub(var, value, alpha=alpha, rounding_seed=seed)
+    return var
+
+
+def assign_lerp(
+    var: Tensor, value: Tensor, weight: float | Tensor, *, rounding_seed: int | Tensor | None = None
+) -> Tensor:
+    """Add `weight * (value - var)` to `var`, and return `var`: one step of a moving average.
+
+    It computes in fp32, and rounds once to `var`'s dtype.
+
+    Args:
+        var: The average: float16, bfloat16 or float32, with any strides.
+        value: A tensor of any of those dtypes that broadcasts to `var`.
+        weight: A number, such as `1 - decay`, or a 0-d tensor, which is read as `assign_sub`'s alpha is.
+        rounding_seed: Round to a bfloat16 `var` stochastically, as `cast` describes.
+
+    Raises:
+        RuntimeError: In grad mode, if an operand requires grad. Update parameters under `torch.no_grad()`.
+    """
+    weight = _scalar("assign_lerp", "weight", weight, var)
+    seed = _scalar("assign_lerp", "rounding_seed", rounding_seed, var)
+    _ops.assign_lerp(var, value, weight, rounding_seed=seed)
     return var
 
 
@@ -187,5 +212,23 @@ def foreach_assign_sub(
     """
     result: _Tensors = _update_list(
         "foreach_assign_sub", vars, values, alpha=alpha, rounding_seed=rounding_seed
+    )
+    return result
+
+
+def foreach_assign_lerp(
+    vars: _Tensors,
+    values: Iterable[Tensor],
+    weight: float | Tensor,
+    *,
+    rounding_seed: int | Tensor | None = None,
+) -> _Tensors:
+    """Do `assign_lerp` on each pair in turn, many to a launch. Returns `vars`.
+
+    Members may differ in shape, strides and dtype. A bad member is refused before any is written.
+    An iterator comes back as a list.
+    """
+    result: _Tensors = _update_list(
+        "foreach_assign_lerp", vars, values, weight=weight, rounding_seed=rounding_seed
     )
     return result

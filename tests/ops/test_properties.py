@@ -78,6 +78,12 @@ def test_assign_sub(target, data, machine, shape, kind, alpha):
     target.resized(*machine).check("assign_sub", var, value, alpha=alpha, any_nan=True)
 
 
+@given(st.data(), machines, shapes(), st.sampled_from(FLOATS), st.sampled_from(FLOATS))
+def test_assign_lerp(target, data, machine, shape, dtype, source):
+    var, value = data.draw(tensors(shape, dtype)), data.draw(tensors(shape, source, broadcasts=True))
+    target.resized(*machine).check("assign_lerp", var, value, 0.3, any_nan=True)
+
+
 @given(st.data(), machines, shapes(), any_dtype, any_dtype)
 def test_cast(target, data, machine, shape, source, dtype):
     x = data.draw(tensors(shape, source, broadcasts=True))

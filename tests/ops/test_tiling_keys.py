@@ -10,13 +10,24 @@ from hypothesis import strategies as st
 
 import ascend_kernels as ak
 from ascend_kernels import _C
-from ascend_kernels._tiling import assign, assign_sub, cast, chips, masked_fill, planner, roll, steps
+from ascend_kernels._tiling import (
+    assign,
+    assign_lerp,
+    assign_sub,
+    cast,
+    chips,
+    masked_fill,
+    planner,
+    roll,
+    steps,
+)
 from ascend_kernels._tiling.job import View
 from targets import A2, ASCEND_950
 from tensors import ALL, BASE, FLOATS, INTEGERS, ONE_OF_EACH_WIDTH, make
 
 MEANINGS = {
     "assign": assign.KEYS,
+    "assign_lerp": assign_lerp.KEYS,
     "assign_sub": assign_sub.KEYS,
     "cast": cast.KEYS,
     "masked_fill": masked_fill.KEYS,
@@ -42,6 +53,8 @@ def _calls():
         yield "assign", make((9,), dtype), make((1,), dtype, seed=1)
     for dtype in FLOATS + INTEGERS:
         yield "assign_sub", torch.arange(9).to(dtype), 2
+    for dtype in FLOATS:
+        yield "assign_lerp", torch.arange(9).to(dtype), torch.ones(9), 0.5
     for source, dtype in itertools.product(ALL[:-3], repeat=2):
         yield "cast", torch.arange(9).to(source), dtype
     for dtype in ALL:

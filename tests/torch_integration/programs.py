@@ -47,6 +47,7 @@ WRITES = [
     "ops.masked_fill_({}, {} > 20, {}.flatten()[0], invert=True)",
     *["ops.foreach_assign([{}, {}], [{}, {}])", "ops.foreach_assign_sub([{}, {}], [{}, {}])"],
     "ops.foreach_assign_sub([{}, {}, {}], [{}, {}, {}], alpha=2)",
+    *["ops.assign_lerp({}, {}, 2)", "ops.foreach_assign_lerp([{}, {}], [{}, {}], torch.tensor(2.0))"],
 ]
 BUILT_IN_WRITES = ["{}.add_(1)", "{}.copy_({})", "{}.clamp_(max=30)"]
 LOSSES = ["loss = loss + (w * {}).sum()", "loss = loss + ops.masked_fill_(w * {}, {} > 20, 1).sum()"]

@@ -25,9 +25,11 @@ from torch_integration.calls import (
 OPS = torch.ops.ascend_kernels
 NAMES = [
     "assign",
+    "assign_lerp",
     "assign_sub",
     "cast",
     "foreach_assign",
+    "foreach_assign_lerp",
     "foreach_assign_sub",
     "masked_fill",
     "masked_fill_",
@@ -45,6 +47,10 @@ SAMPLES = {
     "assign.Scalar": lambda: ((random(3, 4), 2.5), {}),
     "assign_sub.default": lambda: ((random(3, 4), random(3, 1).bfloat16()), {"alpha": 0.5}),
     "assign_sub.Scalar": lambda: ((random(3, 4), 2), {"alpha": 3}),
+    "assign_lerp.default": lambda: ((random(3, 4), random(3, 1).bfloat16(), 0.25), {}),
+    "assign_lerp.Tensor": lambda: ((random(3, 4), random(4), torch.tensor(0.25)), {}),
+    "foreach_assign_lerp.default": lambda: (([random(3), random(2, 2)], [random(3), random(2)], 0.25), {}),
+    "foreach_assign_lerp.Tensor": lambda: (([random(3)], [random(3)], torch.tensor(0.25)), {}),
     "cast.default": lambda: ((random(4, 3).t().requires_grad_(), torch.bfloat16), {}),
     "masked_fill.default": lambda: ((tracked(4), MASK, tracked()), {"invert": True}),
     "masked_fill.Scalar": lambda: ((tracked(3, 4), MASK[0], -1.5), {}),

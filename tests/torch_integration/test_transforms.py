@@ -81,7 +81,7 @@ def test_vmap(call, in_dims):
 def test_vmap_makes_one_launch_for_a_tensor(call):
     with ak.simulate("Ascend910B2") as run:
         vmap(lambda x: (call(ak, x, OTHER), x)[1])(random(7, 3, 4))
-    tensors = 2 if call in (UPDATES["foreach_assign"], UPDATES["foreach_assign_sub"]) else 1
+    tensors = 2 if call in [UPDATES[name] for name in UPDATES if name.startswith("foreach")] else 1
     assert 1 <= len(run.launches) <= tensors
 
 

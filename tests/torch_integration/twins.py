@@ -17,6 +17,10 @@ def assign_sub(var, value, *, alpha=1, rounding_seed=None):
     return var.sub_(value, alpha=alpha)
 
 
+def assign_lerp(var, value, weight):
+    return var.add_(weight * (value - var))
+
+
 def cast(x, dtype):
     return x.to(dtype, copy=True)
 
@@ -49,3 +53,7 @@ def foreach_assign(refs, values):
 
 def foreach_assign_sub(vars, values, *, alpha=1):
     return [assign_sub(var, value, alpha=alpha) for var, value in zip(vars, values, strict=True)]
+
+
+def foreach_assign_lerp(vars, values, weight):
+    return [assign_lerp(var, value, weight) for var, value in zip(vars, values, strict=True)]

@@ -60,6 +60,8 @@ ELEMENTWISE = [
     lambda ops, x, y, mask: ops.assign(x, 2),
     lambda ops, x, y, mask: ops.assign_sub(x, y, alpha=0.5),
     lambda ops, x, y, mask: ops.assign_sub(x, 2),
+    lambda ops, x, y, mask: ops.assign_lerp(x, y, 0.25),
+    lambda ops, x, y, mask: ops.foreach_assign_lerp([x], [y], torch.tensor(0.25))[0],
     lambda ops, x, y, mask: ops.cast(x, torch.bfloat16),
     lambda ops, x, y, mask: ops.masked_fill(x, mask, 2, invert=True),
     lambda ops, x, y, mask: ops.masked_fill(x, mask, torch.tensor(2.0)),

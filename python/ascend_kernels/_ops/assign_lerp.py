@@ -1,0 +1,51 @@
+"""assign_lerp(var, value, weight, *, rounding_seed=None), and its list form."""
+
+from ascend_kernels._calls import memory, numbers, operands, scalars
+from ascend_kernels._calls.operands import Number, Scalar
+from ascend_kernels._calls.record import Operator, Work
+from ascend_kernels._cases.updates import Update
+from ascend_kernels._refusal import Refusal
+from ascend_kernels._tiling import assign_lerp as tiling
+from ascend_kernels._tiling.chips import Chip
+from ascend_kernels._tiling.dtypes import TRAINING_FLOATS
+from ascend_kernels._tiling.job import View
+from ascend_kernels._torch import library
+
+
+def _check(var: View, value: View, weight: View | Scalar, rounding_seed: View | Scalar | None) -> None:
+    operands.require_dtype("var", var.dtype, TRAINING_FLOATS)
+    operands.require_dtype("value", value.dtype, TRAINING_FLOATS)
+    operands.require_broadcast("value", value.shape, "var", var.shape)
+    if isinstance(weight, View):
+        operands.require_0d("weight", weight)
+    if weight.dtype.startswith("complex"):
+        raise Refusal(TypeError, "weight must be a real number, but is complex")
+    scalars.check_seed(rounding_seed, var.dtype)
+
+
+def _encode(weight: Number = 0, rounding_seed: int = 0) -> bytes:
+    numbers.require_in_range("weight", weight, "float32")
+    return scalars.encode(factor=numbers.alpha(weight, "float32"), seed=rounding_seed)
+
+
+def _prepare(
+    chip: Chip, var: View, value: View, weight: View | Scalar, rounding_seed: View | Scalar | None
+) -> Work:
+    memory.require_distinct_elements("var", var)
+    job = None if 0 in var.shape else tiling.job(var, value, chip, rounds=rounding_seed is not None)
+    return Work(job, numbers.encoder(_encode), needs_inspection=not scalars.kernel_can_read(weight, var))
+
+
+OPERATOR = library.register(
+    Operator(
+        name="assign_lerp",
+        signature=f"Tensor(a!) var, Tensor value, Scalar|Tensor weight, *, {scalars.SEED}",
+        operands=("var", "value"),
+        check=_check,
+        inspect=scalars.inspect_update,
+        prepare=_prepare,
+        cases=Update("assign_lerp", "weight", lambda var, value, weight: var + weight * (value - var)).floats,
+        **library.UPDATE_RULES,
+    )
+)
+LIST_FORM = library.register_list_form(OPERATOR, inspect=scalars.inspect_update)
