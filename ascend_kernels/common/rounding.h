@@ -42,18 +42,32 @@ public:
 
         w.Add(h, h, src);
         vec::Part<uint16_t>(dst, h, 1, 2, count);
-
-        // That sum can turn a NaN into anything, so set every bit where the ordinary cast gives one.
-        const Bytes is_nan = y;
-        vec::Cast<float, bfloat16_t>(is_nan, src, AscendC::RoundMode::CAST_RINT, count);
-        vec::ShiftLeft<uint16_t>(is_nan, is_nan, 1, count);
-        vec::ShiftRight<uint16_t>(is_nan, is_nan, 1, count);
-        vec::Adds<int16_t>(is_nan, is_nan, 0x7FFF - 0x7F80, count);
-        vec::ShiftRight<int16_t>(is_nan, is_nan, 15, count);
-        vec::Or(dst, dst, is_nan, 2 * count);
+        KeepNans(dst, src, y, count);
     }
 
 private:
+    // That sum can turn a NaN into anything, so set every bit where `src` has one.
+    __aicore__ static inline void KeepNans(const Bytes& dst, const Bytes& src, const Bytes& temp,
+                                           uint32_t count) {
+        if constexpr (kHasAllLaneTypes) {
+            // Only a NaN is not at most infinity. CompareScalar works in whole repeats.
+            AscendC::CompareScalar(temp, vec::As<float>(src), __builtin_inff(), AscendC::CMPMODE::LE,
+                                   RoundUp(count, kRepeatBytes / 4));
+            AscendC::PipeBarrier<PIPE_V>();
+            AscendC::Select(vec::As<uint16_t>(dst), temp, vec::As<uint16_t>(dst), uint16_t{0xFFFF},
+                            AscendC::SELMODE::VSEL_TENSOR_SCALAR_MODE, count);
+            AscendC::PipeBarrier<PIPE_V>();
+        } else {
+            // A2's Select takes no integers. Without its sign, only a NaN's bits exceed 0x7F80.
+            vec::Cast<float, bfloat16_t>(temp, src, AscendC::RoundMode::CAST_RINT, count);
+            vec::ShiftLeft<uint16_t>(temp, temp, 1, count);
+            vec::ShiftRight<uint16_t>(temp, temp, 1, count);
+            vec::Adds<int16_t>(temp, temp, 0x7FFF - 0x7F80, count);
+            vec::ShiftRight<int16_t>(temp, temp, 15, count);
+            vec::Or(dst, dst, temp, 2 * count);
+        }
+    }
+
     Bytes spread_;
     int32_t tile_key_;
     int32_t second_key_;
