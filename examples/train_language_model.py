@@ -1,12 +1,14 @@
-"""Train a small character-level attention model on Python's own manual, twice.
+"""Train a small character-level attention model on Python's own manual, with its weights kept in three ways.
 
-The first run uses all five kernels, and the second PyTorch's own ops. Both start from the same weights
-and see the same batches, so their losses should agree.
+The first run has fp32 master weights and uses five of the kernels. It is repeated with PyTorch's own ops,
+and the losses should agree. The other two keep only bf16 weights: rounded to nearest, then stochastically.
+All start from the same weights and see the same batches.
 
     python examples/train_language_model.py [--steps N]
 """
 
 import argparse
+import functools
 import time
 from pydoc_data.topics import topics
 from types import SimpleNamespace
@@ -70,44 +72,69 @@ class LanguageModel(nn.Module):
         return self.head(self.blocks(self.embed(tokens) + self.positions))
 
 
-def train(title, ops, text, steps, device):
-    """Run mixed-precision SGD: bf16 weights and gradients, and an fp32 master copy. Return each loss."""
-    print(f"\n{title}")
+class MasterWeights:
+    """The usual mixed precision: each step updates an fp32 copy, and narrows it to bf16."""
+
+    def __init__(self, ops, parameters):
+        self.ops = ops
+        self.masters = [ops.assign(torch.empty_like(parameter), parameter) for parameter in parameters]
+        self.weights = [ops.cast(master, torch.bfloat16).requires_grad_() for master in self.masters]
+
+    def step(self, gradients, rate, number):
+        for master, weight, gradient in zip(self.masters, self.weights, gradients, strict=True):
+            self.ops.assign_sub(master, gradient, alpha=rate)
+            self.ops.assign(weight, master)
+
+
+class Bf16Weights:
+    """No fp32 copy. Rounded to nearest, a step of less than half a weight's last place is lost."""
+
+    masters = ()
+
+    def __init__(self, ops, parameters, stochastic=False):
+        self.ops, self.stochastic = ops, stochastic
+        self.weights = [ops.cast(parameter, torch.bfloat16).requires_grad_() for parameter in parameters]
+
+    def step(self, gradients, rate, number):
+        seed = number if self.stochastic else None
+        self.ops.foreach_assign_sub(self.weights, gradients, alpha=rate, rounding_seed=seed)
+
+
+def train(ops, optimiser, text, steps, device):
+    """Run SGD with a falling learning rate. Return each step's loss, and the bytes that parameters take."""
     torch.manual_seed(0)
     model = LanguageModel(ops, vocabulary=int(text.max()) + 1).to(device)
-    initial = {name: parameter.detach() for name, parameter in model.named_parameters()}
-    masters = {name: ops.assign(torch.empty_like(p), p) for name, p in initial.items()}  # master-weight copy
-    weights = {name: ops.cast(master, torch.bfloat16).requires_grad_() for name, master in masters.items()}
+    names = [name for name, _ in model.named_parameters()]
+    sgd = optimiser(ops, [parameter.detach() for parameter in model.parameters()])
     # Most CPUs multiply bf16 matrices slowly, so there the weights are widened for use.
     compute = torch.float32 if device == "cpu" else torch.bfloat16
     windows = text.unfold(0, CONTEXT, 1)
 
-    losses, start = [], time.perf_counter()
-    for step in range(1, steps + 1):
+    losses = []
+    for step in range(steps):
         tokens = windows[torch.randint(len(windows), (BATCH,))].to(device)
-        labels = ops.roll(tokens, -1, 1, fill=NO_LABEL)  # label shift
-        in_use = {name: ops.cast(weight, compute) for name, weight in weights.items()}  # bf16 cast
+        labels = ops.roll(tokens, -1, 1, fill=NO_LABEL)
+        in_use = {name: ops.cast(weight, compute) for name, weight in zip(names, sgd.weights, strict=True)}
         logits = ops.cast(torch.func.functional_call(model, in_use, tokens), torch.float32)
         loss = F.cross_entropy(logits.flatten(0, 1), labels.flatten(), ignore_index=NO_LABEL)
-        gradients = torch.autograd.grad(loss, list(weights.values()))
+        gradients = torch.autograd.grad(loss, sgd.weights)
         with torch.no_grad():
-            for master, weight, gradient in zip(masters.values(), weights.values(), gradients, strict=True):
-                ops.assign_sub(master, gradient, alpha=LEARNING_RATE)  # SGD step
-                ops.assign(weight, master)  # and back, narrowed to bf16 in the same pass
-        losses.append(loss.item())
-        if step in reported(steps):
-            elapsed = time.perf_counter() - start
-            print(f"  step {step:4}/{steps}   loss {losses[-1]:.4f}   {elapsed:4.1f} s", flush=True)
-    return losses
+            sgd.step(gradients, LEARNING_RATE * (1 - step / steps), step)
+        losses.append(loss.detach())
+    return torch.stack(losses).cpu(), sum(tensor.nbytes for tensor in (*sgd.masters, *sgd.weights))
 
 
-def reported(steps):
-    return sorted({max(1, steps * tenth // 10) for tenth in range(11)})
+RUNS = {
+    "fp32 masters": (ak, MasterWeights),
+    "fp32 masters, PyTorch's own ops": (PYTORCH, MasterWeights),
+    "bf16, rounded to nearest": (ak, Bf16Weights),
+    "bf16, rounded stochastically": (ak, functools.partial(Bf16Weights, stochastic=True)),
+}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--steps", type=int, default=400, help="steps in each run (default: %(default)s)")
+    parser.add_argument("--steps", type=int, default=300, help="steps in each run (default: %(default)s)")
     steps = parser.parse_args().steps
     if steps < 1:
         parser.error("--steps must be at least 1")
@@ -116,15 +143,23 @@ def main():
     device = "npu" if hasattr(torch, "npu") and torch.npu.is_available() else "cpu"
     manual = " ".join("\n".join(topics.values()).split())
     text = torch.tensor(list(manual.encode("ascii", "ignore")))
-    print(f"Training on {len(text):,} characters of Python's manual, on the {device.upper()}.")
-    ours = train("With ascend_kernels:", ak, text, steps, device)
-    theirs = train("With PyTorch's own ops:", PYTORCH, text, steps, device)
+    print(
+        f"Training for {steps} steps on {len(text):,} characters of Python's manual, on the {device.upper()}."
+    )
+    print("The last loss is the mean over the last tenth of the steps.\n")
 
-    print(f"\n{'step':>6}{'ascend_kernels':>17}{'PyTorch':>10}")
-    for step in reported(steps):
-        print(f"{step:6}{ours[step - 1]:17.4f}{theirs[step - 1]:10.4f}")
-    gap = (torch.tensor(ours) - torch.tensor(theirs)).abs().max().item()
-    print(f"\nLoss went from {ours[0]:.2f} to {ours[-1]:.2f}. Largest difference from PyTorch: {gap:.2g}.")
+    print(f"{'weights':<33}{'first loss':>11}{'last loss':>11}{'parameters':>12}{'time':>8}")
+    histories = []
+    for title, (ops, optimiser) in RUNS.items():
+        print(f"{title:<33}", end="", flush=True)
+        start = time.perf_counter()
+        losses, memory = train(ops, optimiser, text, steps, device)
+        last, elapsed = losses[-max(1, steps // 10) :].mean(), time.perf_counter() - start
+        print(f"{losses[0]:11.4f}{last:11.4f}{memory / 1000:9.0f} kB{elapsed:6.1f} s")
+        histories.append(losses)
+
+    gap = (histories[0] - histories[1]).abs().max().item()
+    print(f"\nWith masters, the loss differs from PyTorch's by at most {gap:.2g} at any step.")
     if not gap <= TOLERANCE:
         raise SystemExit("That is more than rounding explains.")
 
