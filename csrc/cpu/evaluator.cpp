@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "cpu/fusion.h"
+
 namespace ak::cpu {
 namespace {
 
@@ -16,52 +18,6 @@ constexpr int64_t kLongRowBytes = 512;
 int Log2(int64_t power) { return __builtin_ctzll(power); }
 int64_t Scaled(int64_t bytes, int scale) { return scale < 0 ? bytes >> -scale : bytes << scale; }
 
-// The instruction that gives an expression, if it is this one on this type and has no loop of its own.
-const Instruction* Match(const Expression* expression, Op op, Type src_type) {
-    if (expression->kind != Kind::kComputed || expression->operation.loop != nullptr) return nullptr;
-    const Instruction& instruction = expression->operation.instruction;
-    return instruction.op == op && instruction.src_type == src_type ? &instruction : nullptr;
-}
-
-// What one loop reads.
-struct Inputs {
-    std::array<const Expression*, 3> expressions;
-    std::array<int, 3> element_bits;
-};
-
-// The commonest chains have a loop of their own, which then reads the first instruction's source.
-Inputs Fuse(const Expression& expression, Operation& operation) {
-    Inputs inputs = {expression.sources,
-                     {operation.SourceBits(0), operation.SourceBits(1), operation.SourceBits(2)}};
-    const auto skip = [&](int index, Type type) {
-        inputs.expressions[index] = inputs.expressions[index]->sources[0];
-        inputs.element_bits[index] = 8 * Width(type);
-    };
-    if (Match(&expression, Op::kSub, Type::kFloat)) {
-        const Instruction* scaling = Match(inputs.expressions[1], Op::kMuls, Type::kFloat);
-        if (scaling == nullptr) return inputs;
-        operation.loop = SubtractScaled;
-        operation.instruction.scalar = scaling->scalar;
-        skip(1, Type::kFloat);
-        const Instruction* cast = Match(inputs.expressions[1], Op::kCast, Type::kBf16);
-        if (cast == nullptr || cast->dst_type != Type::kFloat) return inputs;
-        operation.instruction.src_type = Type::kBf16;
-        skip(1, Type::kBf16);
-    } else if (operation.loop == Select) {
-        const Instruction* test = Match(inputs.expressions[2], Op::kCompares, Type::kU8);
-        if (test == nullptr) test = Match(inputs.expressions[2], Op::kCompares, Type::kU16);
-        if (test == nullptr || test->scalar != 0) return inputs;
-        const auto comparison = static_cast<Comparison>(test->mode);
-        const bool tests_nonzero = comparison == Comparison::kNotEqual || comparison == Comparison::kGreater;
-        if (comparison != Comparison::kEqual && !tests_nonzero) return inputs;
-        operation.loop = SelectByFlags;
-        operation.instruction.mode = test->mode;
-        operation.instruction.src_type = test->src_type;
-        skip(2, test->src_type);
-    }
-    return inputs;
-}
-
 // The fewest bytes of an expression that can be evaluated.
 int64_t UnitBytes(const Expression& expression) {
     if (expression.kind != Kind::kComputed) return expression.kind == Kind::kBroadcast ? expression.width : 1;
@@ -70,9 +26,15 @@ int64_t UnitBytes(const Expression& expression) {
     return Width(instruction.dst_type);
 }
 
+// The row and the column of a byte, in an expression that has rows. Most have one, and division is slow.
+std::pair<int64_t, int64_t> Locate(const Expression& expression, int64_t byte) {
+    if (byte < expression.pitch) return {0, byte};
+    return {byte / expression.pitch, byte % expression.pitch};
+}
+
 // Where some bytes of a kRows expression lie in memory, if they are all in one row.
 uint8_t* InOneRow(const Expression& read, int64_t first, int64_t bytes) {
-    const int64_t row = first < read.pitch ? 0 : first / read.pitch, column = first - row * read.pitch;
+    const auto [row, column] = Locate(read, first);
     const bool inside = row < read.rows.count && column + bytes <= read.rows.bytes;
     return inside ? read.rows.first + row * read.rows.pitch + column : nullptr;
 }
@@ -82,7 +44,7 @@ void CopyPart(const Expression& read, int64_t first, int64_t bytes, uint8_t* to,
     const Rows& rows = read.rows;
     const int64_t end = std::min(first + bytes, (rows.count - 1) * read.pitch + rows.bytes);
     for (int64_t at = first; at < end;) {
-        const int64_t row = at / read.pitch, column = at % read.pitch;
+        const auto [row, column] = Locate(read, at);
         const int64_t whole = column == 0 ? (end - at + read.pitch - rows.bytes) / read.pitch : 0;
         const Rows part = {rows.first + row * rows.pitch + column, rows.pitch, std::max<int64_t>(whole, 1),
                            std::min(rows.bytes - column, end - at)};
@@ -180,8 +142,8 @@ const uint8_t* Evaluator::RunSteps(int64_t first, int64_t bytes, uint8_t* into) 
             continue;
         }
         if (expression.kind == Kind::kBroadcast) {
-            const int64_t row = start / expression.pitch;
-            const bool one_row = start + length <= (row + 1) * expression.pitch;
+            const auto [row, column] = Locate(expression, start);
+            const bool one_row = column + length <= expression.pitch;
             step.unchanged &= one_row && row == step.row;
             step.row = one_row ? row : -1;
             if (!step.unchanged) WriteBroadcast(expression, start, length, dst);
@@ -204,6 +166,36 @@ const uint8_t* Evaluator::RunSteps(int64_t first, int64_t bytes, uint8_t* into) 
         if (!step.unchanged) step.ready_bytes = is_final ? 0 : length;
     }
     return steps_.back().result;
+}
+
+// A single loop needs no room, so it can run until an input's row ends. Returns how many bytes it wrote,
+// which is 0 unless that is a long way.
+int64_t Evaluator::RunOneLoop(int64_t first, int64_t bytes, uint8_t* into) {
+    Step& root = steps_.back();
+    if (root.sources[0] < 0 || (first & (granule_ - 1)) != 0) return 0;
+    Operation operation = root.operation;
+    Operation::Sources sources = {};
+    for (int index = 0; index < 3; ++index) {
+        if (root.sources[index] < 0) continue;
+        const Step& step = steps_[root.sources[index]];
+        const Expression& input = *step.expression;
+        if (input.kind == Kind::kComputed) return 0;
+        const auto [row, column] = Locate(input, Scaled(first, step.scale));
+        if (input.kind == Kind::kRows) {
+            sources[index] = input.rows.first + row * input.rows.pitch + column;
+        } else {
+            operation.loop = LoopForOneValue(root.operation, index, input.width);
+            if (operation.loop == nullptr) return 0;
+            sources[index] = &input.values[row * input.width];
+        }
+        const int64_t row_bytes = input.kind == Kind::kRows ? input.rows.bytes : input.pitch;
+        bytes = std::min(bytes, Scaled(std::max<int64_t>(row_bytes - column, 0), -step.scale));
+    }
+    bytes &= -granule_;
+    if (bytes < kLongRowBytes) return 0;
+    operation.instruction.count = Scaled(bytes, 3 - Log2(operation.ResultBits()));
+    operation.Run(into, sources);
+    return bytes;
 }
 
 void Evaluator::WriteStrip(int64_t first, int64_t pitch, const Rows& to, bool streaming) {
@@ -240,9 +232,13 @@ bool Evaluator::Evaluate(const Expression& root, int64_t first, int64_t pitch, c
         return true;
     }
     for (int64_t row = 0; row < to.count; ++row) {
-        for (int64_t done = 0; done < to.bytes; done += strip_) {
-            const Rows part = Contiguous(to.first + row * to.pitch + done, std::min(strip_, to.bytes - done));
-            WriteStrip(first + row * pitch + done, part.bytes, part, streaming);
+        for (int64_t done = 0, bytes; done < to.bytes; done += bytes) {
+            const int64_t from = first + row * pitch + done;
+            uint8_t* const into = to.first + row * to.pitch + done;
+            bytes = streaming ? 0 : RunOneLoop(from, to.bytes - done, into);
+            if (bytes != 0) continue;
+            bytes = std::min(strip_, to.bytes - done);
+            WriteStrip(from, bytes, Contiguous(into, bytes), streaming);
         }
     }
     return true;

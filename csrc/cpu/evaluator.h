@@ -30,6 +30,7 @@ private:
     int AddSteps(const Expression* expression, int scale);
     void ShareOutRoom();
     bool CanWrite(int64_t first, int64_t pitch, const Rows& to) const;
+    int64_t RunOneLoop(int64_t first, int64_t bytes, uint8_t* into);
     void WriteStrip(int64_t first, int64_t pitch, const Rows& to, bool streaming);
     const uint8_t* RunSteps(int64_t first, int64_t bytes, uint8_t* into);
 

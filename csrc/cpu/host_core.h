@@ -13,7 +13,7 @@ namespace ak::cpu {
 
 class HostCore final : public Core {
 public:
-    static constexpr uint32_t kBufferBytes = 1 << 20;
+    static constexpr uint32_t kBufferBytes = 2 << 20;
 
     // Whether the launch writes so much that its stores may as well go round the cache.
     bool streams = false;

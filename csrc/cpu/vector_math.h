@@ -18,6 +18,9 @@
     X(Select, AK_LOOP_PARAMETERS)                                                                            \
     /* The same with a flag of src_type, uint8 or uint16, for each bit. `mode` compares flags with 0. */     \
     X(SelectByFlags, AK_LOOP_PARAMETERS)                                                                     \
+    X(SelectByOneFlag, AK_LOOP_PARAMETERS)                                                                   \
+    /* dst = src0 - src1[0], in floats. */                                                                   \
+    X(SubtractOneValue, AK_LOOP_PARAMETERS)                                                                  \
     /* dst = src0 - src1 * scalar, in floats and rounded twice. src1 has src_type: float or bfloat16. */     \
     X(SubtractScaled, AK_LOOP_PARAMETERS)                                                                    \
     /* Casts from and to float, int64 or uint64. The type on the float64 side is kU64. */                    \

@@ -15,7 +15,8 @@ CSRC = HERE.parents[1] / "csrc"
 def test_random_programs(tmp_path):
     compiler = shlex.split(os.environ.get("CXX", "c++"))
     options = ["-std=c++17", "-Og", "-ffp-contract=off", "-DAK_ISA=baseline", f"-I{CSRC}"]
-    sources = [CSRC / "cpu/deferred.cpp", CSRC / "cpu/evaluator.cpp", *CSRC.glob("cpu/per_isa/*.cpp")]
+    sources = [CSRC / f"cpu/{name}.cpp" for name in ("deferred", "evaluator", "fusion")]
+    sources += CSRC.glob("cpu/per_isa/*.cpp")
     program = tmp_path / "random_programs"
     subprocess.run([*compiler, *options, HERE / "random_programs.cpp", *sources, "-o", program], check=True)
     result = subprocess.run([program, "1000"], capture_output=True, text=True)

@@ -114,6 +114,13 @@ void Compute(const Instruction& in, uint8_t* dst, const uint8_t* a, const uint8_
 
 }  // namespace
 
+void SubtractOneValue(const Instruction& in, uint8_t* dst, const uint8_t* a, const uint8_t* b,
+                      const uint8_t*) {
+    Stream<float>(
+        dst, in.count, [a, value = Get<float>(b, 0)](auto i) { return Get<float>(a, i) - value; },
+        Source<float>{a});
+}
+
 void SubtractScaled(const Instruction& in, uint8_t* dst, const uint8_t* a, const uint8_t* b, const uint8_t*) {
     const auto factor = BitCast<float>(static_cast<uint32_t>(in.scalar));
     const auto subtract = [&](auto element) {

@@ -18,6 +18,11 @@ To Saturate(From value) {
         constexpr From kCeiling = static_cast<From>(kHigh);
         return static_cast<To>(value <= kFloor ? kFloor : value > kCeiling ? kCeiling : value);
     } else {
+        if constexpr (sizeof(To) < sizeof(float)) {
+            // Both limits are exact as floats, so clamping comes first, and takes fewer instructions.
+            const float number = value == value ? value : 0.0f, low = number > kLow ? number : kLow;
+            return static_cast<To>(static_cast<int32_t>(low < kHigh ? low : kHigh));
+        }
         const bool inside = value > static_cast<float>(kLow) && value < static_cast<float>(kHigh);
         const To outside = value > 0 ? kHigh : value < 0 ? kLow : To{0};
         const To converted = static_cast<To>(inside ? value : 0.0f);
@@ -35,6 +40,16 @@ void Cast(Round round, uint8_t* dst, const uint8_t* src, int64_t n) {
         for (; nearest && n >= 8; n -= 8, src += 32, dst += 16) {
             Put(dst, 0, _mm256_cvtps_ph(Get<__m256>(src, 0), _MM_FROUND_TO_NEAREST_INT));
         }
+    } else if constexpr (std::is_same_v<From, Half> || std::is_same_v<To, Half>) {
+        // Float holds each of these types exactly, and the processor converts between it and half.
+        constexpr int64_t kChunk = 512;
+        alignas(kLineBytes) uint8_t floats[kChunk * sizeof(float)];
+        for (int64_t done = 0; done < n; done += kChunk) {
+            const int64_t count = n - done < kChunk ? n - done : kChunk;
+            Cast<float, From>(Round::kNone, floats, src + done * sizeof(From), count);
+            Cast<To, float>(round, dst + done * sizeof(To), floats, count);
+        }
+        return;
     }
 #endif
     const auto x = [=](int64_t i) { return Read<From>(src, i); };

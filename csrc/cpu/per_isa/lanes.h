@@ -25,6 +25,7 @@ namespace ak::cpu::AK_ISA {
 
 void Compare(const Instruction& instruction, uint8_t* dst, const uint8_t* src);
 void Convert(const Instruction& instruction, uint8_t* dst, const uint8_t* src);
+void Fill(uint8_t* to, const uint8_t* value, uint32_t width, int64_t bytes);
 void Rearrange(const Instruction& instruction, uint8_t* dst, const uint8_t* src0, const uint8_t* src1);
 
 namespace {

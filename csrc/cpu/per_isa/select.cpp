@@ -165,6 +165,16 @@ void Select(const Instruction& in, uint8_t* dst, const uint8_t* src0, const uint
     SelectBy(in, dst, src0, src1, PackedBits{bits});
 }
 
+void SelectByOneFlag(const Instruction& in, uint8_t* dst, const uint8_t* src0, const uint8_t* src1,
+                     const uint8_t* flag) {
+    const bool is_zero = flag[0] == 0 && flag[Width(in.src_type) - 1] == 0;
+    const uint8_t* chosen = is_zero == (static_cast<Comparison>(in.mode) == Comparison::kEqual) ? src0 : src1;
+    const uint32_t width = Width(in.dst_type);
+    if (chosen == nullptr)
+        return Fill(dst, reinterpret_cast<const uint8_t*>(&in.scalar), width, in.count * width);
+    if (chosen != dst) std::memcpy(dst, chosen, in.count * width);
+}
+
 void SelectByFlags(const Instruction& in, uint8_t* dst, const uint8_t* src0, const uint8_t* src1,
                    const uint8_t* flags) {
     const uint64_t if_nonzero = static_cast<Comparison>(in.mode) == Comparison::kEqual ? 0 : ~uint64_t{0};

@@ -121,9 +121,10 @@ def host(threads: int) -> Chip:
     return find("950")._replace(
         name="cpu",
         cores=threads,
-        buffer_bytes=768 << 10,
+        buffer_bytes=1536 << 10,
         line_bytes=512,
-        copy_bytes=64 << 10,
+        copy_bytes=128 << 10,
+        tile_bytes=128 << 10,
         core_bytes=128 << 10,
         gather_row_bytes=96,
         packs_bursts=True,
