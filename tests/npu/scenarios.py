@@ -18,6 +18,7 @@ import torch_npu
 
 import ascend_kernels as ak
 from ascend_kernels._runtime import npu
+from torch_integration.test_docs import run_section
 
 runtime = ctypes.CDLL("libascendcl.so")
 
@@ -143,6 +144,10 @@ def test_a_captured_graph_follows_a_schedule_and_waits_for_nothing():
         step(expected, gradients, scheduled, torch.tensor(number))
     for actual, wanted in zip(weights, expected, strict=True):
         assert_equal(actual, wanted)
+
+
+def test_the_recipe_for_graph_capture():
+    run_section("training.md", "Capturing a step in a graph")
 
 
 @pytest.mark.parametrize("device", ["npu", "cpu"])
