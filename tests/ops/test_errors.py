@@ -68,7 +68,7 @@ REFUSED = [
         (X, Y),
         {"rounding_seed": 1},
         RuntimeError,
-        "bfloat16 alone, but the result has dtype float32",
+        "bfloat16 alone, but var has dtype float32",
     ),
     ("assign", (HALF, Y), {"rounding_seed": 1}, RuntimeError, "bfloat16 alone"),
     ("assign", (X.bfloat16(), 3.4e38), {"rounding_seed": 1}, RuntimeError, OVERFLOW),

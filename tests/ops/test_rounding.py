@@ -142,3 +142,15 @@ def test_small_steps_add_up():
         ak.assign_sub(stochastic, torch.ones(4096), alpha=1e-3, rounding_seed=step)
     assert (nearest == 1).all()
     assert stochastic.double().mean().item() == pytest.approx(0.8, abs=2e-3)
+
+
+def test_a_member_that_cannot_be_rounded_is_named():
+    weights = [torch.ones(3, dtype=torch.bfloat16), torch.ones(3)]
+    with pytest.raises(RuntimeError, match=r"bfloat16 alone, but vars\[1\] has dtype float32"):
+        ak.foreach_assign_sub(weights, [torch.ones(3)] * 2, rounding_seed=1)
+    assert weights[0].eq(1).all()
+
+
+def test_a_seed_of_more_than_64_bits_is_refused():
+    with pytest.raises(OverflowError, match="cast: rounding_seed must fit in 64 bits"):
+        ak.cast(torch.ones(3), torch.bfloat16, rounding_seed=2**64)

@@ -19,17 +19,15 @@ from ascend_kernels._tiling.job import View
 SEED = "Scalar?|Tensor rounding_seed=None"
 
 
-def check_seed(seed: View | Scalar | None, result_dtype: str) -> None:
+def check_seed(seed: View | Scalar | None, result: str, dtype: str) -> None:
     if seed is None:
         return
     if isinstance(seed, View):
         operands.require_0d("rounding_seed", seed)
     if seed.dtype != "int64":
         raise Refusal(TypeError, f"rounding_seed must be an integer or an int64 tensor, but is {seed.dtype}")
-    if result_dtype != "bfloat16":
-        raise Refusal(
-            RuntimeError, f"rounding_seed rounds to bfloat16 alone, but the result has dtype {result_dtype}"
-        )
+    if dtype != "bfloat16":
+        raise Refusal(RuntimeError, f"rounding_seed rounds to bfloat16 alone, but {result} has dtype {dtype}")
 
 
 def encode(constant: bytes = numbers.NO_CONSTANT, factor: bytes = numbers.NO_ALPHA, seed: int = 0) -> bytes:

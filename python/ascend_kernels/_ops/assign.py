@@ -20,7 +20,7 @@ def _check(ref: View, value: View | Scalar, rounding_seed: View | Scalar | None)
     if isinstance(value, View):
         operands.require_castable("value", value.dtype, "ref", ref.dtype)
         operands.require_broadcast("value", value.shape, "ref", ref.shape)
-    scalars.check_seed(rounding_seed, ref.dtype)
+    scalars.check_seed(rounding_seed, "ref", ref.dtype)
 
 
 def _inspect(ref: Tensor, value: Any, rounding_seed: Any) -> tuple[Any, ...]:

@@ -20,7 +20,7 @@ def _check(var: View, value: View, weight: View | Scalar, rounding_seed: View | 
         operands.require_0d("weight", weight)
     if weight.dtype.startswith("complex"):
         raise Refusal(TypeError, "weight must be a real number, but is complex")
-    scalars.check_seed(rounding_seed, var.dtype)
+    scalars.check_seed(rounding_seed, "var", var.dtype)
 
 
 def _encode(weight: Number = 0, rounding_seed: int = 0) -> bytes:

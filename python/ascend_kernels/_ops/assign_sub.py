@@ -29,7 +29,7 @@ def _check(
         operands.require_broadcast("value", value.shape, "var", var.shape)
     if isinstance(alpha, View):
         operands.require_0d("alpha", alpha)
-    scalars.check_seed(rounding_seed, var.dtype)
+    scalars.check_seed(rounding_seed, "var", var.dtype)
 
 
 def _alpha_dtype(var: View, value: View | None) -> str:

@@ -22,7 +22,7 @@ _ops = torch.ops.ascend_kernels
 
 def _check(x: View, dtype: torch.dtype, rounding_seed: View | Scalar | None) -> None:
     operands.require_castable("x", x.dtype, "the result", operands.dtype_name(dtype))
-    scalars.check_seed(rounding_seed, operands.dtype_name(dtype))
+    scalars.check_seed(rounding_seed, "the result", operands.dtype_name(dtype))
 
 
 def _is_dense(x: View) -> bool:

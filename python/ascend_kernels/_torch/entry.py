@@ -46,6 +46,8 @@ def _convert(op: str, parameter: Parameter, given: Any) -> Any:
         return _members(op, name, given)
     if parameter.types == ("ScalarType",) and not isinstance(given, (torch.dtype, torch.fx.Proxy)):
         raise TypeError(f"{op}: {name} must be a torch.dtype, not {given!r}")
+    if parameter.takes_number and type(given) is int and not -(2**63) <= given < 2**64:
+        raise OverflowError(f"{op}: {name} must fit in 64 bits, but is {given}")
     return given.item() if parameter.takes_number and isinstance(given, numpy.generic) else given
 
 
