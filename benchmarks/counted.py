@@ -1,80 +1,166 @@
-"""Each workload on the simulated chips: counted launches, traffic and balance, and modelled time."""
+"""Calls on the two modelled chips, beside torch_npu's built-ins: the tables of docs/performance.md.
 
-import functools
-from collections.abc import Callable
+python benchmarks/counted.py            the rows of workloads.py, simulated in full
+python benchmarks/counted.py layouts    the calls of layouts.py, estimated
+"""
+
+import statistics
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import ascend_kernels as ak
-from ascend_kernels._runtime.estimate import floor_us
+from ascend_kernels._calls import call
+from ascend_kernels._calls.record import OPERATORS
+from ascend_kernels._drop_in.built_ins import Cost
+from ascend_kernels._drop_in.traffic import distinct_bytes
+from ascend_kernels._drop_in.twins import twin_cost
+from ascend_kernels._runtime.estimate import estimate, floor_us, plain_launch_us
+from ascend_kernels._runtime.record import Launch
 from ascend_kernels._tiling import chips
-from workloads import WORKLOADS, Workload, minimum_traffic
+from ascend_kernels._tiling.plan import Plan
+from layouts import layouts
+from workloads import CLIFFS, DENSE, WORKLOADS, Workload, tensors_in
 
-CHIPS = "Ascend910B2", "Ascend950PR_9579"
-
-
-def _on_zeros(name: str, op: Callable[..., Any], *operands: tuple[tuple[int, ...], torch.dtype]) -> Workload:
-    return Workload(name, lambda: [torch.zeros(shape, dtype=dtype) for shape, dtype in operands], op, op)
+CHIPS = chips.find("Ascend910B2"), chips.find("Ascend950PR_9579")
 
 
-# Kinds of call that are modelled above 1.25 x the floor on some chip.
-BEYOND_TARGET = [
-    _on_zeros("short_row_roll", lambda x: ak.roll(x, -1, -1), ((256, 5120, 4), torch.bfloat16)),
-    _on_zeros("short_row_max", ak.assign_sub, ((500000, 10), torch.half), ((500000, 1), torch.half)),
-    _on_zeros(
-        "misaligned_transpose",
-        lambda x: ak.assign(torch.empty(1000, 3000, dtype=torch.bfloat16), x.T),
-        ((3000, 1000), torch.float),
-    ),
-    _on_zeros("int64_alpha", functools.partial(ak.assign_sub, alpha=3), *[((1000000,), torch.long)] * 2),
-]
+class Outcome(NamedTuple):
+    """One call on one chip."""
+
+    chip: chips.Chip
+    minimum_bytes: int  # every distinct input byte read once, and every output byte written once
+    plans: Sequence[Plan]
+    launches: Sequence[Launch]
+    built_in: Cost
+
+    @property
+    def sustained_us(self) -> float:
+        return sum(launch.sustained_us for launch in self.launches)
+
+    @property
+    def over_floor(self) -> float:
+        return self.sustained_us / floor_us(self.chip, self.minimum_bytes)
+
+    @property
+    def built_in_us(self) -> float:
+        return self.built_in.modelled_us(self.chip, plain_launch_us)
+
+    @property
+    def over_built_in(self) -> float:
+        return self.sustained_us / self.built_in_us
+
+    @property
+    def traffic(self) -> float:
+        return sum(launch.bytes_read + launch.bytes_written for launch in self.launches) / self.minimum_bytes
+
+    @property
+    def bound(self) -> str:
+        """What takes the most time in the longest launch. Copies wait for HBM, so "load" includes that."""
+        launch = max(self.launches, key=lambda each: each.sustained_us)
+        core = max(launch.per_core, key=lambda each: each.sustained_us)
+        times = {pipe: getattr(core, f"{pipe}_us") for pipe in ("scalar", "load", "vector", "store")}
+        times |= {"launch": launch.launch_us, "write-back": core.sustained_us - core.elapsed_us}
+        return max(times, key=times.__getitem__)
 
 
-class Counts(NamedTuple):
-    minimum_bytes: int
-    launches: int
-    traffic: float  # over the minimum
-    balance: float  # the busiest core's bytes over the mean, in the worst launch
-    sustained_us: float
-    over_floor: float
+class _Watcher(TorchDispatchMode):
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = op(*args, **(kwargs or {}))
+        if op.namespace == "ascend_kernels":
+            self.operator = OPERATORS[op.overloadpacket.__name__]
+            self.arguments = self.operator.bind(*args, **(kwargs or {}))
+            self.result = self.arguments[0] if self.operator.written else result
+        return result
 
 
-def count(workload: Workload) -> list[Counts]:
-    """One for each of CHIPS."""
-    operands, found = workload.operands(), []
-    for chip in CHIPS:
-        with ak.simulate(chip) as run:
-            minimum = minimum_traffic(workload, operands, workload.ours(*operands))
-        moved = [[core.bytes_read + core.bytes_written for core in each.per_core] for each in run.launches]
-        sustained_us = sum(launch.sustained_us for launch in run.launches)
-        found.append(
-            Counts(
-                minimum,
-                len(moved),
-                sum(map(sum, moved)) / minimum,
-                max(max(cores) * len(cores) / sum(cores) for cores in moved),
-                sustained_us,
-                sustained_us / floor_us(chips.find(chip), minimum),
-            )
-        )
-    return found
-
-
-def main() -> None:
-    print(f"Each cell gives {' / '.join(CHIPS)}.\n")
-    print("| Row | MiB | Launches | Traffic | Busiest core | Sustained µs | Over the floor |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
-    for workload in WORKLOADS + BEYOND_TARGET:
-        on_each = count(workload)
-        cells = [
-            " / ".join(format(counts[field], form) for counts in on_each)
-            for field, form in enumerate(["d", ".2f", ".2f", ".1f", ".2f"], start=1)
+def estimated(make_call: Callable[[], object], chip: chips.Chip) -> Outcome:
+    """`make_call` calls one of our ops on meta tensors."""
+    with _Watcher() as seen:
+        make_call()
+    described = call.describe(seen.operator, seen.arguments)
+    prepared = call.prepare(seen.operator, chip, described)
+    slots = [*call.spread(seen.operator, seen.arguments), seen.result]
+    plans, launches = [], []
+    for launch in prepared.launches:
+        operands = (slots[slot] for slot in launch.slots)
+        offsets = [
+            each.storage_offset() * each.element_size() if torch.is_tensor(each) else 0 for each in operands
         ]
-        print(
-            f"| {workload.name} | {on_each[0].minimum_bytes / 2**20:.0f} | {' | '.join(cells)} |", flush=True
+        plans.append(launch.prepared.plan)
+        launches.append(estimate(plans[-1], chip, offsets))
+    only_writes_first = seen.operator.name in ("assign", "foreach_assign")
+    read = [
+        each for each in slots[len(tensors_in(seen.result)) * only_writes_first : -1] if torch.is_tensor(each)
+    ]
+    minimum = sum(map(distinct_bytes, read + tensors_in(seen.result)))
+    return Outcome(chip, minimum, plans, launches, twin_cost(seen.operator, chip, described, prepared.result))
+
+
+def estimated_row(workload: Workload, chip: chips.Chip) -> Outcome:
+    with torch.device("meta"):
+        operands = workload.operands()
+    return estimated(lambda: workload.ours(*operands), chip)
+
+
+def simulated_row(workload: Workload, chip: chips.Chip, operands: Sequence[Any]) -> Outcome:
+    with ak.simulate(chip) as run:
+        workload.ours(*operands)
+    return estimated_row(workload, chip)._replace(launches=run.launches)
+
+
+def _print_row(*cells: object) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def _both(outcomes: Sequence[Outcome], cell: Callable[[Outcome], str]) -> str:
+    return " / ".join(map(cell, outcomes))
+
+
+def _print_rows(workloads: Sequence[Workload]) -> None:
+    _print_row("Row", "MB", "Ours, µs", "Built-in, µs", "Built-in's launches", "Ours over the floor")
+    print("|---|--:|--:|--:|--:|--:|")
+    for workload in workloads:
+        operands = workload.operands()
+        outcomes = [simulated_row(workload, chip, operands) for chip in CHIPS]
+        _print_row(
+            workload.name,
+            f"{outcomes[0].minimum_bytes / 1e6:.1f}",
+            _both(outcomes, lambda each: f"{each.sustained_us:.1f}"),
+            _both(outcomes, lambda each: f"{each.built_in_us:.1f}"),
+            _both(outcomes, lambda each: str(each.built_in.launches)),
+            _both(outcomes, lambda each: f"{each.over_floor:.2f}"),
         )
+    print()
+
+
+def _print_layouts() -> None:
+    kinds = defaultdict(list)
+    for layout in layouts():
+        kinds[layout.kind] += [(estimated(layout.call, chip), layout.model) for chip in CHIPS]
+    _print_row("Kind", "Over the floor: median", "Worst", "On", "Bound by", "Over the built-in: worst")
+    print("|---|--:|--:|---|---|--:|")
+    for kind, cases in sorted(kinds.items(), key=lambda item: -max(case[0].over_floor for case in item[1])):
+        worst, model = max(cases, key=lambda case: case[0].over_floor)
+        median = statistics.median(outcome.over_floor for outcome, _ in cases)
+        slowest = max(outcome.over_built_in for outcome, _ in cases)
+        place = f"{model}, {'950' if worst.chip.all_lanes else 'A2'}"
+        _print_row(kind, f"{median:.2f}", f"{worst.over_floor:.2f}", place, worst.bound, f"{slowest:.2f}")
+    outcomes = [outcome for cases in kinds.values() for outcome, _ in cases]
+    tenths = statistics.quantiles([outcome.over_floor for outcome in outcomes], n=10)
+    print(f"\n{len(outcomes) // len(CHIPS)} calls on each chip.", end=" ")
+    print(f"Over the floor: median {tenths[4]:.2f}, ninth decile {tenths[8]:.2f}.", end=" ")
+    print(f"Quicker than the built-in: {statistics.mean(each.over_built_in < 1 for each in outcomes):.0%}.")
 
 
 if __name__ == "__main__":
-    main()
+    if sys.argv[1:] == ["layouts"]:
+        _print_layouts()
+    else:
+        print(f"Each cell gives {' / '.join(chip.name for chip in CHIPS)}.\n")
+        for rows in WORKLOADS, DENSE, CLIFFS:
+            _print_rows(rows)

@@ -31,7 +31,7 @@ def rows(run):
     def rows(line):
         status, out, err = run(line)
         assert (status, err) == (0, "")
-        return dict(re.findall(r"^  (\w+) +(.*)", out, re.M))
+        return dict(re.findall(r"^  ([\w-]+) +(.*)", out, re.M))
 
     return rows
 
@@ -121,7 +121,14 @@ def test_it_prints_the_launch_that_the_call_makes(rows, monkeypatch, chip, line,
     assert numbers(shown["cores"])[0] == record.cores
     assert numbers(shown["tiles"]) == [*plan.tile, *plan.sizes]
     assert numbers(shown["buffer"])[0] == plan.ub_bytes
-    assert numbers(shown["time"])[0] == round(record.modelled_us, 1)
+    assert shown["entry"].startswith(f"{record.entry}; {record.argument_bytes:,} B of arguments")
+    assert numbers(shown["time"])[::2] == [round(record.modelled_us, 1), round(record.sustained_us, 1)]
+    assert numbers(shown["ours"]) == [
+        1,
+        record.bytes_read + record.bytes_written,
+        round(record.sustained_us, 1),
+    ]
+    assert numbers(shown["built-in"])[1] >= written
     for row, counted, least in ("read", record.bytes_read, read), ("written", record.bytes_written, written):
         ratio = [round(counted / least, 2)] if least else []
         assert numbers(shown[row]) == [counted, *ratio, least]
@@ -181,10 +188,8 @@ def test_other_spellings_mean_the_same(rows, line):
         ("roll 4", "roll needs --shifts"),
         ("roll 4 4 --shifts 1", "2 shapes for x;"),
         ("roll 4 --shifts 1 --dims 3 --fill 0", "Dimension out of range"),
-        ("roll 100000x100000x100000 --shifts 1", "hold 2,000,000,000,000,000 B, and the limit is"),
-        (f"cast 2 --strides {2**40} --to int8", "the limit is 2,147,483,648"),
-        ("masked_fill 1x60000 60000x1", "hold 7,200,180,000 B"),
-        (f"assign {2**25 + 1} --strides 2", "33,554,433 elements with gaps"),
+        (f"assign {2**40} --value 1e9", "overflow"),
+        (f"assign {2**62}x4", "overflow"),
     ],
 )
 def test_bad_input_is_refused_with_its_cause(run, line, cause):
@@ -193,10 +198,44 @@ def test_bad_input_is_refused_with_its_cause(run, line, cause):
     assert cause in err.splitlines()[-1]
 
 
-def test_the_limit_counts_the_result(run, monkeypatch):
-    monkeypatch.setattr(explain, "MAX_BYTES", 1000)
-    assert run("cast 100 --to int64")[0] == 0
-    assert run("cast 101 --to int64")[0] == 2
+@pytest.mark.parametrize(
+    ("line", "written"),
+    [
+        ("roll 100000x100000x1000 --shifts 1 --dims 1", 2 * 10**13),
+        (f"cast 2 --strides {2**40} --to int8", 2),
+        ("masked_fill 1x60000 60000x1", 7_200_000_000),
+        (f"assign {2**25 + 1} --strides 2", 2**26 + 2),
+    ],
+)
+def test_a_call_too_large_to_run_is_estimated(run, rows, line, written):
+    assert " on an estimated Ascend910B2" in run(line)[1]
+    shown = rows(line)
+    assert numbers(shown["written"]) == [written, 1, written]
+    assert numbers(shown["ours"])[2] > written / 1.8e6
+
+
+def test_an_estimate_tells_the_same_story(rows, monkeypatch):
+    line = "masked_fill 8x4x128x128 8x1x128x128"
+    simulated = rows(line)
+    monkeypatch.setattr(explain, "MAX_SIMULATED_BYTES", 0)
+    estimated = rows(line)
+    for row in "entry", "tiles", "written", "floor", "built-in":
+        assert estimated[row] == simulated[row]
+    assert numbers(estimated["ours"]) == pytest.approx(numbers(simulated["ours"]), rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("line", "launches"),
+    [
+        ("cast 64x64 --to fp32", 1),
+        ("assign 64x64 --strides 64,1 1,64 --dtype bf16,fp32", 3),
+        ("masked_fill 64x64 --invert", 3),
+        ("roll 64x64 --shifts -1 --dims 1 --fill 0 --dtype int64", 5),
+        ("roll 8x56x56x96 --shifts 3,3 --dims 1,2 --chip 950", 1),
+    ],
+)
+def test_it_counts_the_launches_of_the_built_in(rows, line, launches):
+    assert numbers(rows(line)["built-in"])[0] == launches
 
 
 def test_a_kernel_fault_is_not_blamed_on_the_arguments(run, monkeypatch):
@@ -214,4 +253,4 @@ def test_a_kernel_fault_is_not_blamed_on_the_arguments(run, monkeypatch):
 def test_the_documented_example_has_the_rows_that_are_printed(rows):
     page = (Path(__file__).parents[1] / "docs/simulator.md").read_text()
     line, output = re.search(r"\$ python -m ascend_kernels explain (.*?)\n(.*?)```", page, re.S).groups()
-    assert re.findall(r"^  (\w+)", output, re.M) == list(rows(line))
+    assert re.findall(r"^  ([\w-]+)", output, re.M) == list(rows(line))

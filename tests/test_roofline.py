@@ -1,11 +1,18 @@
 """Targets on the chips. Counts and the cost model are deterministic, so nothing here is timed."""
 
+import statistics
+
 import pytest
 import torch
+from torch.utils._pytree import tree_map
 
 import ascend_kernels as ak
-from counted import BEYOND_TARGET, count
-from workloads import WORKLOADS, Workload, resnet50_shapes
+from ascend_kernels import _C
+from ascend_kernels._runtime.estimate import estimate
+from ascend_kernels._tiling.plan import DenseTiling
+from counted import CHIPS, estimated, estimated_row, simulated_row
+from layouts import layouts
+from workloads import CLIFFS, DENSE, WORKLOADS, Workload, resnet50_shapes
 
 f16, bf16, f32 = torch.float16, torch.bfloat16, torch.float32
 
@@ -63,23 +70,95 @@ RELATIVES = [
         lambda: [blank(5000001, dtype=bf16), blank(5000001, dtype=bf16)],
         alpha=0.1,
     ),
+    call("rotate_half", ak.roll, lambda: [blank(4, 12, 1024, 64, dtype=bf16)], 32, -1),
+    call("short_row_max", ak.assign_sub, lambda: [blank(500000, 10, dtype=f16), blank(500000, 1, dtype=f16)]),
+    call("int64_alpha", ak.assign_sub, lambda: [blank(10**6, dtype=torch.int64) for _ in range(2)], alpha=3),
 ]
 
+ROWS = {row.name: row for row in WORKLOADS + DENSE + CLIFFS + RELATIVES}
 
-@pytest.mark.parametrize("workload", WORKLOADS + RELATIVES, ids=lambda workload: workload.name)
-def test_launches_traffic_balance_and_roofline(workload):
-    for counts in count(workload):
-        assert counts.launches == (3 if workload.name.startswith("model_") else 1)
-        assert counts.traffic <= 1.10
-        if counts.minimum_bytes >= 8 << 20:
-            assert counts.balance <= 1.15
-            assert counts.over_floor <= 2
+# The most that each row may take, as its sustained time over the floor, on A2 and on the 950. The targets are
+# 1.1 from 32 MiB up and for the dense rows, and 1.25 for the other workloads. docs/performance.md explains misses.
+BOUNDS = {}
+
+BOTH = pytest.mark.parametrize("chip", CHIPS, ids=["A2", "950"])
 
 
-@pytest.mark.parametrize("workload", BEYOND_TARGET, ids=lambda workload: workload.name)
-def test_calls_that_miss_the_roofline_still_take_one_pass(workload):
-    for counts in count(workload):
-        assert (counts.launches, counts.traffic <= 1.10, counts.balance <= 1.15) == (1, True, True)
+def bound(name, chip):
+    return BOUNDS[name][CHIPS.index(chip)]
+
+
+@BOTH
+@pytest.mark.parametrize("name", ROWS)
+def test_each_row_keeps_its_bound(name, chip):
+    row = ROWS[name]
+    if row in WORKLOADS:
+        with torch.device("meta"):
+            operands = row.operands()
+        operands = tree_map(lambda t: torch.empty_strided(t.shape, t.stride(), dtype=t.dtype), operands)
+        outcome = simulated_row(row, chip, operands)
+    else:
+        outcome = estimated_row(row, chip)
+    [launch] = outcome.launches
+    assert outcome.over_floor <= bound(name, chip)
+    assert launch.sustained_us > outcome.minimum_bytes / chip.hbm_bytes_per_us
+    # rope_sub reads through the gaps of its destination.
+    assert outcome.traffic <= (1.34 if name == "rope_sub" else 1.1)
+    if row in CLIFFS:
+        elements = launch.bytes_written / 4  # or more
+        assert max(core.copies for core in launch.per_core) * launch.cores < elements / 10
+
+
+@BOTH
+@pytest.mark.parametrize("name", ["plain_copy", "plain_sub", "sgd_step", "moe_groups", "kv_cache", "row_max"])
+def test_a_row_without_double_buffering_breaks_its_bound(name, chip):
+    outcome = estimated_row(ROWS[name], chip)
+    [plan] = outcome.plans
+    if isinstance(plan.tiling, DenseTiling):
+        tiling = plan.tiling._replace(buffers=1)
+    else:
+        single = [access._replace(buffers=min(access.buffers, 1)) for access in plan.tiling.accesses]
+        tiling = plan.tiling._replace(accesses=tuple(single))
+    spoilt = outcome._replace(launches=[estimate(plan._replace(tiling=tiling), chip)])
+    assert spoilt.over_floor > bound(name, chip)
+
+
+@pytest.fixture(scope="module")
+def from_models():
+    return [estimated(layout.call, chip) for layout in layouts() for chip in CHIPS]
+
+
+def test_layouts_from_real_models_are_near_the_floor(from_models):
+    tenths = statistics.quantiles([outcome.over_floor for outcome in from_models], n=10)
+    assert tenths[4] <= 1.1
+    assert tenths[8] <= 1.55
+
+
+def test_a_launch_of_over_10_us_has_all_the_cores(from_models):
+    for outcome in [*from_models, *(estimated_row(row, chip) for row in ROWS.values() for chip in CHIPS)]:
+        [launch] = outcome.launches
+        assert launch.sustained_us <= 10 or launch.cores == outcome.chip.cores, outcome.plans
+
+
+def test_a_usual_launch_fits_the_instruction_cache_and_the_quick_copy_of_arguments(from_models):
+    assert max(outcome.launches[0].code_bytes for outcome in from_models) <= 16 << 10
+    assert max(outcome.launches[0].argument_bytes for outcome in from_models) <= 1024
+
+
+@BOTH
+def test_dense_entries_are_small(chip):
+    sizes = {entry: size for entry, size in _C.code_bytes(chip.arch).items() if "_dense_" in entry}
+    assert 0 < min(sizes.values()) <= max(sizes.values()) <= 4 << 10, sizes
+
+
+@BOTH
+def test_only_what_is_just_read_by_a_launch_too_large_for_l2_bypasses_it(chip):
+    def bypassing(op, megabytes):
+        tensors = [torch.empty(megabytes << 20, dtype=torch.uint8, device="meta").view(f32) for _ in range(2)]
+        return estimated(lambda: op(*tensors), chip).plans[0].tiling.bypass_l2
+
+    assert bypassing(ak.assign, 32) == bypassing(ak.assign_sub, 32) == 0
+    assert bypassing(ak.assign, 256) == bypassing(ak.assign_sub, 256) == 0b10
 
 
 def test_the_model_is_resnet50():

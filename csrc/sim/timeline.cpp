@@ -1,5 +1,6 @@
 #include "sim/timeline.h"
 
+#include <cmath>
 #include <numeric>
 
 #include "sim/footprint.h"
@@ -29,6 +30,8 @@ constexpr int64_t kInstructionCacheBytes = 16 << 10;
 // A miss fetches 2 KB, of which the kernel is taken to run half.
 constexpr double kUsefulBytesPerFetch = 1024;
 constexpr uint32_t kArgumentLineBytes = 64;
+// The traffic for which a plain kernel starts one more core.
+constexpr double kPlainBytesPerCore = 16 << 10;
 constexpr double kCopyBytesPerCycle = 64;
 constexpr double kL2BytesPerMicrosecond = 5.2e6;
 constexpr int64_t kSectorBytes = 128;
@@ -60,15 +63,12 @@ double LaunchMicroseconds(const Chip& chip, uint32_t cores, uint32_t argument_by
 double MixedRate(const Chip& chip) { return chip.hbm_bytes_per_us * CostsOf(chip).mixed_efficiency; }
 
 double PlainLaunchMicroseconds(const Chip& chip, double bytes) {
+    const double cores = std::clamp<double>(std::floor(bytes / kPlainBytesPerCore), 1, chip.cores);
+    const double rate = std::min(MixedRate(chip), cores * kCopyBytesPerCycle * chip.clock_mhz);
     // One line of arguments, one fetch of code, and the latencies of a load and a store.
     const Costs& costs = CostsOf(chip);
-    const double latencies = 2 * costs.load_latency_us + costs.store_latency_us;
-    double best = std::numeric_limits<double>::infinity();
-    for (uint32_t cores = 1; cores <= chip.cores; ++cores) {
-        const double rate = std::min(MixedRate(chip), cores * kCopyBytesPerCycle * chip.clock_mhz);
-        best = std::min(best, LaunchMicroseconds(chip, cores, kArgumentLineBytes) + latencies + bytes / rate);
-    }
-    return best;
+    return LaunchMicroseconds(chip, cores, kArgumentLineBytes) + 2 * costs.load_latency_us +
+           costs.store_latency_us + bytes / rate;
 }
 
 double MemoryChannel::Reserve(double start, double duration) {

@@ -21,8 +21,7 @@ struct Costs;
 double LaunchMicroseconds(const Chip& chip, uint32_t cores, uint32_t argument_bytes);
 // What HBM sustains when reads and writes are mixed, in bytes per microsecond.
 double MixedRate(const Chip& chip);
-// The sustained time of a good dense kernel that reads and writes `bytes` in all, on its best number of
-// cores.
+// The sustained time of a good dense kernel that reads and writes `bytes` in all.
 double PlainLaunchMicroseconds(const Chip& chip, double bytes);
 
 // One core's share of the HBM, which serves loads and write-backs. Instructions arrive in program order,

@@ -58,11 +58,9 @@ def test_one_buffer_or_more_scalar_work_breaks_the_bound_that_a_good_kernel_meet
 
 @BOTH
 @pytest.mark.parametrize("elements", [1 << 18, 1 << 22, 1 << 27])
-def test_the_yardstick_for_built_ins_is_a_little_kinder_than_a_good_kernel(chip, elements):
+def test_a_built_in_is_costed_as_a_good_dense_kernel(chip, elements):
     record, _ = maximum(chip, elements)
-    assert 12 * elements / chip.hbm_bytes_per_us < plain_launch_us(chip, 12 * elements)
-    # The reference kernel starts every core, even where fewer would be quicker.
-    assert 0 <= record.sustained_us - plain_launch_us(chip, 12 * elements) < 2 + 0.02 * record.sustained_us
+    assert plain_launch_us(chip, 12 * elements) == pytest.approx(record.sustained_us, rel=0.1)
 
 
 def test_arguments_cost_time():

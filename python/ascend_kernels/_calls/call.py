@@ -130,7 +130,7 @@ def _prepare_list(
     works: list[Work] = lists.prepare_members(single, chip, *described)
     count, launches = len(works), []
     names = list(_slot_names(operator, described))
-    for wave in lists.waves(works, _spread(operator, described), names, clusters):
+    for wave in lists.waves(works, spread(operator, described), names, clusters):
         jobs = [work.job if member in wave else None for member, work in enumerate(works)]
         for plan, members in list_tiling.launches(jobs, chip):
             slots = [member + side for member in members for side in (0, count)]
@@ -150,7 +150,7 @@ _prepare_single_once = functools.lru_cache(CACHED_PLANS)(prepare)
 _prepare_list_once = functools.lru_cache(CACHED_LISTS)(prepare)
 
 
-def _spread(operator: Operator, arguments: Sequence[Any]) -> list[Any]:
+def spread(operator: Operator, arguments: Sequence[Any]) -> list[Any]:
     return [*arguments[0], *arguments[1], *arguments[2:]] if operator.single else list(arguments)
 
 
@@ -174,7 +174,7 @@ def _find_clusters(
     """Check that each tensor's storage holds it, and see which lie among one another."""
     written_slots = len(described[0]) if operator.single else int(operator.written)
     extents = []
-    slots = zip(_slot_names(operator, described), _spread(operator, described), tensors, strict=True)
+    slots = zip(_slot_names(operator, described), spread(operator, described), tensors, strict=True)
     for slot, (name, view, tensor) in enumerate(slots):
         if tensor is not None and 0 not in view.shape:
             memory.require_in_storage(name, view, tensor)
@@ -193,7 +193,7 @@ def run(operator: Operator, *args: Any, **kwargs: Any) -> Tensor | None:
             described = describe(operator, arguments)
     tensors = [
         argument if isinstance(layout, View) else None
-        for argument, layout in zip(_spread(operator, arguments), _spread(operator, described), strict=True)
+        for argument, layout in zip(spread(operator, arguments), spread(operator, described), strict=True)
     ]
     present = [tensor for tensor in tensors if tensor is not None]
     if not present:

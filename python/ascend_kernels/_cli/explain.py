@@ -1,4 +1,4 @@
-"""Run an op on a simulated chip, and print its plan, its traffic and its modelled time."""
+"""Print an op's plan on a chip, its traffic, and its modelled time beside the built-in's."""
 
 import argparse
 import math
@@ -11,19 +11,21 @@ import torch
 from torch import Tensor
 
 import ascend_kernels as ak
+from ascend_kernels._calls import call
+from ascend_kernels._calls.operands import Scalar
 from ascend_kernels._calls.record import OPERATORS, Operator
 from ascend_kernels._calls.schema import Parameter
 from ascend_kernels._cli import explain_report
 from ascend_kernels._cli.info import first_line
-from ascend_kernels._runtime.backend import Prepared
-from ascend_kernels._runtime.simulate import Simulation, activate
+from ascend_kernels._drop_in.twins import twin_cost
+from ascend_kernels._runtime.estimate import estimate
 from ascend_kernels._tiling import chips
 from ascend_kernels._tiling.dtypes import WIDTH
-from ascend_kernels._tiling.job import contiguous_strides
+from ascend_kernels._tiling.job import View, contiguous_strides
 
-# The op really runs. The simulator follows each run of contiguous bytes, so gaps cost far more.
-MAX_BYTES = 2 << 30
-MAX_ELEMENTS_WITH_GAPS = 1 << 25
+# Up to these sizes the op really runs. The simulator follows each run of contiguous bytes, so gaps cost far more.
+MAX_SIMULATED_BYTES = 256 << 20
+MAX_SIMULATED_ELEMENTS_WITH_GAPS = 1 << 22
 
 _DTYPE_ALIASES = {
     **{"fp16": "float16", "bf16": "bfloat16", "fp32": "float32", "fp64": "float64"},
@@ -39,8 +41,7 @@ _EXAMPLES = f"""examples:
   explain assign_sub 4096x4096 --dtype bf16,fp32 --alpha 1e-3
   explain cast 1024x768 --strides 1,1024 --to int8
 
-The tensors, results included, may hold {MAX_BYTES >> 30} GiB in all. One with gaps between its
-elements may have {MAX_ELEMENTS_WITH_GAPS:,} of them."""
+Tensors of up to {MAX_SIMULATED_BYTES >> 20} MiB in all are simulated. Larger ones are estimated, and need no memory."""
 
 
 class _Layout(NamedTuple):
@@ -60,18 +61,6 @@ class _Layout(NamedTuple):
         return torch.empty(0, dtype=self.dtype, device=device).set_(
             storage.untyped_storage(), 0, self.shape, self.strides
         )
-
-
-class _Recorder(Simulation):
-    """Keeps each launch's own plan, so that nothing is planned twice."""
-
-    def __init__(self, chip: chips.Chip) -> None:
-        super().__init__(chip)
-        self.seen: list[explain_report.Seen] = []
-
-    def launch(self, prepared: Prepared, tensors: Sequence[Tensor | None], scalars: bytes) -> None:
-        super().launch(prepared, tensors, scalars)
-        self.seen.append(explain_report.Seen(prepared.plan, tensors, self.run.launches[-1]))
 
 
 def _integers(text: str) -> tuple[int, ...]:
@@ -130,7 +119,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="8x64, 8,64 or '()', for each tensor in the op's order, or for each member of a list; "
         "a missing second one is the same as the first",
     )
-    add("--chip", default="Ascend910B2", help="a SoC name (default: %(default)s)")
+    add("--chip", default="Ascend910B2", help="a SoC name, or a2, a3 or 950 (default: %(default)s)")
     add("--dtype", type=_dtypes, default="float16", help="DTYPE or DTYPE,VALUE_DTYPE (default: %(default)s)")
     add(
         "--strides",
@@ -173,20 +162,51 @@ def _given(args: argparse.Namespace, option: str) -> Any:
 
 def main(args: argparse.Namespace) -> int:
     try:
-        recorder = _Recorder(chips.find(args.chip))
         _check_options(args)
-        layouts = _layouts(args)
-        _require_small(layouts)
-        _require_small([*layouts, *_results(args, layouts)])
-        with activate(recorder):
-            _call(args, [layout.zeros("cpu") for layout in layouts])
+        explanation = _explain(args, chips.find(args.chip), _layouts(args))
     except ak.KernelFault:
         raise  # A bug in the package, not in the arguments.
     except (ValueError, TypeError, IndexError, OverflowError, RuntimeError) as error:
         print(f"explain: error: {first_line(error)}", file=sys.stderr)
         return 2
-    print(explain_report.describe(args.op, recorder.chip, recorder.seen, _kept_by_roll(args)))
+    print(explain_report.describe(explanation))
     return 0
+
+
+def _explain(
+    args: argparse.Namespace, chip: chips.Chip, layouts: Sequence[_Layout]
+) -> explain_report.Explanation:
+    operator = OPERATORS[args.op]
+    on_meta = _arguments(args, [layout.zeros("meta") for layout in layouts])
+    getattr(ak, args.op)(**on_meta)  # for the checks and the messages that a user's call would get
+    arguments = operator.bind(**on_meta)
+    described = call.describe(operator, arguments)
+    prepared = call.prepare(operator, chip, described)
+    results = [prepared.result] if prepared.result else []
+    simulated = _is_small(
+        [*layouts, *(_Layout("", *view[:2], getattr(torch, view.dtype)) for view in results)]
+    )
+    if simulated:
+        with ak.simulate(chip) as run:
+            getattr(ak, args.op)(**_arguments(args, [layout.zeros("cpu") for layout in layouts]))
+        records = run.launches
+    else:
+        named = zip(operator.names, arguments, described, strict=True)
+        numbers = {name: argument for name, argument, form in named if isinstance(form, Scalar)}
+        for encode in prepared.encoders:
+            encode(**numbers)  # refuses one that does not fit
+        records = [estimate(launch.prepared.plan, chip) for launch in prepared.launches]
+
+    slots = [*call.spread(operator, described), prepared.result]
+    views = [slot if isinstance(slot, View) else None for slot in slots]
+    launches = [
+        explain_report.Seen(
+            launch.prepared.plan, [views[slot] for slot in launch.slots if slot != call.NO_SLOT], record
+        )
+        for launch, record in zip(prepared.launches, records, strict=True)
+    ]
+    built_in = twin_cost(operator, chip, described, prepared.result)
+    return explain_report.Explanation(args.op, chip, simulated, launches, built_in, _kept_by_roll(args))
 
 
 def _check_options(args: argparse.Namespace) -> None:
@@ -229,34 +249,19 @@ def _layouts(args: argparse.Namespace) -> list[_Layout]:
     return layouts
 
 
-def _results(args: argparse.Namespace, layouts: Sequence[_Layout]) -> list[_Layout]:
-    """What the op would allocate, found on tensors that have no memory."""
-    tensors = [layout.zeros("meta") for layout in layouts]
-    result = _call(args, tensors)
-    if not isinstance(result, Tensor) or result is tensors[0]:
-        return []
-    return [_Layout("result", tuple(result.shape), result.stride(), result.dtype)]
-
-
-def _require_small(layouts: Sequence[_Layout]) -> None:
+def _is_small(layouts: Sequence[_Layout]) -> bool:
     total = sum(max(one.span, math.prod(one.shape)) * one.dtype.itemsize for one in layouts)
-    if total > MAX_BYTES:
-        raise ValueError(f"the tensors hold {total:,} B, and the limit is {MAX_BYTES:,}; the op has to run")
-    for one in layouts:
-        if MAX_ELEMENTS_WITH_GAPS < math.prod(one.shape) < one.span:
-            raise ValueError(
-                f"{one.name} has {math.prod(one.shape):,} elements with gaps between them, "
-                f"and the limit is {MAX_ELEMENTS_WITH_GAPS:,}; the op has to run"
-            )
+    many_gaps = any(MAX_SIMULATED_ELEMENTS_WITH_GAPS < math.prod(one.shape) < one.span for one in layouts)
+    return total <= MAX_SIMULATED_BYTES and not many_gaps
 
 
 def _joined(lists: Sequence[tuple[int, ...]] | None) -> tuple[int, ...]:
     return sum(lists or (), ())
 
 
-def _call(args: argparse.Namespace, tensors: Sequence[Tensor]) -> object:
+def _arguments(args: argparse.Namespace, tensors: Sequence[Tensor]) -> dict[str, Any]:
     remaining = iter(tensors)
-    arguments: dict[str, object] = {}
+    arguments: dict[str, Any] = {}
     for parameter in OPERATORS[args.op].parameters:
         given = (
             _given(args, _option(parameter)) if parameter.takes_number or not _is_tensor(parameter) else None
@@ -269,7 +274,7 @@ def _call(args: argparse.Namespace, tensors: Sequence[Tensor]) -> object:
             given = next(remaining, 0)
         if given is not None:
             arguments[parameter.name] = given
-    return getattr(ak, args.op)(**arguments)
+    return arguments
 
 
 def _kept_by_roll(args: argparse.Namespace) -> int | None:

@@ -5,36 +5,53 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
 
+from ascend_kernels import _C
+from ascend_kernels._drop_in.built_ins import Cost
+from ascend_kernels._runtime.estimate import floor_us, plain_launch_us
 from ascend_kernels._runtime.record import Launch
 from ascend_kernels._tiling import roll
 from ascend_kernels._tiling.chips import Chip
+from ascend_kernels._tiling.job import View
 from ascend_kernels._tiling.kernel import Role
 from ascend_kernels._tiling.plan import DenseTiling, Plan, StridedTiling
+
+Rows = Iterator[tuple[str, str]]
 
 
 class Seen(NamedTuple):
     plan: Plan
-    tensors: Sequence[Tensor | None]
+    views: Sequence[View | None]  # each member's operands in turn; None for a number
     launch: Launch
+
+
+class Explanation(NamedTuple):
+    op: str
+    chip: Chip
+    simulated: bool  # otherwise estimated
+    launches: Sequence[Seen]
+    built_in: Cost | None
+    most_read: int | None  # caps the elements that the op needs from a source
 
 
 def dtype_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
 
-def describe(op: str, chip: Chip, launches: Sequence[Seen], most_read: int | None) -> str:
-    """`most_read` caps the elements that the op needs from a source."""
-    lines = [f"{op} on a simulated {chip.name}"]
+def describe(explanation: Explanation) -> str:
+    op, chip, launches = explanation.op, explanation.chip, explanation.launches
+    lines = [f"{op} on {'a simulated' if explanation.simulated else 'an estimated'} {chip.name}"]
     if not launches:
         meaning = f"key {roll.EMPTY_KEY}, " if op == "roll" else ""
-        lines.append(f"{meaning}{roll.KEYS[roll.EMPTY_KEY]}")
+        return f"{lines[0]}\n{meaning}{roll.KEYS[roll.EMPTY_KEY]}"
     for number, seen in enumerate(launches, 1):
         lines += ["", f"launch {number} of {len(launches)}"] if len(launches) > 1 else []
-        rows = [*_plan_rows(seen, chip), *_cost_rows(seen, most_read)]
-        lines += [f"  {label:<9}{text}" for label, text in rows]
-    return "\n".join(lines)
+        lines += _lines(_plan_rows(seen, chip)) + _lines(_cost_rows(seen, explanation))
+    return "\n".join([*lines, "", "the whole call", *_lines(_call_rows(explanation))])
+
+
+def _lines(rows: Rows) -> list[str]:
+    return [f"  {label:<10}{text}" for label, text in rows]
 
 
 def _by(sizes: Sequence[int]) -> str:
@@ -45,9 +62,9 @@ def _steps(tiling: StridedTiling, access: int) -> str:
     return " > ".join(step.op for step in tiling.steps if step.access == access)
 
 
-def _operand_facts(plan: Plan, index: int, tensor: Tensor | None) -> Iterator[str]:
+def _operand_facts(plan: Plan, index: int, view: View | None) -> Iterator[str]:
     tiling = plan.tiling
-    yield "a number" if tensor is None else dtype_name(tensor.dtype)
+    yield view.dtype if view else "a number"
     if isinstance(tiling, DenseTiling):
         if tiling.bypass_l2 >> index & 1:
             yield "loads bypass L2"
@@ -61,55 +78,84 @@ def _operand_facts(plan: Plan, index: int, tensor: Tensor | None) -> Iterator[st
                 yield steps
 
 
-def _plan_rows(seen: Seen, chip: Chip) -> Iterator[tuple[str, str]]:
-    plan = seen.plan
-    keys, names = plan.kernel.keys, [operand.name for operand in plan.kernel.operands]
+def _plan_rows(seen: Seen, chip: Chip) -> Rows:
+    plan, launch, tiling = seen.plan, seen.launch, seen.plan.tiling
     yield "kernel", plan.kernel.name + (f", on {plan.members} list members" if plan.members > 1 else "")
-    yield "key", f"{plan.key}: {keys[plan.key]}"
+    yield "key", f"{plan.key}: {plan.kernel.keys[plan.key]}"
+    code = f"runs {launch.code_bytes:,} B of its {_C.code_bytes(chip.arch)[plan.entry]:,} B of code"
+    yield "entry", f"{plan.entry}; {launch.argument_bytes:,} B of arguments; {code}"
     yield "cores", f"{plan.block_dim} of {chip.cores}"
-    yield "tiles", f"{_by(plan.tile)} elements, in a walk over {_by(plan.sizes)}"
-    yield "buffer", f"{plan.ub_bytes:,} of {chip.buffer_bytes:,} B a core"
-    for index, (name, tensor) in enumerate(zip(names, seen.tensors, strict=False)):
-        yield name, "; ".join(_operand_facts(plan, index, tensor))
+    width = plan.written_bytes // (math.prod(plan.sizes) * plan.members)
+    unit = f"{width}-byte words" if seen.views[0] and width > seen.views[0].width else "elements"
+    yield "tiles", f"{_by(plan.tile)} {unit}, in a walk over {_by(plan.sizes)}"
+    queues = f", with {tiling.buffers} tiles in each queue" if isinstance(tiling, DenseTiling) else ""
+    yield "buffer", f"{plan.ub_bytes:,} of {chip.buffer_bytes:,} B a core{queues}"
+    for index, (operand, view) in enumerate(zip(plan.kernel.operands, seen.views, strict=False)):
+        yield operand.name, "; ".join(_operand_facts(plan, index, view))
 
 
-def _distinct_elements(tensor: Tensor) -> int:
+def _distinct_elements(view: View) -> int:
     """Broadcast elements count once. Where windows overlap, this is an upper bound."""
-    steps = list(zip(tensor.shape, tensor.stride(), strict=True))
+    steps = list(zip(view.shape, view.strides, strict=True))
     span = 1 + sum((size - 1) * stride for size, stride in steps)
     return min(span, math.prod(size for size, stride in steps if stride))
 
 
 def _minimum_bytes(seen: Seen, most_read: int | None) -> tuple[int, int]:
     """To read each source element once, and write each of the destination's once."""
-    plan, read, written = seen.plan, 0, 0
-    for position, tensor in enumerate(seen.tensors):
-        if tensor is None:
+    read = written = 0
+    for view, role in zip(seen.views, seen.plan.kernel.roles * seen.plan.members, strict=False):
+        if view is None:
             continue
-        index = position % len(plan.kernel.operands)
-        elements, width = _distinct_elements(tensor), tensor.element_size()
-        if Role.OUT in plan.kernel.roles[index]:
-            written += elements * width
-        if Role.IN in plan.kernel.roles[index]:
-            read += (elements if most_read is None else min(elements, most_read)) * width
+        elements = _distinct_elements(view)
+        if Role.OUT in role:
+            written += elements * view.width
+        if Role.IN in role:
+            read += (elements if most_read is None else min(elements, most_read)) * view.width
     return read, written
 
 
-def _traffic(counted: int, minimum: int) -> str:
-    ratio = f", {counted / minimum:.2f} x" if minimum else ";"
-    return f"{counted:,} B counted{ratio} the minimum of {minimum:,}"
+def _traffic(moved: int, minimum: int) -> str:
+    ratio = f", {moved / minimum:.2f} x" if minimum else ";"
+    return f"{moved:,} B{ratio} the minimum of {minimum:,}"
 
 
-def _cost_rows(seen: Seen, most_read: int | None) -> Iterator[tuple[str, str]]:
+def _cost_rows(seen: Seen, explanation: Explanation) -> Rows:
     launch = seen.launch
-    read, written = _minimum_bytes(seen, most_read)
+    read, written = _minimum_bytes(seen, explanation.most_read)
     yield "read", _traffic(launch.bytes_read, read)
     yield "written", _traffic(launch.bytes_written, written)
-    copies = sum(core.copies for core in launch.per_core)
-    instructions = sum(core.vector_instructions for core in launch.per_core)
-    yield "issued", f"{copies:,} copies and {instructions:,} vector instructions, counted"
-    yield "time", f"{launch.modelled_us:.1f} us modelled, {launch.launch_us:.1f} us of it the launch"
-    yield "roofline", f"{(read + written) / launch.hbm_bytes_per_us:.1f} us for the minimum at the HBM rate"
-    slowest = max(launch.per_core, key=lambda core: core.elapsed_us)
-    busy = (f"{pipe} {getattr(slowest, f'{pipe}_us'):.1f}" for pipe in ("load", "vector", "store", "scalar"))
-    yield "pipes", f"{', '.join(busy)} us busy on the slowest core, modelled"
+    core = max(launch.per_core, key=lambda core: core.elapsed_us)
+    issued = (
+        f"{core.copies:,} copies, {core.vector_instructions:,} vector and {core.scalar_instructions:,} scalar"
+    )
+    yield "issued", f"{issued} instructions on the slowest core"
+    busy = (f"{pipe} {getattr(core, f'{pipe}_us'):.1f}" for pipe in ("load", "vector", "store", "scalar"))
+    yield "pipes", f"{', '.join(busy)} us busy there, modelled"
+    times = f"{launch.modelled_us:.1f} us modelled, {launch.launch_us:.1f} us of it the launch"
+    yield "time", f"{times}; {launch.sustained_us:.1f} us sustained, with the write-back"
+    yield (
+        "floor",
+        f"{floor_us(explanation.chip, read + written):.1f} us for a built-in's launch and the minimum",
+    )
+
+
+def _totals(launches: int, bytes_moved: int, sustained_us: float) -> str:
+    plural = "es" * (launches != 1)
+    return f"{launches} launch{plural}, {bytes_moved:,} B, {sustained_us:.1f} us sustained"
+
+
+def _call_rows(explanation: Explanation) -> Rows:
+    ours, theirs = [seen.launch for seen in explanation.launches], explanation.built_in
+    moved = sum(launch.bytes_read + launch.bytes_written for launch in ours)
+    yield "ours", _totals(len(ours), moved, sum(launch.sustained_us for launch in ours))
+    if theirs and not theirs.supported:
+        yield "built-in", "torch_npu does not support this call"
+    elif theirs:
+        totals = _totals(
+            theirs.launches, theirs.bytes_moved, theirs.modelled_us(explanation.chip, plain_launch_us)
+        )
+        names = dict.fromkeys(
+            each.kernel + " on the AI CPU" * (each.unit == "AI CPU") for each in theirs.kernels
+        )
+        yield "built-in", f"{totals}: {', '.join(names)}"

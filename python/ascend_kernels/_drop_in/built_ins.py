@@ -34,12 +34,12 @@ class Cost(NamedTuple):
     def bytes_moved(self) -> int:
         return sum(kernel.bytes_moved for kernel in self.kernels)
 
-    def modelled_us(self, chip: Chip) -> float:
-        """Each kernel is taken to match Huawei's timings of its dense ones, whatever its strides."""
+    def modelled_us(self, chip: Chip, dense_us: Callable[[Chip, int], float] = floor_us) -> float:
+        """Each kernel is taken to be as quick as a dense one of its traffic, whatever its strides."""
         return sum(
-            floor_us(chip, kernel.bytes_moved)
+            dense_us(chip, kernel.bytes_moved)
             if kernel.unit != "AI CPU"
-            else floor_us(chip, 0) + kernel.bytes_moved / AI_CPU_BYTES_PER_US
+            else dense_us(chip, 0) + kernel.bytes_moved / AI_CPU_BYTES_PER_US
             for kernel in self.kernels
         )
 
@@ -51,7 +51,7 @@ def _cost(target: View, kernels: Sequence[Launch]) -> Cost:
     return Cost(tuple(kernels), supported)
 
 
-def _in_turn(costs: Sequence[Cost]) -> Cost:
+def in_turn(costs: Sequence[Cost]) -> Cost:
     kernels = tuple(kernel for cost in costs for kernel in cost.kernels)
     return Cost(kernels, all(cost.supported for cost in costs))
 
@@ -119,7 +119,7 @@ def masked_fill(chip: Chip, x: View, mask: View, value: View | None = None) -> C
     sizes = zip(*[(1,) * (rank - len(view.shape)) + view.shape for view in (x, mask)], strict=True)
     result = _contiguous([b if a == 1 else a for a, b in sizes], x)
     expanded = x._replace(shape=result.shape, strides=tuple(broadcast_strides(x, result.shape)))
-    return _in_turn([copy_(chip, result, expanded), masked_fill_(chip, result, mask, value)])
+    return in_turn([copy_(chip, result, expanded), masked_fill_(chip, result, mask, value)])
 
 
 def roll(chip: Chip, x: View, dims: Sequence[int] = ()) -> Cost:
@@ -204,7 +204,7 @@ def _foreach(
         (target.shape, target.strides) == (source.shape, source.strides) and aclnn.is_dense(target)
         for target, source in pairs
     ):
-        return _in_turn([single(*pair) for pair in pairs])
+        return in_turn([single(*pair) for pair in pairs])
     sizes = [target_passes * packed_bytes(target) + packed_bytes(source) for target, source in pairs]
     starts = range(0, len(sizes), batch)
     return Cost(tuple(Launch(kernel, sum(sizes[first : first + batch])) for first in starts), True)
@@ -220,7 +220,7 @@ def foreach_copy_(chip: Chip, targets: Sequence[View], sources: Sequence[View]) 
             both in ({"float32", "float16"}, {"float32", "bfloat16"}) for both in dtypes
         )
         costs.append(_foreach("ForeachCopy", 48, pairs, fit, functools.partial(copy_, chip), 1))
-    return _in_turn(costs)
+    return in_turn(costs)
 
 
 def foreach_sub_(chip: Chip, targets: Sequence[View], others: Sequence[View], scaled: bool = False) -> Cost:
