@@ -84,20 +84,21 @@ def estimated(make_call: Callable[[], object], chip: chips.Chip) -> Outcome:
         make_call()
     described = call.describe(seen.operator, seen.arguments)
     prepared = call.prepare(seen.operator, chip, described)
-    slots = [*call.spread(seen.operator, seen.arguments), seen.result]
-    plans, launches = [], []
-    for launch in prepared.launches:
-        operands = (slots[slot] for slot in launch.slots)
-        offsets = [
-            each.storage_offset() * each.element_size() if torch.is_tensor(each) else 0 for each in operands
-        ]
-        plans.append(launch.prepared.plan)
-        launches.append(estimate(plans[-1], chip, offsets))
-    only_writes_first = seen.operator.name in ("assign", "foreach_assign")
-    read = [
-        each for each in slots[len(tensors_in(seen.result)) * only_writes_first : -1] if torch.is_tensor(each)
+    arguments = call.spread(seen.operator, seen.arguments)
+    slots = {**dict(enumerate(arguments)), call.RESULT_SLOT: seen.result}
+    offsets = {
+        slot: each.storage_offset() * each.itemsize for slot, each in slots.items() if torch.is_tensor(each)
+    }
+    plans = [launch.prepared.plan for launch in prepared.launches]
+    launches = [
+        estimate(launch.prepared.plan, chip, [offsets.get(slot, 0) for slot in launch.slots])
+        for launch in prepared.launches
     ]
-    minimum = sum(map(distinct_bytes, read + tensors_in(seen.result)))
+    written = tensors_in(seen.result)
+    only_written = len(written) if seen.operator.name in ("assign", "foreach_assign") else 0
+    minimum = sum(
+        distinct_bytes(each) for each in [*arguments[only_written:], *written] if torch.is_tensor(each)
+    )
     return Outcome(chip, minimum, plans, launches, twin_cost(seen.operator, chip, described, prepared.result))
 
 

@@ -77,9 +77,67 @@ RELATIVES = [
 
 ROWS = {row.name: row for row in WORKLOADS + DENSE + CLIFFS + RELATIVES}
 
-# The most that each row may take, as its sustained time over the floor, on A2 and on the 950. The targets are
-# 1.1 from 32 MiB up and for the dense rows, and 1.25 for the other workloads. docs/performance.md explains misses.
-BOUNDS = {}
+# The most that each row may take, as its sustained time over the floor, on A2 and on the 950. The
+# targets are 1.1 from 32 MiB up and for the dense rows, and 1.25 for the other workloads.
+BOUNDS = {
+    "swin_early": (1.08, 1.07),
+    "swin_late": (1.21, 1.13),
+    "label_shift": (0.97, 1.01),
+    "mamba_state": (1.49, 1.25),
+    "flat_roll": (1.01, 1.01),
+    "causal_mask": (1.1, 1.1),
+    "padding_mask": (1.03, 1.03),
+    "moe_groups": (1.03, 1.01),
+    "dropped_tokens": (1.06, 1.02),
+    "embedding_rows": (1.07, 1.1),
+    "plain_copy": (1.02, 1.02),
+    "master_weights": (1.01, 1.01),
+    "transposed_cast": (1.06, 1.1),
+    "kv_cache": (1.04, 1.05),
+    "logits_cast": (1.02, 1.02),
+    "plain_sub": (1.01, 1.01),
+    "sgd_step": (1.02, 1.02),
+    "row_max": (1.03, 1.04),
+    "model_sync": (1.1, 1.06),
+    "model_step": (1.04, 1.04),
+    "assign_64k": (0.45, 0.55),
+    "cast_64k": (0.51, 0.62),
+    "assign_sub_64k": (0.56, 0.73),
+    "masked_fill_64k": (0.58, 0.63),
+    "assign_1m": (0.91, 0.91),
+    "cast_1m": (0.96, 1.01),
+    "assign_sub_1m": (0.98, 1.02),
+    "masked_fill_1m": (1.01, 0.95),
+    "zero_alternate": (4.54, 5.33),
+    "zero_channel": (6.14, 7.08),
+    "zero_column": (2.39, 2.79),
+    "rope_assign": (4.6, 5.22),
+    "rope_sub": (4.16, 4.72),
+    "upsample": (8.58, 9.68),
+    "rows_of_2": (2.59, 3.0),
+    "rows_of_8": (1.91, 1.94),
+    "stack_columns": (10.51, 12.39),
+    "permuted_roll": (2.05, 2.07),
+    "from_float64": (3.15, 4.13),
+    "to_float8": (2.73, 1.14),
+    "swin_base": (1.04, 1.06),
+    "swin_tiny_windows": (1.17, 1.2),
+    "video_swin": (1.08, 1.05),
+    "long_labels": (1.03, 1.03),
+    "odd_causal_mask": (1.23, 1.19),
+    "long_causal_mask": (1.08, 1.05),
+    "odd_padding_mask": (1.28, 1.25),
+    "narrow_rows": (1.17, 1.19),
+    "wide_transpose": (1.4, 1.61),
+    "half_transpose": (1.31, 1.49),
+    "kv_heads": (1.04, 1.06),
+    "odd_row_max": (1.05, 1.05),
+    "vit_row_max": (1.23, 1.17),
+    "bf16_step": (1.05, 1.06),
+    "rotate_half": (1.2, 1.14),
+    "short_row_max": (1.43, 1.15),
+    "int64_alpha": (1.71, 1.09),
+}
 
 BOTH = pytest.mark.parametrize("chip", CHIPS, ids=["A2", "950"])
 

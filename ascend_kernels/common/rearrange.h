@@ -114,33 +114,46 @@ __aicore__ inline void RepeatRow(const Bytes& dst, const Bytes& src, uint32_t sr
         vec::Or(dst[done], dst, dst, Least(done, bytes - done));
 }
 
+// One direction of a transposed tile: its number of pieces, and the blocks from each to the next.
+struct Pieces {
+    uint32_t count;
+    uint32_t dst_blocks;
+    uint32_t src_blocks;
+};
+
 // Row i of dst, at `dst_pitch` elements, becomes column i of src. Each repeat turns one block from each of
 // 16 source rows, so both buffers have room for whole groups of 16 rows.
 __aicore__ inline void TransposeTile(const Bytes& dst, const Bytes& src, uint32_t width, uint32_t rows,
                                      uint32_t row_length, uint32_t dst_pitch, uint32_t src_pitch) {
     constexpr uint32_t kGroup = AscendC::NCHW_CONV_ADDR_LIST_SIZE;
-    const uint32_t repeats = CeilDiv(rows * width, kBlockBytes);
+    const Pieces down = {CeilDiv(rows * width, kBlockBytes), dst_pitch, 1};
+    const Pieces along = {CeilDiv(row_length, kGroup), width / 2, src_pitch * width / 2};
+    // Each call takes 32 addresses to set up, so the repeats go the longer way.
+    const bool repeats_along = along.count > down.count && along.count <= kMaxRepeats;
+    const Pieces repeats = repeats_along ? along : down, calls = repeats_along ? down : along;
     // A single repeat would add the strides before it starts.
-    const AscendC::TransDataTo5HDParams params = {false, false, static_cast<uint8_t>(repeats),
-                                                  static_cast<uint16_t>(repeats > 1 ? dst_pitch : 0),
-                                                  static_cast<uint16_t>(repeats > 1 ? 1 : 0)};
+    const AscendC::TransDataTo5HDParams params = {
+        false, false, static_cast<uint8_t>(repeats.count),
+        static_cast<uint16_t>(repeats.count > 1 ? repeats.dst_blocks : 0),
+        static_cast<uint16_t>(repeats.count > 1 ? repeats.src_blocks : 0)};
     // Huawei's CPU debug build returns pointers here.
-    const uint64_t dst_address = reinterpret_cast<uint64_t>(dst.GetPhyAddr());
-    const uint64_t src_address = reinterpret_cast<uint64_t>(src.GetPhyAddr());
+    uint64_t dst_address = reinterpret_cast<uint64_t>(dst.GetPhyAddr());
+    uint64_t src_address = reinterpret_cast<uint64_t>(src.GetPhyAddr());
     // With 4-byte elements, a row of 16 takes two blocks.
     const uint32_t second_block = width / 4;
     uint64_t to[kGroup], from[kGroup];
-    for (uint32_t column = 0; column < row_length; column += kGroup) {
+    for (uint32_t call = 0; call < calls.count; ++call) {
         for (uint32_t i = 0; i < kGroup; ++i) {
-            to[i] = dst_address + ((i >> second_block) * dst_pitch + column) * width +
-                    (i & second_block) * kBlockBytes;
-            from[i] = src_address + (column + i) * src_pitch * width;
+            to[i] = dst_address + (i >> second_block) * dst_pitch * width + (i & second_block) * kBlockBytes;
+            from[i] = src_address + i * src_pitch * width;
         }
         if (width == 2) {
             AscendC::TransDataTo5HD<uint16_t>(to, from, params);
         } else {
             AscendC::TransDataTo5HD<uint32_t>(to, from, params);
         }
+        dst_address += calls.dst_blocks * kBlockBytes;
+        src_address += calls.src_blocks * kBlockBytes;
     }
     AscendC::PipeBarrier<PIPE_V>();
 }

@@ -115,12 +115,22 @@ private:
         return dim == header().split_dim ? row_end_ : tiling_->dims[dim].size;
     }
 
+    // A flat roll wraps at one element, so only the slice that holds it needs cutting in `dim`.
+    __aicore__ inline bool HoldsFlatWrap(uint32_t dim) const {
+        for (uint32_t earlier = 0; earlier < dim; ++earlier) {
+            const auto& other = tiling_->dims[earlier];
+            if (other.strides[0] > tiling_->dims[dim].strides[0] && start_[earlier] != other.shift)
+                return false;
+        }
+        return true;
+    }
+
     // A tile stops where a roll's source wraps, and the one after it gets back onto a granule.
     __aicore__ inline int64_t CutAtWrap(uint32_t dim, int64_t start, int64_t end) const {
         const int64_t shift = tiling_->dims[dim].shift;
         if (header().flat_shift != 0) {
-            // Only the slice that holds the wrap has elements on both sides of it.
-            return start > shift ? end : Least(end, start == shift ? shift + 1 : shift);
+            return start > shift || !HoldsFlatWrap(dim) ? end
+                                                        : Least(end, start == shift ? shift + 1 : shift);
         }
         if (shift == 0) return end;
         if (dim == header().split_dim) end -= start % header().split.granule;

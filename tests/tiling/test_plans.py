@@ -46,8 +46,8 @@ def views(draw, shape, dtype, broadcasts=False):
 
 
 @st.composite
-def jobs(draw, shape, chip):
-    dtype, op = draw(any_dtype), draw(st.sampled_from([assign, assign_sub, masked_fill, roll]))
+def jobs(draw, shape, dtype, chip):
+    op = draw(st.sampled_from([assign, assign_sub, masked_fill, roll]))
     if op is assign:
         value = draw(st.none() | views(shape, dtype, True) | views(shape, draw(any_dtype), True))
         return assign.job(draw(views(shape, dtype)), value, chip)
@@ -151,11 +151,13 @@ def assert_fits_the_hardware(plan, chip):
 
 
 @settings(max_examples=10 * settings.default.max_examples)
-@given(st.data(), shapes(), any_chip)
-def test_a_plan_covers_each_element_once_and_fits(data, shape, chip):
-    job = data.draw(jobs(shape, chip))
+@given(st.data(), shapes(), any_dtype, any_chip)
+def test_a_plan_covers_each_element_once_and_fits(data, shape, dtype, chip):
+    job = data.draw(jobs(shape, dtype, chip))
     plan = planner.plan(job, chip)
-    assert_covers_once(plan, job, math.prod(shape))
+    # Elements that only move may be taken several at a time.
+    joined = job.operands[0].width // dtypes.WIDTH[dtype] if job.kernel.name in ("assign", "roll") else 1
+    assert_covers_once(plan, job, math.prod(shape) // joined)
     assert_fits_the_hardware(plan, chip)
 
 

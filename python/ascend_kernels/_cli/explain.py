@@ -18,12 +18,13 @@ from ascend_kernels._calls.schema import Parameter
 from ascend_kernels._cli import explain_report
 from ascend_kernels._cli.info import first_line
 from ascend_kernels._drop_in.twins import twin_cost
+from ascend_kernels._refusal import Refusal
 from ascend_kernels._runtime.estimate import estimate
 from ascend_kernels._tiling import chips
 from ascend_kernels._tiling.dtypes import WIDTH
 from ascend_kernels._tiling.job import View, contiguous_strides
 
-# Up to these sizes the op really runs. The simulator follows each run of contiguous bytes, so gaps cost far more.
+# Up to these sizes the op really runs. The simulator follows each contiguous run, so gaps cost far more.
 MAX_SIMULATED_BYTES = 256 << 20
 MAX_SIMULATED_ELEMENTS_WITH_GAPS = 1 << 22
 
@@ -41,7 +42,7 @@ _EXAMPLES = f"""examples:
   explain assign_sub 4096x4096 --dtype bf16,fp32 --alpha 1e-3
   explain cast 1024x768 --strides 1,1024 --to int8
 
-Tensors of up to {MAX_SIMULATED_BYTES >> 20} MiB in all are simulated. Larger ones are estimated, and need no memory."""
+Tensors of up to {MAX_SIMULATED_BYTES >> 20} MiB in all are simulated. Larger ones are estimated."""
 
 
 class _Layout(NamedTuple):
@@ -166,7 +167,7 @@ def main(args: argparse.Namespace) -> int:
         explanation = _explain(args, chips.find(args.chip), _layouts(args))
     except ak.KernelFault:
         raise  # A bug in the package, not in the arguments.
-    except (ValueError, TypeError, IndexError, OverflowError, RuntimeError) as error:
+    except (Refusal, ValueError, TypeError, IndexError, OverflowError, RuntimeError) as error:
         print(f"explain: error: {first_line(error)}", file=sys.stderr)
         return 2
     print(explain_report.describe(explanation))
@@ -197,12 +198,10 @@ def _explain(
             encode(**numbers)  # refuses one that does not fit
         records = [estimate(launch.prepared.plan, chip) for launch in prepared.launches]
 
-    slots = [*call.spread(operator, described), prepared.result]
-    views = [slot if isinstance(slot, View) else None for slot in slots]
+    slots = {**dict(enumerate(call.spread(operator, described))), call.RESULT_SLOT: prepared.result}
+    views = {slot: view for slot, view in slots.items() if isinstance(view, View)}
     launches = [
-        explain_report.Seen(
-            launch.prepared.plan, [views[slot] for slot in launch.slots if slot != call.NO_SLOT], record
-        )
+        explain_report.Seen(launch.prepared.plan, list(map(views.get, launch.slots)), record)
         for launch, record in zip(prepared.launches, records, strict=True)
     ]
     built_in = twin_cost(operator, chip, described, prepared.result)
@@ -246,6 +245,8 @@ def _layouts(args: argparse.Namespace) -> list[_Layout]:
             raise ValueError(f"{name} has {len(shape)} dimensions and {len(strides)} strides")
         dtype = {"mask": torch.bool, "value": args.dtype[-1]}.get(name, args.dtype[0])
         layouts.append(_Layout(name, shape, strides, dtype))
+        if max(layouts[-1].span, math.prod(shape)) * dtype.itemsize >> 56:
+            raise ValueError(f"{name} is larger than any address space")
     return layouts
 
 

@@ -16,6 +16,9 @@ from ascend_kernels._tiling.job import View
 from ascend_kernels._tiling.kernel import Role
 from ascend_kernels._tiling.plan import DenseTiling, Plan, StridedTiling
 
+# Short runs that only move are taken several elements at a time.
+_UNITS = {1: "elements", 2: "pairs of elements", 4: "fours of elements"}
+
 Rows = Iterator[tuple[str, str]]
 
 
@@ -85,8 +88,9 @@ def _plan_rows(seen: Seen, chip: Chip) -> Rows:
     code = f"runs {launch.code_bytes:,} B of its {_C.code_bytes(chip.arch)[plan.entry]:,} B of code"
     yield "entry", f"{plan.entry}; {launch.argument_bytes:,} B of arguments; {code}"
     yield "cores", f"{plan.block_dim} of {chip.cores}"
-    width = plan.written_bytes // (math.prod(plan.sizes) * plan.members)
-    unit = f"{width}-byte words" if seen.views[0] and width > seen.views[0].width else "elements"
+    unit = "elements"
+    if isinstance(tiling, StridedTiling) and seen.views[0]:
+        unit = _UNITS[tiling.accesses[0].width // seen.views[0].width]
     yield "tiles", f"{_by(plan.tile)} {unit}, in a walk over {_by(plan.sizes)}"
     queues = f", with {tiling.buffers} tiles in each queue" if isinstance(tiling, DenseTiling) else ""
     yield "buffer", f"{plan.ub_bytes:,} of {chip.buffer_bytes:,} B a core{queues}"

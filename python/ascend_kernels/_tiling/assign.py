@@ -4,7 +4,15 @@ import math
 
 from ascend_kernels._tiling import cast, routes
 from ascend_kernels._tiling.chips import Chip
-from ascend_kernels._tiling.job import Dense, Job, Operand, View, broadcast_strides, normalise
+from ascend_kernels._tiling.job import (
+    Dense,
+    Job,
+    Operand,
+    View,
+    broadcast_strides,
+    normalise,
+    with_wider_elements,
+)
 from ascend_kernels._tiling.kernel import Kernel, Parameter, Role
 
 _FILL = 10
@@ -31,6 +39,5 @@ def job(ref: View, value: View | None, chip: Chip, rounds: bool = False) -> Job:
         return Job(KERNEL, _FILL + ref.width, dims, operands, dense=_FILL_BYTES)
     route = routes.flip_signs(ref.dtype, ref.conjugate != value.conjugate, ref.negate != value.negate)
     key = ref.width + _FILL * (math.prod(value.shape) == 1)
-    return Job(
-        KERNEL, key, dims, (Operand(ref.width), Operand(ref.width, route)), dense=None if route else _COPY
-    )
+    operands = Operand(ref.width), Operand(ref.width, route)
+    return with_wider_elements(Job(KERNEL, key, dims, operands, dense=None if route else _COPY))

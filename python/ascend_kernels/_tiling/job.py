@@ -1,10 +1,14 @@
 """A job: what a launch must do, with its dimensions in their simplest form. It knows no chip's sizes."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ascend_kernels._tiling.kernel import Kernel
 from ascend_kernels._tiling.steps import Route, Temp
+
+# Longer runs are never rearranged.
+_SHORT_RUN_BYTES = 1024
 
 
 class View(NamedTuple):
@@ -108,3 +112,22 @@ def normalise(
                 continue
         dims.append(Dim(size, own, shift, position))
     return tuple(dims) or (Dim(1, (1,) * len(strides), 0, int(rounds)),)
+
+
+def with_wider_elements(job: Job) -> Job:
+    """Where short runs are only moved, take their elements two or four at a time.
+
+    Gather and Brcb take as long over a 2-byte lane as over a 4-byte one, and A2 has no 1-byte lanes.
+    """
+    inner, *outer = job.dims
+    width = job.operands[0].width
+    if not outer or inner.strides != (1, 1) or inner.size * width >= _SHORT_RUN_BYTES:
+        return job
+    strides = [stride for dim in outer for stride in dim.strides]
+    factor = math.gcd(max(1, 4 // width), inner.size, inner.shift, *strides)
+    if factor == 1 or job.flat_shift or job.operands[1].route:
+        return job
+    dims = [dim._replace(strides=tuple([stride // factor for stride in dim.strides])) for dim in outer]
+    if inner.size > factor:
+        dims.insert(0, inner._replace(size=inner.size // factor, shift=inner.shift // factor))
+    return job._replace(dims=tuple(dims), operands=(Operand(width * factor),) * 2)

@@ -16,13 +16,16 @@ from typing import NamedTuple
 
 from ascend_kernels._tiling.chips import A2, Chip
 from ascend_kernels._tiling.job import Job
-from ascend_kernels._tiling.plan import BLOCK_BYTES, NO_AXIS, REPEAT_BYTES, ceil_div, round_up
+from ascend_kernels._tiling.plan import BLOCK_BYTES, NO_AXIS, REPEAT_BYTES, SECTOR_BYTES, ceil_div, round_up
 from ascend_kernels._tiling.steps import Route
 from ascend_kernels._tiling.walk import TRANSPOSED_ROWS, Walk
 
 MAX_BURSTS = 4095
 # With packed bursts: Gather picks several at once from this stride or less, and so many repay a copy's start.
 _CLOSE_BYTES, _ENOUGH_BURSTS = 8, 24
+# On a chip, a copy's start takes about as long as this many short bursts.
+_BURSTS_IN_A_START = 12
+_LEAST_PADDED_ROW = 256  # elements
 # TransDataTo5HD repeats up to 255 times, over blocks of at least 8 elements.
 _MAX_TRANSPOSED_COLUMNS = 255 * 8
 
@@ -89,14 +92,15 @@ def is_one_value_a_row(source: Source) -> bool:
     return len(source.strides) > 1 and source.strides[-1] == 1 and not any(source.strides[:-1])
 
 
-def is_columns(source: Source, extents: Sequence[int]) -> bool:
+def is_columns(source: Source, extents: Sequence[int], chip: Chip) -> bool:
     """Whether it is a matrix of columns that TransDataTo5HD can turn."""
     strides = source.strides
     if len(strides) != 2 or strides[1] != 1 or source.width > 4 or min(extents) < TRANSPOSED_ROWS:
         return False
-    # Columns that nearly touch are loaded as one run, and keep their pitch.
+    # Columns that nearly touch are loaded as one run and keep their pitch, unless Gather is as slow as A2's.
     block = BLOCK_BYTES // source.width
     aligned = strides[0] >= extents[1] + block or strides[0] % max(block, TRANSPOSED_ROWS) == 0
+    aligned |= not chip.all_lanes and extents[1] * source.width >= chip.short_burst_bytes
     return aligned and strides[0] >= extents[1] and extents[1] <= _MAX_TRANSPOSED_COLUMNS
 
 
@@ -110,6 +114,8 @@ def suits_rows(source: Source, extents: Sequence[int], row_axes: int, chip: Chip
     if row_axes == len(extents) or row * source.width >= chip.short_burst_bytes or not source.gaps_are_free:
         return True
     stride = source.strides[row_axes]
+    if row_axes == 0 and stride > 1:
+        return True  # The destination takes a burst for each element anyway, on the other pipe.
     return stride >= row + BLOCK_BYTES // source.width or (
         stride == row and row * source.width % BLOCK_BYTES == 0
     )
@@ -129,13 +135,13 @@ def lay_out(destination: Source, inputs: Sequence[Source], extents: list[int], c
     """Choose rows and padding that make the inputs cheap. Gather can fill any layout, so none is wrong."""
     row_axes, narrowest = destination.run_axes, destination.width
     for source in inputs:
-        if is_one_value_a_row(source) and _pads_little(extents[:-1], destination.width):
+        if is_one_value_a_row(source) and _pads_little(extents[:-1], destination.width, chip):
             row_axes = min(row_axes, len(extents) - 1)
             narrowest = min(narrowest, 4, max(2, source.width), *[each.width for each in source.route[-1:]])
         elif 0 not in source.strides and _run_bytes(source, extents) >= chip.short_burst_bytes:
             row_axes = min(row_axes, source.run_axes)  # Rows end where an input with long ones has a gap.
 
-    transposes = row_axes > 0 and any(is_columns(source, extents) for source in inputs)
+    transposes = row_axes > 0 and any(is_columns(source, extents, chip) for source in inputs)
     # Transposed rows start on blocks too, which is no reason to break short ones apart.
     if transposes and extents[0] % TRANSPOSED_ROWS and extents[0] * destination.width >= REPEAT_BYTES:
         row_axes = 1
@@ -158,14 +164,23 @@ def _run_bytes(source: Source, extents: Sequence[int]) -> int:
     return math.prod(extents[: source.run_axes]) * source.width
 
 
-def _pads_little(extents: Sequence[int], width: int) -> bool:
-    row_bytes = math.prod(extents) * width
-    return row_bytes >= REPEAT_BYTES or row_bytes % BLOCK_BYTES == 0
+def _pads_little(extents: Sequence[int], width: int, chip: Chip) -> bool:
+    """A padded row is a burst of its own, and on a chip each misaligned burst pays for two part lines."""
+    row = math.prod(extents)
+    is_long = row * width >= REPEAT_BYTES if chip.packs_bursts else row >= _LEAST_PADDED_ROW
+    return is_long or row * width % BLOCK_BYTES == 0
 
 
 def _odd_multiple(length: int, unit: int) -> int:
     """A pitch of an odd number of blocks keeps a column out of a single bank."""
     return (ceil_div(length, unit) | 1) * unit
+
+
+def _enough_bursts(source: Source, axis: int, chip: Chip) -> float:
+    """With so many bursts, a near axis beats a longer one, because neighbours share what a cache fetches."""
+    if chip.packs_bursts:
+        return _ENOUGH_BURSTS
+    return _BURSTS_IN_A_START if source.strides[axis] * source.width < SECTOR_BYTES else math.inf
 
 
 def _copies(
@@ -174,14 +189,15 @@ def _copies(
     """The longest axis beyond the run becomes the bursts of a copy, if its gap fits. The others are loops."""
     largest_gap = 1 << (32 if chip.arch == A2 else 40)
     run = 1 + sum([(extents[axis] - 1) * own for axis, own in enumerate(pitch) if run_axes >> axis & 1])
-    enough = _ENOUGH_BURSTS if chip.packs_bursts else math.inf  # Caches prefer the nearest axis.
     burst, loops = NO_AXIS, 0
     for axis, stride in enumerate(source.strides):
         if stride and not run_axes >> axis & 1:
             assert pitch[axis] * source.width % chip.row_alignment == 0, "a burst must start on a block"
             loops |= 1 << axis
             fits = run <= stride and stride * source.width < largest_gap
-            if fits and (burst == NO_AXIS or extents[burst] < min(extents[axis], enough)):
+            if fits and (
+                burst == NO_AXIS or extents[burst] < min(extents[axis], _enough_bursts(source, burst, chip))
+            ):
                 burst = axis
     return Copies(tuple(pitch), count, run_axes, burst, loops & ~(1 << burst))
 
@@ -203,6 +219,8 @@ def in_own_order(source: Source, extents: Sequence[int], chip: Chip, pitch_unit:
     run, run_axes = 1, 0
     # Reading through a gap of less than a block is cheaper than starting another burst.
     while order and strides[order[0]] < run + block:
+        if run > 1 and strides[order[0]] % pitch_unit:
+            break
         axis = order.pop(0)
         pitch[axis] = strides[axis]
         run += (extents[axis] - 1) * strides[axis]

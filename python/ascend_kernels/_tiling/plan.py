@@ -9,6 +9,7 @@ from ascend_kernels._tiling.kernel import Kernel
 
 BLOCK_BYTES = 32  # Every vector operand and every burst starts on a block of UB.
 REPEAT_BYTES = 256  # What a vector instruction takes at once. Buffers are whole repeats.
+SECTOR_BYTES = 128  # A burst moves whole sectors of GM, however short it is.
 # Set aside in UB for each scalar that a kernel may read from GM.
 SCALAR_BYTES = BLOCK_BYTES
 

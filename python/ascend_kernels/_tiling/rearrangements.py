@@ -19,7 +19,7 @@ _MAX_GATHER_LANES = 16383
 # The 950 addresses 2-byte lanes with 17 bits.
 _MAX_GATHER_BYTES = 1 << 17
 # Enough lanes in a table to hide the cost of issuing each Gather.
-_TABLE_LANES = 512
+_TABLE_LANES = 1024
 
 
 class Load(NamedTuple):
@@ -103,7 +103,11 @@ def spread(source: Source, load: Load, tile: Tile, chip: Chip) -> Rearrangement 
 
 def transpose(source: Source, load: Load, tile: Tile, chip: Chip) -> Rearrangement | None:
     """Columns: TransDataTo5HD turns 16 at a time, some 25 times as fast as A2's Gather."""
-    if not layout.is_columns(source, tile.extents) or tile.pitch[0] != 1 or tile.pitch[1] % TRANSPOSED_ROWS:
+    if (
+        not layout.is_columns(source, tile.extents, chip)
+        or tile.pitch[0] != 1
+        or tile.pitch[1] % TRANSPOSED_ROWS
+    ):
         return None
     row_length, rows = tile.extents
     copies = layout.in_own_order(source, tile.extents, chip, TRANSPOSED_ROWS)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from ascend_kernels._tiling import routes
 from ascend_kernels._tiling.chips import Chip
-from ascend_kernels._tiling.job import Dense, Dim, Job, Operand, View, normalise
+from ascend_kernels._tiling.job import Dense, Dim, Job, Operand, View, normalise, with_wider_elements
 from ascend_kernels._tiling.kernel import Kernel, Parameter, Role
 from ascend_kernels._tiling.plan import BLOCK_BYTES
 
@@ -29,7 +29,7 @@ KERNEL = Kernel("roll", (Parameter("y", Role.OUT), Parameter("x")), KEYS)
 
 
 def _key(
-    shape: Sequence[tuple[int, int]], dims: Sequence[Dim], width: int, tile: Sequence[int], rolled_in_ub: bool
+    shape: Sequence[tuple[int, int]], job: Job, width: int, tile: Sequence[int], rolled_in_ub: bool
 ) -> int:
     """`shape` has each dimension's size and shift, innermost first."""
     merged: list[tuple[int, int]] = []
@@ -43,8 +43,8 @@ def _key(
     if len(merged) < 2:
         return 10000
     (row, shift), (height, _), *outer = merged
-    spanned = 1
-    for dim, extent in zip(dims, tile, strict=True):
+    spanned = job.operands[0].width // width
+    for dim, extent in zip(job.dims, tile, strict=True):
         spanned *= extent
         if extent < dim.size:
             break
@@ -79,7 +79,7 @@ def job(x: View, y: View, shifts: Sequence[int] | int, fills: bool, chip: Chip) 
 
     signs = routes.flip_signs(x.dtype, x.conjugate, x.negate)
     shape = [each[1:] for each in sorted(zip((1,) if is_flat else y.strides, sizes, shifts, strict=True))]
-    return Job(
+    plain = Job(
         KERNEL,
         key=10000,
         dims=dims,
@@ -87,5 +87,6 @@ def job(x: View, y: View, shifts: Sequence[int] | int, fills: bool, chip: Chip) 
         dense=None if signs else Dense("rows", mode=fills, only_moves=True),
         fills=fills,
         flat_shift=flat_shift,
-        key_of_tile=functools.partial(_key, shape, dims, x.width),
     )
+    widened = with_wider_elements(plain)
+    return widened._replace(key_of_tile=functools.partial(_key, shape, widened, x.width))

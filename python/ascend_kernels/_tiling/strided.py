@@ -9,15 +9,16 @@ from ascend_kernels._tiling.buffers import Buffers
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.cores import ListMember
 from ascend_kernels._tiling.job import Job
-from ascend_kernels._tiling.plan import Member, Plan, StridedTiling, TiledDim, ceil_div
+from ascend_kernels._tiling.plan import SECTOR_BYTES, Member, Plan, StridedTiling, TiledDim, ceil_div
 from ascend_kernels._tiling.walk import Walk, choose_walk, transposed_order
 
 # Of the general entry.
 MAX_RANK = 32
 MAX_MEMBERS = 80
 
-# A burst moves at least this much, however short it is.
-_SECTOR_BYTES = 128
+# A tile's least size, in copies of full bandwidth: one such copy is too short to hide the walk's scalar work.
+# A transposed tile needs long bursts in both directions.
+_LEAST_TILE_COPIES = {False: 2, True: 4}
 # Each tile costs about as much as moving this many more bytes.
 _TILE_OVERHEAD_BYTES = 2048
 _TOLERATED_IMBALANCE = 1.07
@@ -63,11 +64,11 @@ def _traffic(job: Job, elements: int) -> int:
     for dim in job.dims:
         if dim.strides[0] == run:
             run *= dim.size
-    total = elements * max(job.operands[0].width, _SECTOR_BYTES / run if run < elements else 0)
+    total = elements * max(job.operands[0].width, SECTOR_BYTES / run if run < elements else 0)
     for index in job.kernel.inputs:
         if not job.operands[index].constant:
             nearest = min([dim.strides[index] for dim in job.dims if dim.strides[index]], default=1)
-            total += elements * min(nearest * job.operands[index].width, _SECTOR_BYTES)
+            total += elements * min(nearest * job.operands[index].width, SECTOR_BYTES)
     return int(total)
 
 
@@ -76,9 +77,8 @@ def _wanted_capacity(work: _Work) -> int:
     job, chip = work.job, work.chip
     widest = max([operand.width for operand in job.operands])
     share = ceil_div(work.elements, work.block_dim)
-    # A transposed tile needs long bursts in both directions.
-    full_bandwidth = (2 if work.is_transposed else 1) * chip.copy_bytes // widest
-    capacity = min(share, max(share // cores.TILES_PER_CORE, full_bandwidth))
+    least = _LEAST_TILE_COPIES[work.is_transposed] * chip.copy_bytes // widest
+    capacity = min(share, max(share // cores.TILES_PER_CORE, least))
     if len(job.dims) > 1 and capacity < job.dims[0].size <= min(share, 2 * capacity):
         capacity = job.dims[0].size  # Better than a tile and a scrap for each row.
     return min(capacity, chip.tile_bytes // widest)

@@ -1,6 +1,8 @@
 """The shape of a tile, the order in which tiles are visited, and how cores share them."""
 
+import itertools
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ascend_kernels._tiling.chips import Chip
@@ -8,6 +10,8 @@ from ascend_kernels._tiling.job import Dim, Job
 from ascend_kernels._tiling.plan import MAX_AXES, ceil_div, round_up
 
 TRANSPOSED_ROWS = 16  # by one repeat of TransDataTo5HD
+_LEAST_COLUMN = 64  # elements in a burst of a transposed input
+_GRANULES_PER_CORE = 16
 # Building an offset table pays only if it rolls at least this many rows.
 _ROWS_WORTH_A_TABLE = 8
 
@@ -25,29 +29,46 @@ class Walk(NamedTuple):
     rows: int  # tiles across the loops before it
 
 
+def _line_indices(job: Job, dim: Dim, chip: Chip) -> int:
+    """Indices between two that start a memory line in every operand."""
+    strides = [stride * operand.width for stride, operand in zip(dim.strides, job.operands, strict=True)]
+    return chip.line_bytes // math.gcd(chip.line_bytes, *strides)
+
+
 def _alignment(job: Job, dim: Dim, extent: int, chip: Chip) -> int:
-    """Indices between two that start a memory line in every operand, if that wastes little of a tile."""
-    common = chip.line_bytes
-    for stride, operand in zip(dim.strides, job.operands, strict=True):
-        common = math.gcd(common, stride * operand.width)
-    indices = chip.line_bytes // common
-    while indices > 1 and (indices > extent or 4 * (extent % indices) > extent):
+    """Those, or the largest part of them that wastes little of a tile."""
+    indices = _line_indices(job, dim, chip)
+    while indices > extent or 4 * (extent % indices) > extent:
         indices //= 2
     return indices
 
 
-def _grow(job: Job, tile: list[int], order: list[int] | range, limit: int, max_axes: int, chip: Chip) -> None:
+def _grow(
+    job: Job,
+    tile: list[int],
+    order: Sequence[int],
+    limit: int,
+    max_axes: int,
+    is_transposed: bool,
+    chip: Chip,
+) -> None:
     """Take whole dimensions in `order` while the tile has room, then part of one more."""
     for index in order:
         if tile[index] == 1 and len(tile) - tile.count(1) >= max_axes:
             return
         dim = job.dims[index]
         room = limit * tile[index] // math.prod(tile)
-        if room < dim.size:
-            if room > tile[index]:
-                tile[index] = max(tile[index], room - room % _alignment(job, dim, room, chip))
-            return
-        tile[index] = dim.size
+        if room >= dim.size:
+            tile[index] = dim.size
+            continue
+        if room > tile[index]:
+            if is_transposed and 1 in dim.strides:
+                # Its bursts are so short that part lines at their ends would cost more than a smaller tile.
+                alignment = min(_line_indices(job, dim, chip), 1 << room.bit_length() - 1)
+            else:
+                alignment = _alignment(job, dim, room, chip)
+            tile[index] = max(tile[index], room - room % alignment)
+        return
 
 
 def transposed_order(job: Job) -> list[int]:
@@ -61,11 +82,14 @@ def transposed_order(job: Job) -> list[int]:
 
 
 def _shape(job: Job, across: list[int], capacity: int, chip: Chip) -> list[int]:
-    tile = [1] * len(job.dims)
+    tile, is_transposed = [1] * len(job.dims), bool(across)
+    if is_transposed and job.dims[0].size * _LEAST_COLUMN <= capacity:
+        tile[0] = job.dims[0].size  # Whole rows of the destination, which are seldom a round length.
     # A near square gives both sides long bursts.
-    _grow(job, tile, across, 1 << (capacity.bit_length() // 2), MAX_AXES // 2, chip)
-    _grow(job, tile, range(len(tile)), capacity, MAX_AXES, chip)
-    _grow(job, tile, across, capacity, MAX_AXES, chip)
+    side = min(capacity, tile[0] << capacity.bit_length() // 2)
+    _grow(job, tile, across, side, MAX_AXES // 2 + (tile[0] > 1), is_transposed, chip)
+    _grow(job, tile, range(len(tile)), capacity, MAX_AXES, is_transposed, chip)
+    _grow(job, tile, across, capacity, MAX_AXES, is_transposed, chip)
     return tile
 
 
@@ -123,6 +147,10 @@ def _split(
     if any(extent > 1 for extent in tile[index + 1 :]):
         return index, tile[index], tile[index]
     granule = _alignment(job, dims[index], tile[index], chip)
+    if index > 0 and not is_transposed:
+        # Such a tile is long, so even shares matter more than where it starts.
+        indices = math.prod([dim.size for dim in dims[index:]])
+        granule = math.gcd(granule, 1 << (indices // (_GRANULES_PER_CORE * chip.cores) | 1).bit_length() - 1)
     extent = tile[index] - tile[index] % granule
     return index, granule, _evened(dims[index].size, extent, granule) if len(dims) > 1 else extent
 
@@ -136,6 +164,9 @@ def choose_walk(job: Job, capacity: int, chip: Chip) -> Walk:
     rolled = _rolled_in_ub(job, tile, chip)
     cut = [bool(job.flat_shift or dims[index].shift) and index not in rolled for index in everything]
     whole = [tile[index] == dims[index].size and not cut[index] for index in everything]
+    if job.flat_shift:
+        # It cuts an inner dimension only in a tile that has one index of each outer one.
+        whole = list(itertools.accumulate([tile[index] == dims[index].size for index in everything], min))
 
     repeating = _repeating_dims(job, tile)
     split_dim, granule, extent = _split(job, tile, repeating, bool(across), chip)
