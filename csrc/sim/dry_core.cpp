@@ -49,14 +49,37 @@ void DryCore::StopIfPaceIsKnown() {
     const int64_t now = timeline_.scalar_instructions();
     const bool new_tile = loaded_at_ > stored_at_ || now - loaded_at_ > kFillInstructions;
     if (!new_tile || stored_at_ == 0) return;
-    if (!warm_) {
-        if (now >= kWarmUpInstructions) warm_ = timeline_.Report();
-    } else if (now >= warm_->scalar_instructions + kMeasuredInstructions) {
-        // A core that is past half way is cheap to finish, and then exact.
-        if (2 * timeline_.bytes_written() < share_bytes_) {
-            throw Extrapolated{timeline_.Extrapolate(*warm_, share_bytes_)};
-        }
+    if (samples_.empty()) {
+        if (now >= kWarmUpInstructions) samples_.push_back(timeline_.Report());
+        return;
     }
+    if (now < samples_.back().scalar_instructions + kMeasuredInstructions) return;
+    if (samples_.size() == 2) throw Extrapolated{WithFullL2()};
+    // A core that is past half way is cheap to finish, and then exact.
+    if (2 * timeline_.bytes_written() >= share_bytes_) return;
+    samples_.push_back(timeline_.Report());
+    whole_run_ = timeline_.Extrapolate(samples_[0], share_bytes_);
+    part_before_full_ = timeline_.l2_share() / whole_run_.cached_bytes;
+    if (part_before_full_ >= 1 || samples_[1].cached_bytes > timeline_.l2_share())
+        throw Extrapolated{whole_run_};
+    timeline_.FillL2();
+}
+
+// Once L2 is full, stores wait for write-backs, and the pace may drop.
+CoreReport DryCore::WithFullL2() const {
+    const auto pace = [](const CoreReport& from, const CoreReport& to) {
+        return (to.elapsed_us - from.elapsed_us) / (to.bytes_written - from.bytes_written);
+    };
+    const double bytes_until_full = part_before_full_ * share_bytes_;
+    const double elapsed_us =
+        samples_[1].elapsed_us +
+        pace(samples_[0], samples_[1]) * (bytes_until_full - samples_[1].bytes_written) +
+        pace(samples_[1], timeline_.Report()) * (share_bytes_ - bytes_until_full);
+    const double delay = std::max(0.0, elapsed_us - whole_run_.elapsed_us);
+    CoreReport report = whole_run_;
+    report.elapsed_us += delay;
+    report.sustained_us += delay;
+    return report;
 }
 
 void DryCore::Vector(const Instruction& in, Site) {

@@ -1,7 +1,7 @@
 // A core that only keeps time. It moves no data, and stops a long kernel once its pace is known.
 #pragma once
 
-#include <optional>
+#include <vector>
 
 #include "sim/queues.h"
 
@@ -51,6 +51,7 @@ public:
 private:
     void Copy(Pipe pipe, const Transfer& transfer);
     void StopIfPaceIsKnown();
+    CoreReport WithFullL2() const;
 
     int64_t share_bytes_;
     UnifiedBuffer& local_;
@@ -60,7 +61,9 @@ private:
     Queues queues_;
     int64_t loaded_at_ = 0;  // The count of scalar instructions at the last load.
     int64_t stored_at_ = 0;
-    std::optional<CoreReport> warm_;  // Once the pipeline was full.
+    std::vector<CoreReport> samples_;  // Once the pipeline was full, and once the pace was known.
+    CoreReport whole_run_;             // At that pace.
+    double part_before_full_ = 1;      // Of the run, before L2 fills up.
 };
 
 }  // namespace ak::sim

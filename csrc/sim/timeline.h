@@ -46,6 +46,8 @@ public:
     // Takes in `new_bytes` and marks `stored_bytes` dirty. Returns the dirty bytes that this pushes out.
     double Add(double new_bytes, double stored_bytes);
 
+    void Shrink() { capacity_ = std::min(capacity_, held_); }
+
     double capacity() const { return capacity_; }
     double added_bytes() const { return added_; }
     double dirty_bytes() const { return dirty_; }
@@ -85,6 +87,9 @@ public:
     CoreReport Report() const;
     // The report of a core that goes on as it did from `earlier` to now, until it has written `total_bytes`.
     CoreReport Extrapolate(const CoreReport& earlier, int64_t total_bytes) const;
+    // Goes on as if L2 had just filled up.
+    void FillL2() { l2_.Shrink(); }
+    double l2_share() const { return l2_.capacity(); }
     int64_t bytes_written() const { return counts_.bytes_written; }
     int64_t scalar_instructions() const { return counts_.scalar_instructions; }
 
