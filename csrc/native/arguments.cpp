@@ -10,8 +10,10 @@
 namespace ak::native {
 namespace {
 
-// What each argument's words in a key start with, so that no two calls share their words.
+// The low byte of each argument's first word in a key, so that no two calls share their words.
 enum Tag : int64_t { kNone, kTensor, kTensors, kNumber, kIntegers, kInteger };
+
+constexpr size_t kWordsForEachMember = 12;  // Enough for a matrix in each of two lists.
 
 // Bytes from the first element to just past the last.
 int64_t SpanOf(const c10::TensorImpl& tensor) {
@@ -116,12 +118,14 @@ Arguments::Arguments(const Site& site, c10::ArrayRef<c10::IValue> values, bool w
 void Arguments::Add(const Parameter& parameter) {
     const c10::IValue& argument = (*this)[parameter];
     if (std::optional<Number> number = NumberIn(argument, parameter, device)) {
-        key.append({kNumber, static_cast<int64_t>(number->dtype), number->is_one, number->in_tensor});
+        key.push_back(kNumber | static_cast<int64_t>(number->dtype) << 8 | number->is_one << 16 |
+                      number->in_tensor << 17);
         number->position = parameter.position;
         numbers.push_back(*number);
     } else if (argument.isTensor()) {
         return AddTensor(argument.toTensor());
     } else if (argument.isTensorList()) {
+        key.reserve(key.size() + kWordsForEachMember * argument.toListRef().size());
         key.append({kTensors, static_cast<int64_t>(argument.toListRef().size())});
         return ForEachTensor(argument, [&](const at::Tensor& member) { AddTensor(member); });
     } else if (argument.isList()) {
@@ -148,11 +152,13 @@ void Arguments::AddTensor(const at::Tensor& tensor) {
     }
     if (kind == Kind::kPlain && impl.device() != device) kind = Kind::kOnSeveralDevices;
     tensors_.push_back(&tensor);
-    key.append({kTensor, static_cast<int64_t>(tensor.scalar_type())});
-    if (!with_shapes_) return key.push_back(impl.dim() == 0);
     const c10::IntArrayRef sizes = impl.sizes(), strides = impl.strides();
-    key.push_back(sizes.size());
-    for (size_t dim = 0; dim < sizes.size(); ++dim) key.append({sizes[dim], strides[dim]});
+    const size_t rank = with_shapes_ ? sizes.size() : !sizes.empty();
+    key.push_back(kTensor | static_cast<int64_t>(tensor.scalar_type()) << 8 | rank << 16);
+    for (size_t dim = 0; with_shapes_ && dim < rank; ++dim) {
+        key.push_back(sizes[dim]);
+        key.push_back(strides[dim]);
+    }
 }
 
 const at::Tensor* Arguments::CommonDenseLayout() const {

@@ -62,7 +62,7 @@ private:
     struct Hash {
         size_t operator()(c10::IntArrayRef key) const {
             uint64_t hash = 0;
-            for (const int64_t word : key) hash = (hash ^ word) * 0x9E3779B97F4A7C15 + (hash >> 32);
+            for (const int64_t word : key) hash = (hash << 13 | hash >> 51) + word * 0x9E3779B97F4A7C15;
             return hash;
         }
     };

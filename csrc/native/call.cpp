@@ -1,7 +1,6 @@
 #include "native/call.h"
 
 #include <ATen/EmptyTensor.h>
-#include <ATen/ops/empty.h>
 #include <ATen/ops/empty_strided.h>
 #include <c10/core/DeviceGuard.h>
 
@@ -68,9 +67,12 @@ std::optional<Scalars> Encode(PyObject* encoder, const Arguments& arguments) {
 at::Tensor Allocate(const Result& result, c10::Device device) {
     if (device.is_cpu()) return at::detail::empty_strided_cpu(result.sizes, result.strides, result.dtype);
     const auto options = at::TensorOptions(device).dtype(result.dtype);
-    // torch_npu's empty_strided is an empty and then a resize.
-    return result.contiguous ? at::empty(result.sizes, options)
-                             : at::empty_strided(result.sizes, result.strides, options);
+    // What torch_npu's own operators call. Its empty_strided is that, a dispatch and a resize.
+    static const auto empty = TorchNpuFunction<at::Tensor(c10::IntArrayRef, const at::TensorOptions&)>(
+        "_ZN6at_npu6native13OpPreparation27apply_tensor_without_formatEN3c108ArrayRefIlEERKNS2_"
+        "13TensorOptionsE");
+    if (result.contiguous && empty != nullptr) return empty(result.sizes, options);
+    return at::empty_strided(result.sizes, result.strides, options);
 }
 
 }  // namespace

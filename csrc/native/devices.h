@@ -19,11 +19,16 @@ inline bool IsNpuLoaded() {
     return loaded;
 }
 
+// Null if this release lacks it, which costs speed alone.
+template <typename Function>
+Function* TorchNpuFunction(const char* symbol) {
+    return npu::SharedLibrary("libtorch_npu.so").FindOptional<Function>(symbol);
+}
+
 // See _PLAIN_FORMATS in _runtime/npu.py.
 inline bool HasPlainFormat(const at::Tensor& tensor) {
     static const auto format_of =
-        npu::SharedLibrary("libtorch_npu.so")
-            .FindOptional<int64_t(const at::Tensor&)>("_ZN6at_npu6native14get_npu_formatERKN2at6TensorE");
+        TorchNpuFunction<int64_t(const at::Tensor&)>("_ZN6at_npu6native14get_npu_formatERKN2at6TensorE");
     const int64_t format = format_of ? format_of(tensor) : -1;
     return format == 0 || format == 1 || format == 2 || format == 30;
 }

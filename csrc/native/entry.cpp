@@ -46,10 +46,15 @@ std::optional<c10::IValue> ListOf(PyObject* given) {
     c10::List<Member> list;
     list.reserve(members.size());
     for (PyObject* member : members) {
-        if (!(kOfTensors ? THPVariable_CheckExact(member) : PyLong_CheckExact(member))) return std::nullopt;
-        std::optional<c10::IValue> value = ToIValue(member);
-        if (!value) return std::nullopt;
-        list.push_back(std::move(*value).to<Member>());
+        if constexpr (kOfTensors) {
+            if (!THPVariable_CheckExact(member)) return std::nullopt;
+            list.push_back(THPVariable_Unpack(member));
+        } else {
+            const std::optional<c10::IValue> value =
+                PyLong_CheckExact(member) ? ToIValue(member) : std::nullopt;
+            if (!value) return std::nullopt;
+            list.push_back(value->toInt());
+        }
     }
     return list;
 }

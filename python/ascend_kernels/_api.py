@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import numpy
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 # Importing an op's module registers it.
 import ascend_kernels._ops.assign
@@ -14,7 +15,7 @@ import ascend_kernels._ops.assign_sub
 import ascend_kernels._ops.cast
 import ascend_kernels._ops.masked_fill
 import ascend_kernels._ops.roll  # noqa: F401
-from ascend_kernels._torch import internals
+from ascend_kernels._torch import internals, library
 
 __all__ = [
     "assign",
@@ -30,7 +31,11 @@ __all__ = [
 ]
 
 _Tensors = TypeVar("_Tensors", bound=Iterable[Tensor])
-_ops = torch.ops.ascend_kernels
+
+
+def _ops() -> Any:
+    """Dynamo knows the ops by their place in `torch.ops`. Any other caller skips that layer of Python."""
+    return torch.ops.ascend_kernels if is_dynamo_compiling() else library.ENTRIES
 
 
 def _listed(given: Any) -> Any:
@@ -43,7 +48,7 @@ def _listed(given: Any) -> Any:
 def _update_list(name: str, destinations: Any, values: Any, **scalars: Any) -> Any:
     members = _listed(destinations)
     scalars = {key: _scalar(name, key, given, members) for key, given in scalars.items()}
-    getattr(_ops, name)(members, _listed(values), **scalars)
+    getattr(_ops(), name)(members, _listed(values), **scalars)
     return members if members is not destinations and isinstance(destinations, Iterator) else destinations
 
 
@@ -75,7 +80,7 @@ def assign(ref: Tensor, value: Tensor | complex, *, rounding_seed: int | Tensor 
     Raises:
         RuntimeError: In grad mode, if an operand requires grad. Update parameters under `torch.no_grad()`.
     """
-    _ops.assign(ref, value, rounding_seed=_scalar("assign", "rounding_seed", rounding_seed, ref))
+    _ops().assign(ref, value, rounding_seed=_scalar("assign", "rounding_seed", rounding_seed, ref))
     return ref
 
 
@@ -100,7 +105,7 @@ def assign_sub(
     """
     alpha = _scalar("assign_sub", "alpha", alpha, var)
     seed = _scalar("assign_sub", "rounding_seed", rounding_seed, var)
-    _ops.assign_sub(var, value, alpha=alpha, rounding_seed=seed)
+    _ops().assign_sub(var, value, alpha=alpha, rounding_seed=seed)
     return var
 
 
@@ -122,7 +127,7 @@ def assign_lerp(
     """
     weight = _scalar("assign_lerp", "weight", weight, var)
     seed = _scalar("assign_lerp", "rounding_seed", rounding_seed, var)
-    _ops.assign_lerp(var, value, weight, rounding_seed=seed)
+    _ops().assign_lerp(var, value, weight, rounding_seed=seed)
     return var
 
 
@@ -137,7 +142,7 @@ def cast(x: Tensor, dtype: torch.dtype, *, rounding_seed: int | Tensor | None = 
         rounding_seed: An integer or a 0-d int64 tensor, for a bfloat16 result. Each element then rounds up
             with a probability that makes it right on average. Use a new seed, such as the step, each time.
     """
-    result: Tensor = _ops.cast(x, dtype, rounding_seed=_scalar("cast", "rounding_seed", rounding_seed, x))
+    result: Tensor = _ops().cast(x, dtype, rounding_seed=_scalar("cast", "rounding_seed", rounding_seed, x))
     return result
 
 
@@ -152,13 +157,13 @@ def masked_fill(x: Tensor, mask: Tensor, value: Tensor | complex, *, invert: boo
         value: A number or a 0-d tensor. One on the NPU is read there, without a host synchronisation.
         invert: Fill where `mask` is false instead, without computing `~mask`.
     """
-    result: Tensor = _ops.masked_fill(x, mask, value, invert=invert)
+    result: Tensor = _ops().masked_fill(x, mask, value, invert=invert)
     return result
 
 
 def masked_fill_(x: Tensor, mask: Tensor, value: Tensor | complex, *, invert: bool = False) -> Tensor:
     """Do `masked_fill` in place, and return `x`. `mask` must broadcast to `x`. Differentiable."""
-    _ops.masked_fill_(x, mask, value, invert=invert)
+    _ops().masked_fill_(x, mask, value, invert=invert)
     return x
 
 
@@ -182,7 +187,7 @@ def roll(
         >>> roll(torch.tensor([1, 2, 3]), -1, 0, fill=-100)
         tensor([   2,    3, -100])
     """
-    result: Tensor = _ops.roll(x, shifts, () if dims is None else dims, fill=_scalar("roll", "fill", fill))
+    result: Tensor = _ops().roll(x, shifts, () if dims is None else dims, fill=_scalar("roll", "fill", fill))
     return result
 
 

@@ -136,7 +136,7 @@ def test_a_new_dense_shape_is_only_tiled():
     x, y = random(2, 5, 103), random(2, 5, 103)
     with python_calls() as seen:
         ak.assign_sub(x, y)
-    assert "plan" in seen and "_check" not in seen
+    assert "_plan" in seen and "_check" not in seen
 
 
 HOOKED = {

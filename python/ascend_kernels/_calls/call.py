@@ -22,7 +22,7 @@ from ascend_kernels._runtime import backend, devices
 from ascend_kernels._tiling import lists as list_tiling
 from ascend_kernels._tiling import planner
 from ascend_kernels._tiling.chips import Chip
-from ascend_kernels._tiling.job import Dim, Job, View
+from ascend_kernels._tiling.job import Job, View
 from ascend_kernels._tiling.kernel import Kernel
 from ascend_kernels._torch import internals
 
@@ -105,13 +105,8 @@ def prepare(
 
 @functools.cache
 def _resizer(job: Job, chip: Chip) -> Callable[[int], backend.Prepared]:
-    kernel, key, ((_, *steps),), *rest = job
-
-    @internals.hide_from_dynamo
-    def resize(count: int) -> backend.Prepared:
-        return backend.prepare(planner.plan(Job(kernel, key, (Dim(count, *steps),), *rest), chip))  # type: ignore[arg-type]
-
-    return resize
+    plan_for = planner.for_any_length(job, chip)
+    return internals.hide_from_dynamo(lambda count: backend.prepare(plan_for(count)))
 
 
 @functools.cache

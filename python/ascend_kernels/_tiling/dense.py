@@ -2,14 +2,22 @@
 this is arithmetic alone."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ascend_kernels._tiling import cores
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.job import Dense, Job, Operand
 from ascend_kernels._tiling.kernel import Kernel
-from ascend_kernels._tiling.plan import REPEAT_BYTES, SCALAR_BYTES, DenseTiling, Plan, ceil_div, round_up
+from ascend_kernels._tiling.plan import (
+    REPEAT_BYTES,
+    SCALAR_BYTES,
+    DenseTiling,
+    Member,
+    Plan,
+    ceil_div,
+    round_up,
+)
 
 MAX_MEMBERS = 165
 
@@ -73,18 +81,43 @@ def _needs(
     return _Needs(scale, sum(moved), buffers, tuple(widths), granule, least, most - most % granule)
 
 
-def plan(job: Job, chip: Chip, members: Sequence[cores.ListMember]) -> Plan:
-    assert job.dense is not None
-    kernel, dense, row = job.kernel, job.dense, job.dims[0]
-    needs = _needs(kernel, job.operands, dense, job.rounds, row.shift != 0, chip)
-    scale, granule = needs.scale, needs.granule
-    if len(members) > 1:
-        laid = cores.end_to_end(members, granule, scale)
-        elements, count = row.size, laid[-1].end
-    else:
-        laid, elements = (), members[0].size
-        count = elements * scale
+@functools.lru_cache(1024)
+def _buffer_bytes(tile_count: int, widths: tuple[int, ...]) -> int:
+    return sum([round_up(tile_count * width, REPEAT_BYTES) for width in widths])
 
+
+def _needs_of(job: Job, chip: Chip) -> _Needs:
+    assert job.dense is not None
+    return _needs(job.kernel, job.operands, job.dense, job.rounds, job.dims[0].shift != 0, chip)
+
+
+def plan(job: Job, chip: Chip, members: Sequence[cores.ListMember]) -> Plan:
+    needs, sizes = _needs_of(job, chip), tuple([dim.size for dim in reversed(job.dims)])
+    if len(members) > 1:
+        laid = cores.end_to_end(members, needs.granule, needs.scale)
+        return _plan(job, chip, needs, sizes, sizes[-1], members[0].place, laid)
+    return _plan(job, chip, needs, sizes, *members[0])
+
+
+def for_any_length(job: Job, chip: Chip) -> Callable[[int], Plan]:
+    """Return a function that plans a job of one dimension for a given length."""
+    needs = _needs_of(job, chip)
+    return lambda length: _plan(job, chip, needs, (length,), length)
+
+
+def _plan(
+    job: Job,
+    chip: Chip,
+    needs: _Needs,
+    sizes: tuple[int, ...],
+    elements: int,
+    place: int = 0,
+    laid: tuple[Member, ...] = (),
+) -> Plan:
+    """`sizes` stand in for the job's own. `laid` are the members of a list."""
+    assert job.dense is not None
+    kernel, dense, scale, granule = job.kernel, job.dense, needs.scale, needs.granule
+    count = laid[-1].end if laid else elements * scale
     wanted_cores = cores.block_dim_for(count * needs.traffic, chip)
     block_dim, split = cores.split_granules(ceil_div(count, granule), granule, wanted_cores)
     # Equal tiles, so that the busiest core does not end on a scrap.
@@ -92,27 +125,26 @@ def plan(job: Job, chip: Chip, members: Sequence[cores.ListMember]) -> Plan:
     tiles = ceil_div(share, min(needs.most_tile, max(needs.least_tile, share // cores.TILES_PER_CORE)))
     tile_count = round_up(ceil_div(share, tiles), granule)
 
-    tile = (min(tile_count // scale, row.size), 1)[: len(job.dims)]
-    ub_bytes = sum([round_up(tile_count * width, REPEAT_BYTES) for width in needs.widths])
+    tile = (min(tile_count // scale, sizes[-1]), 1)[: len(sizes)]
     return Plan(
         kernel=kernel,
         entry=f"{kernel.name}_{'list' if laid else 'dense'}_{dense.variant}",
         key=job.key_of_tile(tile, False) if job.key_of_tile else job.key,
         block_dim=block_dim,
-        members=len(members),
+        members=len(laid) or 1,
         written_bytes=elements * job.operands[0].width,
         gapless=not laid,
-        ub_bytes=ub_bytes + len(kernel.device_scalars) * SCALAR_BYTES,
-        sizes=tuple([dim.size for dim in reversed(job.dims)]),
+        ub_bytes=_buffer_bytes(tile_count, needs.widths) + len(kernel.device_scalars) * SCALAR_BYTES,
+        sizes=sizes,
         tile=tile[::-1],
         tiling=DenseTiling(
             split=split,
             count=count,
-            row_length=row.size * scale,
-            shift=row.shift * scale,
+            row_length=sizes[-1] * scale,
+            shift=job.dims[0].shift * scale,
             tile_count=tile_count,
             temp_bytes=dense.temp.planes * round_up(tile_count * dense.temp.width, REPEAT_BYTES),
-            place=members[0].place,
+            place=place,
             buffers=needs.buffers,
             bypass_l2=cores.operands_bypassing_l2(job, elements, chip),
             mode=dense.mode,

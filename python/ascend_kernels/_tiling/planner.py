@@ -1,7 +1,7 @@
 """From a job and a chip to a plan."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ascend_kernels._tiling import dense, strided
 from ascend_kernels._tiling.chips import Chip
@@ -20,3 +20,10 @@ def plan(job: Job, chip: Chip, members: Sequence[ListMember] = ()) -> Plan:
     if dense.applies(job, chip, len(members)):
         return dense.plan(job, chip, members)
     return strided.plan(job, chip, members)
+
+
+def for_any_length(job: Job, chip: Chip) -> Callable[[int], Plan]:
+    """Return a function that plans a job of one dimension for a given length, in place of its own."""
+    if dense.applies(job, chip, 1):
+        return dense.for_any_length(job, chip)
+    return lambda length: plan(job._replace(dims=(job.dims[0]._replace(size=length),)), chip)

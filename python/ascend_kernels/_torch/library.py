@@ -1,6 +1,7 @@
 """Registers an operator's record with PyTorch: a schema for each overload, and a kernel for each key."""
 
 import functools
+import types
 from typing import Any
 
 import torch
@@ -24,6 +25,9 @@ UPDATE_RULES: dict[str, Any] = {
     "dtensor": sharding.update,
 }
 
+# By name, the function that calling each op in `torch.ops` leads to.
+ENTRIES = types.SimpleNamespace()
+
 _library = torch.library.Library("ascend_kernels", "DEF")
 
 
@@ -45,6 +49,7 @@ def register(operator: Operator) -> Operator:
         _replace_entries(operator, overloads, packet)
         if sites:
             native.parse_arguments(operator, overloads, sites, packet)
+    setattr(ENTRIES, operator.name, getattr(packet, "op", packet))
     return operator
 
 
