@@ -29,12 +29,12 @@ def channels_last(count: int, channels: int, dtype: torch.dtype) -> Tensor:
     return rows(count, 28, 28, channels, dtype=dtype).permute(0, 3, 1, 2)
 
 
-def method(tensor: Tensor, name: str, *args: object, **kwargs: object) -> Call:
-    return lambda: getattr(tensor, name)(*args, **kwargs)
+def method(tensor: Tensor, name: str, *args: object) -> Call:
+    return lambda: getattr(tensor, name)(*args)
 
 
-def with_a_copy(view: Tensor, name: str, **kwargs: object) -> Call:
-    return method(view, name, view.clone(), **kwargs)
+def with_a_copy(view: Tensor, name: str) -> Call:
+    return method(view, name, view.clone())
 
 
 def with_a_mask(view: Tensor, name: str, *shape: int) -> Call:
@@ -54,9 +54,10 @@ KINDS: dict[str, tuple[str, Callable[[int], Call]]] = {
     "transpose, bf16": ("copy_", lambda n: method(square(n, bf16).T, "contiguous")),
     "transpose, uint8": ("copy_", lambda n: method(square(n, u8).T, "contiguous")),
     "transpose, int64": ("copy_", lambda n: method(square(n, torch.long).T, "contiguous")),
+    "transpose, 256 columns": ("copy_", lambda n: method(rows(n, 256).T, "contiguous")),
+    "transpose, 256 rows": ("copy_", lambda n: method(rows(n, n // 256, dtype=bf16).T, "contiguous")),
     "transposing cast": ("copy_", lambda n: method(square(n, bf16).T.contiguous(), "copy_", square(n).T)),
     "batched transpose, fp32": ("copy_", lambda n: method(rows(n, 128, 64).mT, "contiguous")),
-    "batched transpose, bf16": ("copy_", lambda n: method(rows(n, 49, 32, dtype=bf16).mT, "contiguous")),
     "from 96 channels last": ("copy_", lambda n: method(channels_last(n, 96, f32), "contiguous")),
     "from 3 channels last": ("copy_", lambda n: method(channels_last(n, 3, u8), "contiguous")),
     "into a slice": ("copy_", lambda n: with_a_copy(rows(2 * n, 128)[:, :64], "copy_")),
@@ -64,17 +65,24 @@ KINDS: dict[str, tuple[str, Callable[[int], Call]]] = {
     "cat of heads": ("cat", lambda n: joined(heads(n)[..., 32:], heads(n)[..., :32])),
     "sub_, dense": ("sub_", lambda n: with_a_copy(square(n), "sub_")),
     "sub_, rows of 32": ("sub_", lambda n: with_a_copy(rows(2 * n, 64)[:, :32], "sub_")),
-    "sub_, rows of 8": ("sub_", lambda n: with_a_copy(rows(2 * n, 16)[:, :8], "sub_")),
     "sub_, rows of 2": ("sub_", lambda n: with_a_copy(rows(2 * n, 4)[:, :2], "sub_")),
     "sub_, every other": ("sub_", lambda n: with_a_copy(rows(2 * n, 64)[:, ::2], "sub_")),
-    "sub_, every other uint8": ("sub_", lambda n: with_a_copy(rows(2 * n, 64, dtype=u8)[:, ::2], "sub_")),
-    "sub_, a column to rows of 4": ("sub_", lambda n: method(rows(n, 4), "sub_", rows(n, 4)[:, :1].clone())),
-    "sub_, int64 with alpha": ("sub_", lambda n: with_a_copy(square(n, torch.long), "sub_", alpha=3)),
     "masked_fill_, every other": (
         "masked_fill_",
         lambda n: with_a_mask(rows(2 * n, 64)[:, ::2], "masked_fill_"),
     ),
     "masked_fill, rows of 3": ("masked_fill", lambda n: with_a_mask(rows(n, 3), "masked_fill", 3)),
+    "sub_, batched transpose": ("sub_", lambda n: method(rows(n, 64, 128), "sub_", rows(n, 128, 64).mT)),
+    "sub_, from 3 channels last": (
+        "sub_",
+        lambda n: method(rows(n, 3, 28, 28), "sub_", channels_last(n, 3, f32)),
+    ),
+    "masked_fill, batched transpose": (
+        "masked_fill",
+        lambda n: with_a_mask(rows(n, 128, 64).mT, "masked_fill"),
+    ),
+    "roll, batched transpose": ("roll", lambda n: method(rows(n, 128, 64).mT, "roll", 1, 0)),
+    "roll, flat from 3 channels last": ("roll", lambda n: method(channels_last(n, 3, u8), "roll", 5)),
     "roll, rows of 4": ("roll", lambda n: method(rows(n, 4), "roll", 1, 1)),
     "roll, flat and permuted": (
         "roll",

@@ -26,8 +26,8 @@ DIRECT = {
     "bool",
 }
 DIRECT |= {"float", "long", "zeros_like", "full_like", "__getitem__", "index_put", "select", "diagonal"}
-# Their results hold uninitialised memory or addresses.
-UNREPEATABLE = ("empty", "new_empty", "resize", "as_strided_scatter", "jiterator")
+# Their results vary from run to run with uninitialised memory.
+UNREPEATABLE = ("empty", "new_empty", "resize", "as_strided_scatter", "jiterator", "linalg.lstsq")
 
 
 def transposed(tensor):
@@ -81,7 +81,7 @@ def cases(info, dtypes, limit):
 
 def main(quick):
     warnings.simplefilter("ignore")
-    compared, different = 0, set()
+    compared, different = 0, 0
     for info in op_db:
         direct = info.name in DIRECT
         if info.name.startswith(UNREPEATABLE) or (quick and not direct):
@@ -95,8 +95,9 @@ def main(quick):
                 for chip, ops in (("a2", None), (None, EVERY_OP)):
                     compared += 1
                     if outcome(on_copies(function, sample, relayout), enabled(chip, ops)) != expected:
-                        different.add(f"{info.name} {info.variant_test_name} on {chip}: {sample.summary()}")
-    print(f"{compared} comparisons; served {served()}", *sorted(different), sep="\n")
+                        different += 1
+                        print(f"{info.full_name} on {chip}: {sample.summary()}", flush=True)
+    print(f"{different} of {compared} outcomes differ; served {served()}")
     return bool(different) or served().keys() != set(EVERY_OP)
 
 

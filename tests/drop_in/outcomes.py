@@ -28,7 +28,7 @@ def _observe(value):
     strides = value.stride() if value.layout == torch.strided else None
     flags = value.is_conj(), value.is_neg(), value.requires_grad, type(value.grad_fn)
     # repr tells -0.0 from 0.0, and takes one NaN for another.
-    return value.dtype, value.shape, strides, flags, repr(value.detach().to_dense().tolist())
+    return value.dtype, value.shape, strides, flags, repr(value.detach().to_dense().clone().tolist())
 
 
 def outcome(call, context=None):

@@ -50,6 +50,27 @@ def test_the_choice_on_a_chip(chip, name, call, expected):
     assert len(launches) == (expected == "served")
 
 
+@pytest.mark.parametrize(
+    ("name", "shape", "call", "expected"),
+    [
+        ("copy_", (1024, 512), lambda x: x.T.contiguous(), "served"),
+        ("copy_", (1024, 512), lambda x: torch.empty(512, 1024).half().copy_(x.T), "served"),
+        ("copy_", (1024, 512), lambda x: x.T.half(), "not measured as faster"),
+        ("copy_", (1 << 17, 4), lambda x: x.T.contiguous(), "not measured as faster"),
+        ("roll", (4, 64, 32), lambda x: x.roll(1, 0), "served"),
+        ("roll", (4, 64, 32), lambda x: x.mT.roll(1, 0), "measured as slower"),
+        ("sub_", (4, 64, 64), lambda x: x.clone().sub_(x[..., :1].expand_as(x)), "served"),
+        ("sub_", (4, 64, 64), lambda x: x.clone().sub_(x.mT), "measured as slower"),
+    ],
+)
+def test_the_choice_on_the_cpu(name, shape, call, expected):
+    x = random(*shape)
+    with enabled():
+        actual = call(x)
+    assert outcomes(name)[expected] == 1
+    assert_equal(actual, call(x))
+
+
 @pytest.mark.parametrize("chip", [None, "a2"])
 def test_a_named_op_is_served_wherever_it_is_supported(chip):
     short = LONG[:64]

@@ -19,8 +19,6 @@ from ascend_kernels._tiling.job import View, broadcast_strides, contiguous_strid
 # Assumed, since Huawei gives no figure: 40 GB/s, which is generous for a few Arm cores.
 AI_CPU_BYTES_PER_US = 40e3
 
-_MAX_RANK = 8
-
 
 class Cost(NamedTuple):
     kernels: tuple[Launch, ...]
@@ -47,7 +45,7 @@ class Cost(NamedTuple):
 def _cost(target: View, kernels: Sequence[Launch]) -> Cost:
     if 0 in target.shape:
         return Cost((), True)
-    supported = len(target.shape) <= _MAX_RANK and all(kernel.unit != "none" for kernel in kernels)
+    supported = len(target.shape) <= aclnn.MAX_RANK and all(kernel.unit != "none" for kernel in kernels)
     return Cost(tuple(kernels), supported)
 
 

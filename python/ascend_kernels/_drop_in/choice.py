@@ -87,7 +87,7 @@ def reason_to_pass(hook: Hook, chip: Chip, described: Described, named: bool = F
         if named:
             return None
         if chip.name == "cpu":
-            return _reason_on_cpu(hook, described)
+            return _reason_on_cpu(hook, views)
         if hook.name not in ("roll", "cat") and _are_dense_floats(views):
             return NO_GAIN if not hook.served_on_a_draw and aclnn.is_contiguous(views[0]) else None
         return _reason_on_chip(hook, chip, described)
@@ -106,10 +106,10 @@ def _are_dense_floats(views: Sequence[View]) -> bool:
     )
 
 
-def _reason_on_cpu(hook: Hook, described: Described) -> str | None:
+def _reason_on_cpu(hook: Hook, views: Sequence[View]) -> str | None:
     if hook.served_on_a_draw:
-        return MEASURED_SLOWER if measured.is_cliff(hook.name, *described) else None
-    return None if measured.is_faster(hook.name, *described) else NOT_MEASURED_FASTER
+        return MEASURED_SLOWER if measured.is_cliff(hook.name, views) else None
+    return None if measured.is_faster(hook.name, views) else NOT_MEASURED_FASTER
 
 
 def _reason_on_chip(hook: Hook, chip: Chip, described: Described) -> str | None:
