@@ -125,11 +125,12 @@ const Expression* Deferred::ExpressionFor(Range range) {
 }
 
 void Deferred::Compute(const Operation& operation, Range dst, const std::array<Range, 3>& sources,
-                       bool to_output) {
+                       bool in_one_buffer) {
     MakeRoom();
     std::array<const Expression*, 3> inputs;
-    // On the buffer's own bytes, waiting saves no reading, and the next tile would force the writing.
-    bool saves_work = to_output || sources[0].begin == nullptr;
+    // Scratch bytes that are up to date were written for this tile. The next tile will overwrite them, and
+    // so would force a pending result to be written after all.
+    bool saves_work = !in_one_buffer || sources[0].begin == nullptr;
     for (int index = 0; index < 3; ++index) {
         const Expression* input = inputs[index] = ExpressionFor(sources[index]);
         saves_work |= input && (input->kind != Kind::kRows || input->rows.first != sources[index].begin);

@@ -40,8 +40,9 @@ public:
     // The bytes between the rows of `dst` must hold nothing that is needed.
     void Load(uint8_t* dst, int64_t pitch, const Rows& from);
     void Broadcast(Range dst, const uint8_t* values, uint32_t width, int64_t row_bytes);
-    // A source that the operation lacks is empty. `to_output` says that a store will probably follow.
-    void Compute(const Operation& operation, Range dst, const std::array<Range, 3>& sources, bool to_output);
+    // A source that the operation lacks is empty. `in_one_buffer` says that all its operands share one.
+    void Compute(const Operation& operation, Range dst, const std::array<Range, 3>& sources,
+                 bool in_one_buffer);
 
     void Store(uint8_t* src, int64_t pitch, const Rows& to, bool streaming);
 

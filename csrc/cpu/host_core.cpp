@@ -49,25 +49,25 @@ void HostCore::OpenPipe(Site) {
     for (GatherTable& table : gather_tables_) table.ForgetIfIn(Contiguous(memory_.get(), kBufferBytes));
 }
 
-int32_t HostCore::AddBuffer(uint32_t bytes, bool is_output) {
+int32_t HostCore::AddBuffer(uint32_t bytes) {
     const uint32_t cache_lines = (bytes + 63) / 64 * 64;
     if (!memory_ || cache_lines > kBufferBytes - used_ || buffer_count_ == kMaxBuffers) {
         throw std::length_error("the kernel's buffers do not fit the cpu back end's");
     }
     buffers_[buffer_count_] = {
-        {memory_.get() + used_, memory_.get() + used_ + cache_lines}, is_output, false, false, nullptr};
+        {memory_.get() + used_, memory_.get() + used_ + cache_lines}, false, false, nullptr};
     used_ += cache_lines;
     return buffer_count_++;
 }
 
-LocalRef HostCore::InitScratch(Position, uint32_t bytes, Site) { return {AddBuffer(bytes, false)}; }
+LocalRef HostCore::InitScratch(Position, uint32_t bytes, Site) { return {AddBuffer(bytes)}; }
 
-int32_t HostCore::InitQueue(Position, Position destination, int32_t, uint32_t buffers, uint32_t bytes, Site) {
+int32_t HostCore::InitQueue(Position, Position, int32_t, uint32_t buffers, uint32_t bytes, Site) {
     Queue& queue = queues_[queue_count_];
     queue.first_buffer = buffer_count_;
     queue.buffers = buffers;
     queue.pushed = queue.popped = 0;
-    for (uint32_t i = 0; i < buffers; ++i) AddBuffer(bytes, destination == Position::kGlobal);
+    for (uint32_t i = 0; i < buffers; ++i) AddBuffer(bytes);
     return queue_count_++;
 }
 
@@ -146,8 +146,11 @@ void HostCore::Compute(const Operation& operation) {
     const std::array<Range, 3> sources = {Source(in.src0, bytes(operation.SourceBits(0))),
                                           Source(in.src1, bytes(operation.SourceBits(1))),
                                           Source(in.bits, bytes(operation.SourceBits(2)))};
-    deferred_.Compute(operation, Destination(in.dst, bytes(operation.ResultBits())), sources,
-                      buffers_[in.dst.buffer].is_output);
+    const auto with_dst = [&](LocalRef source) {
+        return source.buffer < 0 || source.buffer == in.dst.buffer;
+    };
+    const bool in_one_buffer = with_dst(in.src0) && with_dst(in.src1) && with_dst(in.bits);
+    deferred_.Compute(operation, Destination(in.dst, bytes(operation.ResultBits())), sources, in_one_buffer);
 }
 
 void HostCore::BroadcastRows(LocalRef dst, LocalRef src, uint32_t width, int64_t rows, int64_t row_bytes) {

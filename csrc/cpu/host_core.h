@@ -49,7 +49,6 @@ private:
 
     struct Buffer {
         Range range;
-        bool is_output;
         bool allocated;
         bool blank;                  // Nothing has written it since it was allocated.
         const uint8_t* loaded_from;  // The latest time.
@@ -63,7 +62,7 @@ private:
         uint32_t popped;
     };
 
-    int32_t AddBuffer(uint32_t bytes, bool is_output);
+    int32_t AddBuffer(uint32_t bytes);
     Range Source(LocalRef tensor, int64_t bytes) const;
     Range Destination(LocalRef tensor, int64_t bytes);
     bool GatherByTable(const Instruction& instruction);

@@ -40,6 +40,25 @@ void Cast(Round round, uint8_t* dst, const uint8_t* src, int64_t n) {
         for (; nearest && n >= 8; n -= 8, src += 32, dst += 16) {
             Put(dst, 0, _mm256_cvtps_ph(Get<__m256>(src, 0), _MM_FROUND_TO_NEAREST_INT));
         }
+    } else if constexpr (std::is_same_v<From, uint8_t> && std::is_same_v<To, Half>) {
+        // Bytes are rearranged as halves, so this pair and the next are common.
+        for (; n >= 8; n -= 8, src += 8, dst += 16) {
+            const __m256i words = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(Get<int64_t>(src, 0)));
+            Put(dst, 0, _mm256_cvtps_ph(_mm256_cvtepi32_ps(words), _MM_FROUND_TO_NEAREST_INT));
+        }
+    } else if constexpr (std::is_same_v<From, Half> && std::is_same_v<To, uint8_t>) {
+        // NaN loses to the second operand of the maximum.
+        const auto words = [&](int index) {
+            const __m256 floats =
+                _mm256_max_ps(_mm256_cvtph_ps(Get<__m128i>(src, index)), _mm256_setzero_ps());
+            return _mm256_cvttps_epi32(_mm256_min_ps(floats, _mm256_set1_ps(255)));
+        };
+        for (; round == Round::kTrunc && n >= 16; n -= 16, src += 32, dst += 16) {
+            const __m256i shorts = _mm256_packus_epi32(words(0), words(1));
+            const __m128i bytes =
+                _mm_packus_epi16(_mm256_castsi256_si128(shorts), _mm256_extracti128_si256(shorts, 1));
+            Put(dst, 0, _mm_shuffle_epi32(bytes, 0b11'01'10'00));
+        }
     } else if constexpr (std::is_same_v<From, Half> || std::is_same_v<To, Half>) {
         // Float holds each of these types exactly, and the processor converts between it and half.
         constexpr int64_t kChunk = 512;

@@ -12,6 +12,16 @@ namespace {
 
 constexpr int64_t kMediumRowBytes = 2048;
 
+inline void CopyLine(uint8_t* to, const uint8_t* from) {
+#if defined(__AVX512F__)
+    Put(to, 0, Get<__m512i>(from, 0));
+#elif defined(__AVX2__)
+    for (int half = 0; half < 2; ++half) Put(to, half, Get<__m256i>(from, half));
+#else
+    std::memcpy(to, from, kLineBytes);
+#endif
+}
+
 // Rows of kBytes to twice that, as one move or two that overlap. A call of memcpy would take longer.
 template <int64_t kBytes>
 void CopyShortRows(uint8_t* to, int64_t to_pitch, const Rows from) {
@@ -56,7 +66,7 @@ void CopyMediumRows(uint8_t* to, int64_t to_pitch, const Rows from) {
         const auto copy_line = [&](int64_t at) {
             __builtin_prefetch(src + ahead * from.pitch + at);
             __builtin_prefetch(dst + ahead * to_pitch + at);
-            std::memcpy(dst + at, src + at, kLineBytes);
+            CopyLine(dst + at, src + at);
         };
         for (int64_t at = 0; at < last; at += kLineBytes) copy_line(at);
         copy_line(last);
@@ -75,17 +85,26 @@ void StreamLine(uint8_t* to, const uint8_t* from) {
 }
 #endif
 
+// On x86, memcpy uses string instructions at these lengths, which are slower within the caches.
 void CopyRun(uint8_t* to, const uint8_t* from, int64_t bytes, [[maybe_unused]] bool streaming) {
-    int64_t done = 0;
 #ifdef __AVX2__
-    constexpr int64_t kLongBytes = 256;
-    if (streaming && bytes >= kLongBytes) {
-        done = -reinterpret_cast<uintptr_t>(to) % kLineBytes;
-        std::memcpy(to, from, done);
-        for (; done + kLineBytes <= bytes; done += kLineBytes) StreamLine(to + done, from + done);
+    constexpr int64_t kLongBytes = 256, kAhead = 1024;
+    if (bytes >= kLongBytes) {
+        int64_t done = -reinterpret_cast<uintptr_t>(to) % kLineBytes;
+        if (done != 0) std::memcpy(to, from, done);
+        for (; streaming && done + kLineBytes <= bytes; done += kLineBytes)
+            StreamLine(to + done, from + done);
+#pragma GCC unroll 2
+        for (; done + kLineBytes <= bytes; done += kLineBytes) {
+            __builtin_prefetch(from + done + kAhead);
+            __builtin_prefetch(to + done + kAhead);
+            CopyLine(to + done, from + done);
+        }
+        if (done != bytes) std::memcpy(to + done, from + done, bytes - done);
+        return;
     }
 #endif
-    std::memcpy(to + done, from + done, bytes - done);
+    std::memcpy(to, from, bytes);
 }
 
 }  // namespace

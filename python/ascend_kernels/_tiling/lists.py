@@ -11,6 +11,8 @@ from ascend_kernels._tiling.plan import Plan, ceil_div
 
 # A launch numbers its members' elements, or their bytes, in 32 bits. The rest is room for padding.
 _MAX_SHARED_BYTES = 3 << 30
+# From this many elements, a column repays several threads of a host all the same.
+_LONG_COLUMN = 1 << 15
 
 
 def _resized(job: Job, size: int) -> Job:
@@ -32,6 +34,14 @@ def _batches(members: list[ListMember], most_members: int, most_elements: int) -
         yield batch
 
 
+def _cores_for(job: Job, batch: list[ListMember], chip: Chip) -> Chip:
+    """Members with gaps may be the columns of one matrix, over whose cache lines host threads would fight."""
+    may_interleave = len(batch) > 1 and job.dims[0].strides[0] > 1
+    if chip.name == "cpu" and may_interleave and max(member.size for member in batch) < _LONG_COLUMN:
+        return chip._replace(cores=1)
+    return chip
+
+
 def launches(jobs: Sequence[Job | None], chip: Chip) -> Iterator[tuple[Plan, list[int]]]:
     """Yield each launch with the places of its members, which must not depend on one another.
 
@@ -47,4 +57,4 @@ def launches(jobs: Sequence[Job | None], chip: Chip) -> Iterator[tuple[Plan, lis
         most_members = dense.MAX_MEMBERS if dense.applies(job, chip, members=2) else strided.MAX_MEMBERS
         for batch in _batches(members, most_members, _MAX_SHARED_BYTES // job.operands[0].width):
             whole = _resized(job, sum([member.size for member in batch]))
-            yield planner.plan(whole, chip, batch), [member.place for member in batch]
+            yield planner.plan(whole, _cores_for(job, batch, chip), batch), [member.place for member in batch]
