@@ -95,11 +95,12 @@ void CopyRun(uint8_t* to, const uint8_t* from, int64_t bytes, [[maybe_unused]] b
         for (; streaming && done + kLineBytes <= bytes; done += kLineBytes)
             StreamLine(to + done, from + done);
 #pragma GCC unroll 2
-        for (; done + kLineBytes <= bytes; done += kLineBytes) {
+        for (; done + kAhead < bytes; done += kLineBytes) {
             __builtin_prefetch(from + done + kAhead);
             __builtin_prefetch(to + done + kAhead);
             CopyLine(to + done, from + done);
         }
+        for (; done + kLineBytes <= bytes; done += kLineBytes) CopyLine(to + done, from + done);
         if (done != bytes) std::memcpy(to + done, from + done, bytes - done);
         return;
     }

@@ -112,8 +112,11 @@ struct Source {
 template <typename T, typename Function, typename... Sources>
 inline void Stream(uint8_t* dst, int64_t count, Function element, Sources... sources) {
     constexpr int64_t kChunk = 64;
+    // What follows a strip is the next strip. What follows a whole tile may be another thread's.
+    constexpr int64_t kAhead = kAheadBytes / sizeof(T);
+    const int64_t prefetched = count > 2 * kAhead ? count - kAhead : count;
     int64_t done = 0;
-    for (; done + kChunk <= count; done += kChunk) {
+    for (; done + kChunk <= prefetched; done += kChunk) {
         (sources.Prefetch(done, kChunk), ...);
         Generate<T>(dst + done * sizeof(T), kChunk, [=](auto i) { return element(done + i); });
     }
