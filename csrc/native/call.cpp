@@ -11,14 +11,15 @@ namespace ak::native {
 namespace {
 
 // Never freed: other threads may still make calls while the process exits.
-Cache<Call>& calls = *new Cache<Call>(32 << 20);
-Cache<Call>& resizable_calls = *new Cache<Call>(2 << 20);
+Cache<Call>& calls = *new Cache<Call>(8 << 20);
+Cache<Call>& resizable_calls = *new Cache<Call>(1 << 20);
 Cache<Scalars>& encodings = *new Cache<Scalars>(1 << 20);
 
 size_t HeapBytes(const Call& call) {
     size_t bytes = 0;
     for (const PlannedLaunch& launch : call.launches) {
-        bytes += sizeof(launch) + (launch.slots.size() + launch.offsets.size()) * sizeof(int64_t);
+        bytes += sizeof(launch) + launch.plan.HeapBytes();
+        bytes += (launch.slots.size() + launch.offsets.size()) * sizeof(int64_t);
     }
     return bytes;
 }
@@ -105,11 +106,15 @@ bool Run(std::shared_ptr<const Call> call, Arguments& arguments, at::Tensor& res
     };
     c10::SmallVector<uintptr_t, kMaxPointers> addresses;
     for (const PlannedLaunch& planned : call->launches) {
-        addresses.assign(planned.plan.AddressCount(), 0);
+        PackedPlan plan;
+        planned.plan.Restore(plan);
+        TORCH_CHECK(planned.slots.size() <= plan.AddressCount(),
+                    "the plan and the slots do not belong together");
+        addresses.assign(plan.AddressCount(), 0);
         for (size_t i = 0; i < planned.slots.size(); ++i) addresses[i] = address_of(planned.slots[i]);
         for (size_t i = 0; i < planned.offsets.size(); ++i) addresses[i] += planned.offsets[i];
         Launch launch;
-        planned.plan.Bind(addresses.data(), scalars[planned.encoder], launch);
+        plan.Bind(addresses.data(), scalars[planned.encoder], launch);
         call->target->Run(launch);
     }
     return true;

@@ -2,15 +2,39 @@
 #pragma once
 
 #include <atomic>
+#include <cstring>
 
 #include "launch.h"
 #include "native/arguments.h"
 
 namespace ak::native {
 
+// A plan without the room for tiling data that its entry leaves unused, which is most of it.
+class TrimmedPlan {
+public:
+    explicit TrimmedPlan(const PackedPlan& plan)
+        : bytes_(offsetof(Launch, tiling) + plan.launch.tiling_bytes + kTailBytes) {
+        std::memcpy(bytes_.data(), reinterpret_cast<const char*>(&plan) + sizeof(Launch), kTailBytes);
+        std::memcpy(bytes_.data() + kTailBytes, &plan.launch, bytes_.size() - kTailBytes);
+    }
+
+    void Restore(PackedPlan& plan) const {
+        std::memcpy(reinterpret_cast<char*>(&plan) + sizeof(Launch), bytes_.data(), kTailBytes);
+        std::memcpy(&plan.launch, bytes_.data() + kTailBytes, bytes_.size() - kTailBytes);
+    }
+
+    size_t HeapBytes() const { return bytes_.size(); }
+
+private:
+    static_assert(offsetof(PackedPlan, launch) == 0);
+    static constexpr size_t kTailBytes = sizeof(PackedPlan) - sizeof(Launch);  // The fields after the launch.
+
+    std::vector<char> bytes_;
+};
+
 // See Launch and Call in _calls/call.py.
 struct PlannedLaunch {
-    PackedPlan plan;
+    TrimmedPlan plan;
     std::vector<int64_t> slots;
     std::vector<int64_t> offsets;  // Bytes to add to each address. Empty for none.
     size_t encoder;                // Among the call's.

@@ -157,7 +157,7 @@ Result ResultOf(py::handle view) {
     return result;
 }
 
-const PackedPlan& PlanOf(py::handle prepared) { return *ObjectAt<PackedPlan>(Field(prepared, 1)); }
+TrimmedPlan PlanOf(py::handle prepared) { return TrimmedPlan(*ObjectAt<PackedPlan>(Field(prepared, 1))); }
 
 // The fields of Call and Launch in _calls/call.py.
 enum CallField { kLaunches, kEncoders, kResult, kWarning, kNeedsInspection, kResize };
@@ -179,11 +179,9 @@ Call CallOf(py::handle answer, Target* target) {
     for (const py::handle launch : launches) {
         size_t encoder = 0;
         while (!Field(Field(answer, kEncoders), encoder).is(Field(launch, kEncoder))) ++encoder;
-        const PlannedLaunch& planned = call.launches.emplace_back(PlannedLaunch{
+        call.launches.emplace_back(PlannedLaunch{
             PlanOf(Field(launch, kPrepared)), IntegersOf<std::vector<int64_t>>(Field(launch, kSlots)),
             IntegersOf<std::vector<int64_t>>(Field(launch, kOffsets)), encoder});
-        TORCH_CHECK(std::max(planned.slots.size(), planned.offsets.size()) <= planned.plan.AddressCount(),
-                    "the plan and the slots do not belong together");
     }
     return call;
 }

@@ -200,7 +200,7 @@ def test_compiled_autograd_tells_recorded_calls_apart():
 
 @needs_native
 def test_the_cache_is_bounded_and_keeps_what_is_in_use():
-    x, kept = torch.zeros(12_000), torch.zeros(3, 5)
+    x, kept = torch.zeros(25_000), torch.zeros(3, 5)
     ak.assign(kept, 1)
     for length in range(len(x)):
         ak.assign(x[:length], length)
@@ -208,7 +208,7 @@ def test_the_cache_is_bounded_and_keeps_what_is_in_use():
             with python_calls() as seen:
                 ak.assign(kept, 1)
             assert not seen
-    assert 0 < extension.native.cached_bytes() <= 32 << 20
+    assert 0 < extension.native.cached_bytes() <= 8 << 20
     assert_equal(x[:-1], torch.full((len(x) - 1,), len(x) - 1.0))
 
 
