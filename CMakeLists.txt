@@ -33,6 +33,8 @@ include(cmake/host.cmake)
 
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
+include(cmake/native.cmake)  # It takes longest to compile, so it comes first.
+
 file(GLOB binding_sources CONFIGURE_DEPENDS csrc/*.cpp csrc/sim/binding.cpp)
 pybind11_add_module(_C NO_EXTRAS ${binding_sources})
 target_link_libraries(_C PRIVATE ak_host)
@@ -44,5 +46,3 @@ target_link_options(_npu PRIVATE LINKER:--enable-new-dtags)
 set_target_properties(_npu PROPERTIES INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
 
 install(TARGETS _C _npu LIBRARY DESTINATION .)
-
-include(cmake/native.cmake)
