@@ -14,9 +14,6 @@ from torch_integration.compiler import fresh_compiler  # noqa: F401
 from torch_integration.programs import draw_graph
 
 BACKENDS = pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
-RETURNED_CLONE_IS_THE_INPUT = pytest.mark.xfail(
-    raises=AssertionError, reason="a limit in docs/compile.md, which PyTorch's own writes to a view share"
-)
 
 
 def tensors(*rows):
@@ -198,6 +195,33 @@ def test_an_optimiser_step_is_in_place_and_one_launch_a_list(dynamic):
     assert len(run.launches) == 2
 
 
+@pytest.mark.parametrize("layout", [torch.clone, lambda x: x.t().contiguous().t()], ids=["rows", "columns"])
+def test_a_clone_after_a_write_to_a_dynamic_view_has_memory_of_its_own(layout):
+    def function(ops, x, y):
+        ops.assign(x[1:], y)
+        return x.clone()
+
+    actual, expected = layout(random(5, 4)), layout(random(5, 4))
+    clone = torch.compile(function, fullgraph=True, dynamic=True)(ak, actual, random(4, seed=1))
+    wanted = function(twins, expected, random(4, seed=1))
+    assert_equal(actual, expected)
+    actual.zero_()
+    assert_equal(clone, wanted)
+
+
+def test_writes_to_dynamic_views_copy_only_the_views():
+    def function(ops, cache, entry, step):
+        ops.assign(cache[:, step], entry)
+        ops.assign_sub(cache[1:, 0], entry[1:])
+
+    actual, expected, entry = random(3, 50, 4), random(3, 50, 4), random(3, 4, seed=1)
+    with torch._dynamo.config.patch(assume_static_by_default=False):
+        calls, buffers = calls_and_buffers(function, ak, actual, entry, 7)
+    function(twins, expected, entry, 7)
+    assert_equal(actual, expected)
+    assert calls == ["assign", "assign_sub"] and buffers <= 2
+
+
 # Each with the buffers that it needs for anything but `p`.
 STEPS = {
     "through data": (lambda ops, p, g: ops.assign_sub(p.data, g), 0),
@@ -232,8 +256,7 @@ def test_attention_scores_are_masked_in_place():
         ("aot_eager", range(6)),
         ("inductor", range(1, 3)),
         pytest.param("aot_eager", range(6, 16), marks=pytest.mark.slow),
-        pytest.param("inductor", [*range(3, 12), 13, 14], marks=pytest.mark.slow),
-        pytest.param("inductor", [12, 15], marks=[pytest.mark.slow, RETURNED_CLONE_IS_THE_INPUT]),
+        pytest.param("inductor", range(3, 16), marks=pytest.mark.slow),
     ],
     ids=str,
 )

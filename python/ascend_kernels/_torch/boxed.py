@@ -101,7 +101,7 @@ def define(op: Overload) -> Overload:
 
     return private_ops.define(
         _NAMESPACE,
-        op,
+        private_ops.name(op),
         [f"{types.get(kind, kind)} {name}" for kind, name in declarations],
         returns="Tensor" if internals.schema(op).returns else "()",
         kernel=functools.partial(call, _unbox),

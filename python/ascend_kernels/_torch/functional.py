@@ -91,9 +91,24 @@ def define(op: Overload) -> Overload:
 
     return private_ops.define(
         f"_functional_{op.namespace}",
-        op,
+        private_ops.name(op),
         ["Tensor[] bases", "int[] views", *private_ops.arguments(op)[1:]],
         returns="Tensor[]",
         kernel=write_copies,
         fake=write_copies,
     )
+
+
+def _copies(bases: list[Tensor]) -> list[Tensor]:
+    return [base.clone() for base in bases]
+
+
+# A functional write that writes nothing. Like the others, it stays in place only where that is safe.
+UNCHANGED = private_ops.define(
+    "_functional_ascend_kernels",
+    "unchanged",
+    ["Tensor[] bases"],
+    returns="Tensor[]",
+    kernel=_copies,
+    fake=_copies,
+)

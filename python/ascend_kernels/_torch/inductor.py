@@ -11,7 +11,7 @@ from torch.fx import Node
 
 from ascend_kernels._torch import functional, graphs, internals
 from ascend_kernels._torch.import_hook import after_import
-from ascend_kernels._torch.internals import InductorValue, Overload
+from ascend_kernels._torch.internals import InductorValue, Kernel, Overload
 
 _functional_ops: set[Overload] = set()
 
@@ -81,9 +81,9 @@ def _is_temporary(write: Node, base: Node, value: InductorValue) -> bool:
     return False
 
 
-def _lower(op: Overload, bases: list[InductorValue], views: list[int], *args: Any, **kwargs: Any) -> Any:
+def _writable(bases: list[InductorValue], windowed: set[int]) -> tuple[list[InductorValue], set[Node]]:
+    """Return each base or its copy, and the nodes whose memory a write to those would change."""
     write: Any = internals.node_being_lowered()
-    windowed = functional.windowed_bases(views)
     results, overwritten = [], set()
     for index, (base, value) in enumerate(zip(_bases(write), bases, strict=True)):
         contiguous = index in windowed
@@ -95,6 +95,12 @@ def _lower(op: Overload, bases: list[InductorValue], views: list[int], *args: An
             results.append(value)
         else:
             results.append(internals.lower_copy(value, contiguous))
+    return results, overwritten
+
+
+def _lower(op: Overload, bases: list[InductorValue], views: list[int], *args: Any, **kwargs: Any) -> Any:
+    write: Any = internals.node_being_lowered()
+    results, overwritten = _writable(bases, functional.windowed_bases(views))
 
     def as_it_was(value: Any, source: Any) -> Any:
         """Copy a source that the call overwrites. It may be one whose clone() Inductor has dropped."""
@@ -110,11 +116,15 @@ def _lower(op: Overload, bases: list[InductorValue], views: list[int], *args: An
     return results
 
 
+def _register(functional_op: Overload, lower: Kernel) -> None:
+    _functional_ops.add(functional_op)
+    after_import(internals.INDUCTOR_LOWERING, lambda: internals.register_lowering(functional_op, lower))
+
+
 def register(functional_op: Overload, op: Overload) -> None:
     """Have Inductor call `op` for `functional_op`. Without this, it would call the functional op as it is."""
-    _functional_ops.add(functional_op)
+    _register(functional_op, lambda *args, **kwargs: _lower(op, *args, **kwargs))
 
-    def lower(*args: Any, **kwargs: Any) -> Any:
-        return _lower(op, *args, **kwargs)
 
-    after_import(internals.INDUCTOR_LOWERING, lambda: internals.register_lowering(functional_op, lower))
+_register(functional.UNCHANGED, lambda bases: _writable(bases, set())[0])
+after_import(internals.INDUCTOR_LOWERING, lambda: internals.declare_operands_in_memory(functional.UNCHANGED))

@@ -389,6 +389,12 @@ def register_lowering(op: Overload, lower: Kernel) -> None:
     sys.modules[INDUCTOR_LOWERING].register_lowering(op, type_promotion_kind=None)(lower)
 
 
+def declare_operands_in_memory(op: Overload) -> None:
+    """Say that `op` takes and gives buffers. Only between buffers does Inductor write a view in place."""
+    for registry in "needs_realized_inputs", "fallbacks":
+        getattr(sys.modules[INDUCTOR_LOWERING], registry, set()).add(op)
+
+
 def node_being_lowered() -> torch.fx.Node:
     from torch._inductor.virtualized import V
 

@@ -34,18 +34,17 @@ def _has_derivative(argument: Any) -> bool:
 
 
 def define(
-    namespace: str, op: Overload, declarations: list[str], *, returns: str, kernel: Kernel, fake: Kernel
+    namespace: str, op_name: str, declarations: list[str], *, returns: str, kernel: Kernel, fake: Kernel
 ) -> Overload:
-    """Define and return an op of the same name as `op`, in another namespace."""
     owner = library(namespace)
-    owner.define(f"{name(op)}({', '.join(declarations)}) -> {returns}")
-    private = internals.find_overload(namespace, name(op))
+    owner.define(f"{op_name}({', '.join(declarations)}) -> {returns}")
+    private = internals.find_overload(namespace, op_name)
 
     def run(*args: Any, **kwargs: Any) -> Any:
         return kernel(*args, **kwargs)
 
     def differentiate(keyset: KeySet, *args: Any, **kwargs: Any) -> Any:
-        # For a saved program that is trained. `op` has the derivative, or refuses.
+        # For a saved program that is trained. The public op has the derivative, or refuses.
         if any(map(_has_derivative, internals.tree_leaves(args))):
             return kernel(*args, **kwargs)
         return internals.below_autograd(private, keyset)(*args, **kwargs)

@@ -91,6 +91,14 @@ def _independent_runs(call: _Call) -> Iterator[_Call]:
     yield call.members(first, len(call.destinations))
 
 
+def _guard_viewed_tensor(written: Tensor) -> None:
+    """PyTorch has just carried a write from a view to the tensor that it views. Inductor may do that in an
+    input's own memory, and then return the input for a clone of it. Our op in between prevents this."""
+    viewed = internals.functional_base(written)
+    if viewed is not written and not _is_lazy(viewed):
+        internals.replace_value(viewed, functional.UNCHANGED([viewed])[0])
+
+
 def _write(functional_op: Overload, call: _Call) -> None:
     located = [_locate(destination) for destination in call.destinations]
     bases = list({id(base): base for base, _ in located}.values())
@@ -104,6 +112,7 @@ def _write(functional_op: Overload, call: _Call) -> None:
             base.copy_(result)
         else:
             internals.replace_value(base, result)
+            _guard_viewed_tensor(base)
 
 
 def _box_for_aot_inductor(op: Overload, boxed_op: Overload) -> None:
