@@ -117,14 +117,14 @@ def of_device(soc: str, cores: int) -> Chip:
 
 @functools.cache
 def host(threads: int) -> Chip:
-    """The cpu back end: the 950's instructions, and a buffer that stays in a core's cache."""
+    """The cpu back end: the 950's instructions, and large tiles, since most never touch the buffer."""
     return find("950")._replace(
         name="cpu",
         cores=threads,
-        buffer_bytes=1536 << 10,
+        buffer_bytes=1984 << 10,  # The most that a step can address.
         line_bytes=512,
-        copy_bytes=128 << 10,
-        tile_bytes=128 << 10,
+        copy_bytes=256 << 10,
+        tile_bytes=256 << 10,
         core_bytes=128 << 10,
         gather_row_bytes=96,
         packs_bursts=True,
