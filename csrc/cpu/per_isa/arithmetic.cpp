@@ -86,7 +86,8 @@ void Compute(const Instruction& in, uint8_t* dst, const uint8_t* a, const uint8_
             return Generate<T>(dst, n, [=](auto i) { return Wrapping(x(i)) + Wrapping(y(i)); });
         case Op::kSub:
             return Stream<T>(
-                dst, n, [=](auto i) { return Wrapping(x(i)) - Wrapping(y(i)); }, Source<T>{a}, Source<T>{b});
+                dst, n, [=](auto i) { return Wrapping(x(i)) - Wrapping(y(i)); }, Operand<T>{a},
+                Operand<T>{b});
         case Op::kMul:
             return Generate<T>(dst, n, [=](auto i) { return Wrapping(x(i)) * Wrapping(y(i)); });
         case Op::kMin:
@@ -118,7 +119,7 @@ void SubtractOneValue(const Instruction& in, uint8_t* dst, const uint8_t* a, con
                       const uint8_t*) {
     Stream<float>(
         dst, in.count, [a, value = Get<float>(b, 0)](auto i) { return Get<float>(a, i) - value; },
-        Source<float>{a});
+        Operand<float>{a});
 }
 
 void SubtractScaled(const Instruction& in, uint8_t* dst, const uint8_t* a, const uint8_t* b, const uint8_t*) {
@@ -127,7 +128,7 @@ void SubtractScaled(const Instruction& in, uint8_t* dst, const uint8_t* a, const
         using T = decltype(element);
         Stream<float>(
             dst, in.count, [=](auto i) { return Get<float>(a, i) - Read<T>(b, i) * factor; },
-            Source<float>{a}, Source<T>{b});
+            Operand<float>{a}, Operand<T>{b});
     };
     return in.src_type == Type::kBf16 ? subtract(Bf16{}) : subtract(float{});
 }

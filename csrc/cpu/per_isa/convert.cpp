@@ -73,7 +73,7 @@ void Cast(Round round, uint8_t* dst, const uint8_t* src, int64_t n) {
 #endif
     const auto x = [=](int64_t i) { return Read<From>(src, i); };
     if constexpr (!std::is_integral_v<To>) {
-        if (nearest) return Stream<To>(dst, n, x, Source<From>{src});
+        if (nearest) return Stream<To>(dst, n, x, Operand<From>{src}, Operand<To>{dst});
     } else if constexpr (std::is_integral_v<From>) {
         return Generate<To>(dst, n, [=](auto i) { return Saturate<To>(x(i)); });
     } else {

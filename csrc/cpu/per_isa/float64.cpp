@@ -32,7 +32,7 @@ uint64_t ToUnsigned(double value) {
 
 template <typename To, typename From, typename Function>
 void Each(const Instruction& in, uint8_t* dst, const uint8_t* src, Function convert) {
-    Stream<To>(dst, in.count, [=](auto i) { return convert(Get<From>(src, i)); }, Source<From>{src});
+    Stream<To>(dst, in.count, [=](auto i) { return convert(Get<From>(src, i)); }, Operand<From>{src});
 }
 
 }  // namespace

@@ -95,9 +95,9 @@ inline void Generate(uint8_t* dst, int64_t count, Function element) {
 
 constexpr int64_t kAheadBytes = 4096;  // How far ahead loops prefetch.
 
-// An operand that a loop reads from start to end.
+// What a loop reads or writes from start to end.
 template <typename T>
-struct Source {
+struct Operand {
     const uint8_t* first;
 
     void Prefetch(int64_t index, int64_t count) const {
@@ -109,15 +109,15 @@ struct Source {
 
 // Generate, for the loops that usually read global memory. The processor alone looks too few lines ahead,
 // and stops at the end of each page.
-template <typename T, typename Function, typename... Sources>
-inline void Stream(uint8_t* dst, int64_t count, Function element, Sources... sources) {
+template <typename T, typename Function, typename... Operands>
+inline void Stream(uint8_t* dst, int64_t count, Function element, Operands... operands) {
     constexpr int64_t kChunk = 64;
     // What follows a strip is the next strip. What follows a whole tile may be another thread's.
     constexpr int64_t kAhead = kAheadBytes / sizeof(T);
     const int64_t prefetched = count > 2 * kAhead ? count - kAhead : count;
     int64_t done = 0;
     for (; done + kChunk <= prefetched; done += kChunk) {
-        (sources.Prefetch(done, kChunk), ...);
+        (operands.Prefetch(done, kChunk), ...);
         Generate<T>(dst + done * sizeof(T), kChunk, [=](auto i) { return element(done + i); });
     }
     Generate<T>(dst + done * sizeof(T), count - done, [=](auto i) { return element(done + i); });

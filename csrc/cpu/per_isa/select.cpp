@@ -140,6 +140,7 @@ void SelectLanes(const Instruction& in, uint8_t* dst, const uint8_t* ones, const
         for (int64_t lane = 0; lane < 64; lane += kLanes) {
             const int64_t at = (done + lane) * sizeof(T);
             __builtin_prefetch(ones + at + kAheadBytes);
+            __builtin_prefetch(dst + at + kAheadBytes);
             SelectLine<T>(dst + at, word >> lane, ones + at, zeros + (done + lane) * zeros_step);
         }
     }
