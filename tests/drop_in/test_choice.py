@@ -57,6 +57,7 @@ def test_the_choice_on_a_chip(chip, name, call, expected):
         ("copy_", (1024, 512), lambda x: torch.empty(512, 1024).half().copy_(x.T), "served"),
         ("copy_", (1024, 512), lambda x: x.T.half(), "not measured as faster"),
         ("copy_", (1 << 17, 4), lambda x: x.T.contiguous(), "not measured as faster"),
+        ("copy_", (3,), lambda x: x * 2, "saves no launch or pass"),
         ("roll", (4, 64, 32), lambda x: x.roll(1, 0), "served"),
         ("roll", (4, 64, 32), lambda x: x.mT.roll(1, 0), "measured as slower"),
         ("sub_", (4, 64, 64), lambda x: x.clone().sub_(x[..., :1].expand_as(x)), "served"),

@@ -82,6 +82,8 @@ def reason_to_pass(hook: Hook, chip: Chip, described: Described, named: bool = F
         views = views_among(described)
         if any(0 in view.shape for view in views):
             return NO_GAIN  # and the built-in has its own rules for an empty result's strides
+        if hook.name == "copy_" and len(views) == 1:
+            return NO_GAIN  # A CPU kernel is converting the number in, say, `x * 2`.
         if hook.differs(*described) or (hook.may_differ(*described) and not named):
             return COULD_DIFFER
         if named:

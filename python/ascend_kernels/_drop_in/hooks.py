@@ -203,8 +203,7 @@ _COPY = Hook(
     "assign",
     lambda x, source, non_blocking=False: (x, source),
     lambda chip, x, source, *_: built_ins.copy_(chip, x, source),
-    # A Scalar is on the host, and copy_ does not check its range.
-    lambda x, source, *_: isinstance(source, Scalar) or _drops_imaginary_part(x, source),
+    _drops_imaginary_part,
     _assignment_may_differ,
 )
 _ZERO = Hook(
