@@ -1,5 +1,6 @@
 """Targets on the chips. Counts and the cost model are deterministic, so nothing here is timed."""
 
+import functools
 import statistics
 
 import pytest
@@ -81,7 +82,7 @@ ROWS = {row.name: row for row in WORKLOADS + DENSE + CLIFFS + RELATIVES}
 # targets are 1.1 from 32 MiB up and for the dense rows, and 1.25 for the other workloads.
 BOUNDS = {
     "swin_early": (1.08, 1.07),
-    "swin_late": (1.21, 1.13),
+    "swin_late": (1.17, 1.13),
     "label_shift": (0.97, 1.01),
     "mamba_state": (1.49, 1.25),
     "flat_roll": (1.01, 1.01),
@@ -102,17 +103,17 @@ BOUNDS = {
     "model_step": (1.04, 1.04),
     "assign_64k": (0.45, 0.55),
     "cast_64k": (0.51, 0.62),
-    "assign_sub_64k": (0.56, 0.73),
+    "assign_sub_64k": (0.56, 0.72),
     "masked_fill_64k": (0.58, 0.63),
     "assign_1m": (0.91, 0.91),
     "cast_1m": (0.96, 1.01),
-    "assign_sub_1m": (0.98, 1.02),
+    "assign_sub_1m": (0.97, 1.02),
     "masked_fill_1m": (1.01, 0.95),
     "zero_alternate": (4.54, 5.33),
     "zero_channel": (6.14, 7.08),
     "zero_column": (2.39, 2.79),
     "rope_assign": (4.6, 5.22),
-    "rope_sub": (4.16, 4.72),
+    "rope_sub": (4.16, 4.73),
     "upsample": (8.58, 9.68),
     "rows_of_2": (2.59, 3.0),
     "rows_of_8": (1.91, 1.94),
@@ -217,6 +218,17 @@ def test_only_what_is_just_read_by_a_launch_too_large_for_l2_bypasses_it(chip):
 
     assert bypassing(ak.assign, 32) == bypassing(ak.assign_sub, 32) == 0
     assert bypassing(ak.assign, 256) == bypassing(ak.assign_sub, 256) == 0b10
+
+
+@BOTH
+@pytest.mark.parametrize("dtype", [f32, torch.int64], ids=["dense", "strided"])
+def test_a_small_launch_ends_on_no_scrap_of_a_tile(chip, dtype):
+    for length in range(1000, 300000, 7919):
+        x = torch.empty(length, dtype=f16, device="meta")
+        [plan] = estimated(functools.partial(ak.cast, x, dtype), chip).plans
+        granules, longer_cores, granule = plan.tiling.split
+        longest_share = min(length, (granules + bool(longer_cores)) * granule)
+        assert (longest_share - 1) % plan.tile[0] >= plan.tile[0] // 2, length
 
 
 def test_the_model_is_resnet50():

@@ -93,7 +93,8 @@ Report Simulator::Estimate(const std::string& name, uint32_t cores, uint32_t arg
             kernel(core, core.timeline());
             report.cores.push_back(core.timeline().Report());
         } catch (const DryCore::Extrapolated& cut_short) {
-            report.cores.push_back(cut_short.report);
+            // The odd end's pace says nothing of a long run.
+            if (index == 0 || index != cores - 1) report.cores.push_back(cut_short.report);
         } catch (const Violation& thrown) {
             throw Fault(name, index, thrown);
         }

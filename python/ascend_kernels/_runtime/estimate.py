@@ -15,7 +15,7 @@ _FLOOR_LAUNCH_US = {chips.A2: 3.5, chips.ASCEND_950: 2.8}
 def estimate(plan: Plan, chip: chips.Chip, offsets: Sequence[int] = ()) -> Launch:
     """Nearly the record that `simulate` would give, in about a millisecond at any size.
 
-    The kernel runs on three of its cores, which are all that `per_core` holds, and a long run is
+    The kernel runs on up to three cores, which are all that `per_core` holds, and a long run is
     extrapolated. `offsets` are the bytes from each operand's allocation to its first element.
     """
     target = simulated_target(chip)

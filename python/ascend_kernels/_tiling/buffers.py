@@ -65,7 +65,7 @@ class _Allocator:
             return None
         if walk.rolled_in_ub:
             return rearrangements.roll(source, tile, walk.axes[-1] in walk.rolled_in_ub, self.job.fills, chip)
-        if layout.suits_rows(source, tile.extents, tile.row_axes, chip):
+        if layout.loads_in_tile_order(source, tile, chip):
             return None
         return rearrangements.choose(source, tile, chip)
 

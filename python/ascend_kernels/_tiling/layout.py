@@ -25,7 +25,8 @@ MAX_BURSTS = 4095
 _CLOSE_BYTES, _ENOUGH_BURSTS = 8, 24
 # On a chip, a copy's start takes about as long as this many short bursts.
 _BURSTS_IN_A_START = 12
-_LEAST_PADDED_ROW = 256  # elements
+# In elements: the shortest rows that are padded for a broadcast, and for an input of a narrower dtype.
+_LEAST_PADDED_ROW, _LEAST_NARROW_ROW = 256, 8
 # TransDataTo5HD repeats up to 255 times, over blocks of at least 8 elements.
 _MAX_TRANSPOSED_COLUMNS = 255 * 8
 
@@ -114,11 +115,16 @@ def suits_rows(source: Source, extents: Sequence[int], row_axes: int, chip: Chip
     if row_axes == len(extents) or row * source.width >= chip.short_burst_bytes or not source.gaps_are_free:
         return True
     stride = source.strides[row_axes]
-    if row_axes == 0 and stride > 1:
+    if row_axes == 0 and 1 < stride == min(source.strides):
         return True  # The destination takes a burst for each element anyway, on the other pipe.
     return stride >= row + BLOCK_BYTES // source.width or (
         stride == row and row * source.width % BLOCK_BYTES == 0
     )
+
+
+def loads_in_tile_order(source: Source, tile: Tile, chip: Chip) -> bool:
+    aligned = all(pitch * source.width % chip.row_alignment == 0 for pitch in tile.pitch[tile.row_axes :])
+    return aligned and suits_rows(source, tile.extents, tile.row_axes, chip)
 
 
 def _suits_packed_bursts(source: Source, extents: Sequence[int], chip: Chip) -> bool:
@@ -145,9 +151,11 @@ def lay_out(destination: Source, inputs: Sequence[Source], extents: list[int], c
     # Transposed rows start on blocks too, which is no reason to break short ones apart.
     if transposes and extents[0] % TRANSPOSED_ROWS and extents[0] * destination.width >= REPEAT_BYTES:
         row_axes = 1
+    # Padding very short rows to a block of a narrow input would leave UB nearly empty.
+    is_short = math.prod(extents[:row_axes]) < _LEAST_NARROW_ROW
     for source in inputs:
         if source.width < narrowest and suits_rows(source, extents, row_axes, chip):
-            narrowest = source.width
+            narrowest = narrowest if is_short and source.gaps_are_free else source.width
 
     pitch, count, block = [], 1, BLOCK_BYTES // narrowest
     for axis, extent in enumerate(extents):

@@ -9,7 +9,15 @@ from ascend_kernels._tiling.buffers import Buffers
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.cores import ListMember
 from ascend_kernels._tiling.job import Job
-from ascend_kernels._tiling.plan import SECTOR_BYTES, Member, Plan, StridedTiling, TiledDim, ceil_div
+from ascend_kernels._tiling.plan import (
+    SECTOR_BYTES,
+    Member,
+    Plan,
+    StridedTiling,
+    TiledDim,
+    ceil_div,
+    round_up,
+)
 from ascend_kernels._tiling.walk import Walk, choose_walk, transposed_order
 
 # Of the general entry.
@@ -21,8 +29,13 @@ MAX_MEMBERS = 80
 _LEAST_TILE_COPIES = {False: 2, True: 4}
 # Each tile costs about as much as moving this many more bytes.
 _TILE_OVERHEAD_BYTES = 2048
+# And its scalar work, which runs beside the copies, takes as long as moving this many.
+_TILE_SCALAR_BYTES = 32 << 10
+# Each core takes as long to build one entry of a table as to move this many.
+_TABLE_ENTRY_BYTES = 16
+_SHORT_TABLE = 2048
 _TOLERATED_IMBALANCE = 1.07
-_BALANCING_ATTEMPTS = 6
+_ATTEMPTS = 6
 
 
 class _Work(NamedTuple):
@@ -53,9 +66,9 @@ def plan(job: Job, chip: Chip, members: Sequence[ListMember]) -> Plan:
         traffic=traffic,
         block_dim=cores.block_dim_for(traffic, chip),
         bypass_l2=cores.operands_bypassing_l2(job, elements, chip),
-        is_transposed=bool(transposed_order(job)),
+        is_transposed=bool(transposed_order(job, chip)),
     )
-    return _assemble(work, *_balance_cores(work, _wanted_capacity(work)))
+    return _assemble(work, *_choose_tile(work, _wanted_capacity(work)))
 
 
 def _traffic(job: Job, elements: int) -> int:
@@ -78,16 +91,29 @@ def _wanted_capacity(work: _Work) -> int:
     widest = max([operand.width for operand in job.operands])
     share = ceil_div(work.elements, work.block_dim)
     least = _LEAST_TILE_COPIES[work.is_transposed] * chip.copy_bytes // widest
-    capacity = min(share, max(share // cores.TILES_PER_CORE, least))
+    # A little over the share, which alignment may round up.
+    capacity = min(share + share // 4, max(share // cores.TILES_PER_CORE, least))
     if len(job.dims) > 1 and capacity < job.dims[0].size <= min(share, 2 * capacity):
         capacity = job.dims[0].size  # Better than a tile and a scrap for each row.
     return min(capacity, chip.tile_bytes // widest)
 
 
+def _without_scrap(work: _Work, walk: Walk) -> Walk:
+    """Where each core takes one stretch of one dimension, cut that into equal tiles."""
+    extent = walk.tile[walk.split_dim]
+    if walk.rows > 1 or len(work.members) > 1 or extent == work.job.dims[walk.split_dim].size:
+        return walk
+    stretch = ceil_div(_granules(work, walk), work.block_dim) * walk.granule
+    tile = list(walk.tile)
+    equal = round_up(ceil_div(stretch, ceil_div(stretch, extent)), walk.granule)
+    tile[walk.split_dim] = min(extent, max(2, equal))  # An axis stays one.
+    return walk._replace(tile=tile)
+
+
 def _fit_ub(work: _Work, capacity: int) -> tuple[Walk, Buffers]:
     """Shrink the tile until its buffers fit."""
     while True:
-        walk = choose_walk(work.job, capacity, work.chip)
+        walk = _without_scrap(work, choose_walk(work.job, capacity, work.chip))
         allocated = buffers.allocate(work.job, walk, work.bypass_l2, work.chip)
         held = math.prod(walk.tile)
         if held <= allocated.most_elements:
@@ -99,18 +125,28 @@ def _fit_ub(work: _Work, capacity: int) -> tuple[Walk, Buffers]:
         capacity = max(1, min(allocated.most_elements, held - ceil_div(held, 64)))
 
 
-def _balance_cores(work: _Work, capacity: int) -> tuple[Walk, Buffers]:
-    """Try smaller tiles while the busiest core has much more than its share."""
+def _cost(work: _Work, walk: Walk) -> float:
+    """Of the tiles, in bytes that take as long to move."""
+    sizes = [dim.size for dim in work.job.dims]
+    tiles = math.prod(map(ceil_div, sizes, walk.tile)) * (len(work.members) if len(sizes) > 1 else 1)
+    moving = work.traffic + tiles * _TILE_OVERHEAD_BYTES * (2 if work.is_transposed else 1)
+    return max(moving, tiles * _TILE_SCALAR_BYTES)
+
+
+def _choose_tile(work: _Work, capacity: int) -> tuple[Walk, Buffers]:
+    """Try smaller tiles while the busiest core has much more than its share, or Gather's tables are long."""
     tried = []
-    for attempt in range(_BALANCING_ATTEMPTS):
+    for attempt in range(_ATTEMPTS):
         walk, allocated = _fit_ub(work, capacity)
         imbalance = _imbalance(work, walk)
-        tiles = walk.rows * ceil_div(work.job.dims[walk.split_dim].size, walk.tile[walk.split_dim])
-        overhead = tiles * _TILE_OVERHEAD_BYTES * (2 if work.is_transposed else 1)
-        tried.append((imbalance * (work.traffic + overhead), attempt, walk, allocated))
-        capacity = math.prod(walk.tile) * 7 // 8
+        entries = sum([access.period for access in allocated.accesses if access.table_width])
+        tables = work.block_dim * entries * _TABLE_ENTRY_BYTES
+        tried.append((imbalance * _cost(work, walk) + tables, attempt, walk, allocated))
+        has_long_tables = entries > _SHORT_TABLE and 4 * tables > work.traffic
         # Evening out a launch that leaves cores idle is not worth smaller copies.
-        if imbalance <= _TOLERATED_IMBALANCE or work.block_dim < work.chip.cores or capacity == 0:
+        is_even = imbalance <= _TOLERATED_IMBALANCE or work.block_dim < work.chip.cores
+        capacity = math.prod(walk.tile) * (4 if has_long_tables else 7) // 8
+        if (is_even and not has_long_tables) or capacity == 0:
             break
     return min(tried)[2:]
 

@@ -71,13 +71,17 @@ def _grow(
         return
 
 
-def transposed_order(job: Job) -> list[int]:
-    """The memory order of the first input that runs across the destination's, if there is one."""
-    for operand in range(len(job.operands)) if len(job.dims) > 1 else ():
+def transposed_order(job: Job, chip: Chip) -> list[int]:
+    """The memory order of the first input that leaves the destination's within a short run, if any does."""
+    for operand in range(1, len(job.operands)) if len(job.dims) > 1 else ():
         strides = [dim.strides[operand] for dim in job.dims]
         order = sorted((index for index, stride in enumerate(strides) if stride), key=strides.__getitem__)
-        if order and strides[0] != 0 and order[0] != 0:
-            return order
+        for index, in_order in zip(sorted(order), order, strict=True):
+            run_bytes = math.prod([dim.size for dim in job.dims[:index]]) * job.operands[0].width
+            if index > 0 and run_bytes >= chip.short_burst_bytes:
+                break
+            if index != in_order:
+                return order
     return []
 
 
@@ -136,9 +140,14 @@ def _split(
     partial = [index for index, dim in enumerate(dims) if tile[index] < dim.size]
     if not partial:
         return len(dims) - 1, tile[-1], tile[-1]
+    if is_transposed and (job.flat_shift or any(dims[index].shift for index in partial)):
+        # Cores can share only one of the axes that a wrap cuts, so take the longest.
+        index = max(partial, key=lambda index: (tile[index] > 1, dims[index].size))
+        return index, math.gcd(tile[index], TRANSPOSED_ROWS), tile[index]
     if ragged := [index for index in partial if is_transposed and _is_ragged(dims[index].size, tile[index])]:
         index = min(ragged, key=lambda index: dims[index].size)
-        granule = math.gcd(tile[index], TRANSPOSED_ROWS)
+        # Where the rows start on sectors, so should each core's part of them.
+        granule = math.gcd(tile[index], max(TRANSPOSED_ROWS, math.gcd(dims[index].size, _LEAST_COLUMN)))
         return index, granule, _evened(dims[index].size, tile[index], granule)
 
     candidates = repeating or [index for index in partial if tile[index] > 1] or partial[:1]
@@ -158,7 +167,7 @@ def _split(
 def choose_walk(job: Job, capacity: int, chip: Chip) -> Walk:
     """A walk whose tiles hold at most `capacity` elements."""
     dims, everything = job.dims, range(len(job.dims))
-    across = transposed_order(job)
+    across = transposed_order(job, chip)
     tile = _shape(job, across, capacity, chip)
     axes = [index for index in everything if tile[index] > 1]
     rolled = _rolled_in_ub(job, tile, chip)
