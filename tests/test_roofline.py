@@ -93,7 +93,7 @@ BOUNDS = {
     "embedding_rows": (1.07, 1.1),
     "plain_copy": (1.02, 1.02),
     "master_weights": (1.01, 1.01),
-    "transposed_cast": (1.06, 1.1),
+    "transposed_cast": (1.06, 1.07),
     "kv_cache": (1.04, 1.05),
     "logits_cast": (1.02, 1.02),
     "plain_sub": (1.01, 1.01),
@@ -109,17 +109,17 @@ BOUNDS = {
     "cast_1m": (0.96, 1.01),
     "assign_sub_1m": (0.97, 1.02),
     "masked_fill_1m": (1.01, 0.95),
-    "zero_alternate": (4.54, 5.33),
+    "zero_alternate": (4.54, 5.28),
     "zero_channel": (6.14, 7.08),
     "zero_column": (2.39, 2.79),
     "rope_assign": (4.6, 5.22),
-    "rope_sub": (4.16, 4.73),
+    "rope_sub": (4.16, 4.7),
     "upsample": (8.58, 9.68),
-    "rows_of_2": (2.59, 3.0),
-    "rows_of_8": (1.91, 1.94),
+    "rows_of_2": (2.56, 3.0),
+    "rows_of_8": (1.92, 1.95),
     "stack_columns": (10.51, 12.39),
-    "permuted_roll": (2.05, 2.07),
-    "from_float64": (3.15, 4.13),
+    "permuted_roll": (2.05, 2.08),
+    "from_float64": (3.14, 4.13),
     "to_float8": (2.73, 1.14),
     "swin_base": (1.04, 1.06),
     "swin_tiny_windows": (1.17, 1.2),
@@ -130,14 +130,14 @@ BOUNDS = {
     "odd_padding_mask": (1.28, 1.25),
     "narrow_rows": (1.17, 1.19),
     "wide_transpose": (1.4, 1.61),
-    "half_transpose": (1.31, 1.49),
+    "half_transpose": (1.31, 1.32),
     "kv_heads": (1.04, 1.06),
     "odd_row_max": (1.05, 1.05),
     "vit_row_max": (1.23, 1.17),
     "bf16_step": (1.05, 1.06),
     "rotate_half": (1.2, 1.14),
     "short_row_max": (1.43, 1.15),
-    "int64_alpha": (1.71, 1.09),
+    "int64_alpha": (1.69, 1.09),
 }
 
 BOTH = pytest.mark.parametrize("chip", CHIPS, ids=["A2", "950"])
@@ -228,7 +228,7 @@ def test_a_small_launch_ends_on_no_scrap_of_a_tile(chip, dtype):
         [plan] = estimated(functools.partial(ak.cast, x, dtype), chip).plans
         granules, longer_cores, granule = plan.tiling.split
         longest_share = min(length, (granules + bool(longer_cores)) * granule)
-        assert (longest_share - 1) % plan.tile[0] >= plan.tile[0] // 2, length
+        assert (longest_share - 1) % plan.tile[0] + 1 >= min(longest_share, plan.tile[0] // 3), length
 
 
 def test_the_model_is_resnet50():

@@ -99,11 +99,14 @@ def _wanted_capacity(work: _Work) -> int:
 
 
 def _without_scrap(work: _Work, walk: Walk) -> Walk:
-    """Where each core takes one stretch of one dimension, cut that into equal tiles."""
+    """Where each core takes one stretch of one dimension that would end on a scrap, make its tiles equal."""
     extent = walk.tile[walk.split_dim]
     if walk.rows > 1 or len(work.members) > 1 or extent == work.job.dims[walk.split_dim].size:
         return walk
     stretch = ceil_div(_granules(work, walk), work.block_dim) * walk.granule
+    # A last tile that is only somewhat shorter is welcome: nothing overlaps its work.
+    if 3 * ((stretch - 1) % extent + 1) >= extent:
+        return walk
     tile = list(walk.tile)
     equal = round_up(ceil_div(stretch, ceil_div(stretch, extent)), walk.granule)
     tile[walk.split_dim] = min(extent, max(2, equal))  # An axis stays one.
