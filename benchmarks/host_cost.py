@@ -166,7 +166,6 @@ def report(device: str, rounds: int, only: str = "") -> list[dict[str, Any]]:
         f"\n{device + ': host time over the built-in':39}{'built-in µs':>12}",
         *(f"{name:>9}" for name in columns),
     )
-    gc.freeze()  # A full collection would walk all of torch's objects, in one side's batch.
     results = []
     for row in rows(device, rounds):
         if only not in f"{row.case} {row.op}":
@@ -212,6 +211,7 @@ def main() -> int:
     args = parser.parse_args()
     if args.device == "stand-in":
         return run_on_stand_in(sys.argv[1:])
+    gc.freeze()  # A full collection would walk all of torch's objects, in one side's batch.
     results = report(args.device, args.rounds, args.only)
     if args.json:
         args.json.write_text(json.dumps(results, indent=1) + "\n")

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import caches
+import host_cost
 import run
 from workloads import KINDS, Workload, resized, tensors_in
 
@@ -50,3 +51,12 @@ def test_the_sizes_follow_the_caches_that_the_threads_use(tmp_path, monkeypatch)
     monkeypatch.setattr(caches, "_CPUS", tmp_path)
     monkeypatch.setattr("os.sched_getaffinity", lambda _: {0, 1, 2, 3}, raising=False)
     assert caches.working_sets(2) == {"l2": 512 << 10, "llc": 4 << 20, "memory": 32 << 20}
+
+
+def test_the_host_cost_has_a_time_for_every_side_and_repeats_no_new_shape():
+    rows = host_cost.report("cpu", rounds=1)
+    assert {row["op"] for row in rows} == {*host_cost.OPS, *host_cost.LISTS}
+    assert all({"built-in", "torch.ops", "ak"} <= row["microseconds"].keys() for row in rows)
+    new = next(row for row in host_cost.rows("cpu", 2) if row.case == "new dense shape")
+    shapes = [x.shape for _ in range(12) for x, _, _ in new.operands()]
+    assert len(set(shapes)) == len(shapes)

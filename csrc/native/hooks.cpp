@@ -45,7 +45,7 @@ bool Serve(const Hook& hook, c10::DispatchKeySet keys, c10::ArrayRef<c10::IValue
         }
     }
     result = CallPythonKernel(hook.python_kernel, hook.site, keys, values);
-    return true;
+    return result.defined();
 }
 
 // A typed call's arguments, without references of their own to its tensors: a second one takes the GIL.

@@ -12,7 +12,8 @@ struct Hook {
     const Site& site;
     c10::DeviceType device;
     std::string profiled_name;
-    pybind11::handle python_kernel;  // For what is unusual. It keeps its own counts.
+    pybind11::handle
+        python_kernel;  // For what is unusual. It keeps its own counts, and gives None to pass a call on.
     Counter& served;
     Counter& on_other_device;
 };

@@ -99,19 +99,22 @@ c10::Scalar Unwrap(const at::Tensor& number) {
     return *number.const_data_ptr<int64_t>();
 }
 
+py::object NumberToPython(const c10::Scalar& number) {
+    if (number.isBoolean()) return py::bool_(number.toBool());
+    if (number.isFloatingPoint()) return py::float_(number.toDouble());
+    if (number.isComplex()) return py::cast(number.toComplexDouble());
+    return number.type() == c10::kUInt64 ? py::int_(number.toUInt64()) : py::int_(number.toLong());
+}
+
 py::object ToPython(const c10::IValue& value) {
     if (value.isTensor()) {
         const at::Tensor& tensor = value.toTensor();
-        if (tensor.unsafeGetTensorImpl()->is_wrapped_number()) return ToPython(Unwrap(tensor));
+        if (tensor.unsafeGetTensorImpl()->is_wrapped_number()) return NumberToPython(Unwrap(tensor));
         return py::cast(tensor);
     }
     if (value.isList()) return py::list(TupleOf(value.toListRef(), ToPython));
     if (value.isNone()) return py::none();
-    if (value.isBool()) return py::bool_(value.toBool());
-    const c10::Scalar number = value.toScalar();
-    if (number.isFloatingPoint()) return py::float_(number.toDouble());
-    if (number.isComplex()) return py::cast(number.toComplexDouble());
-    return number.type() == c10::kUInt64 ? py::int_(number.toUInt64()) : py::int_(number.toLong());
+    return NumberToPython(value.toScalar());
 }
 
 // What `describe` in _calls/call.py gives.
@@ -256,7 +259,8 @@ at::Tensor CallPythonKernel(py::handle kernel, const Site& site, c10::DispatchKe
                 args.append(ToPython(values[i]));
             }
         }
-        return kernel(keys.raw_repr(), *args, **kwargs).cast<at::Tensor>();
+        const py::object result = kernel(keys.raw_repr(), *args, **kwargs);
+        return result.is_none() ? at::Tensor() : result.cast<at::Tensor>();
     });
 }
 

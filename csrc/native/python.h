@@ -26,7 +26,7 @@ void AskToResize(Call& call, int64_t count);
 std::optional<Scalars> AskToEncode(PyObject* encoder, const Arguments& arguments);
 Gradient AskForGradient(const Arguments& arguments);
 
-// Runs the rest of a call in a kernel that takes the key set's bits first, and returns a tensor.
+// Calls a kernel that takes the key set's bits first. Its None becomes an undefined tensor.
 at::Tensor CallPythonKernel(pybind11::handle kernel, const Site& site, c10::DispatchKeySet keys,
                             c10::ArrayRef<c10::IValue> values);
 

@@ -53,7 +53,7 @@ def _serve(hook: Hook, named: bool, args: tuple[Any, ...], kwargs: dict[str, Any
         return choice.UNSUPPORTED, None
 
 
-def _kernel(hook: Hook, setting: _Setting) -> Kernel:
+def _kernel(hook: Hook, setting: _Setting, pass_on: Kernel = internals.call_backend) -> Kernel:
     key = devices.BACKEND_KEYS[setting.device]
     # The second set has a 0-d CPU operand, which is also how ATen passes a number.
     ours = {internals.bits_of("BackendSelect", key), internals.bits_of("BackendSelect", key, "CPU")}
@@ -73,14 +73,16 @@ def _kernel(hook: Hook, setting: _Setting) -> Kernel:
         if simulating and hook.op not in nested.INNER_CALLS:
             with nested.reaching_a_chip(False):
                 return internals.call_backend(hook.op, keyset, *args, **kwargs)
-        return internals.call_backend(hook.op, keyset, *args, **kwargs)
+        return pass_on(hook.op, keyset, *args, **kwargs)
 
     return internals.hide_from_dynamo(kernel)
 
 
 @functools.cache
 def _native_hook(hook: Hook, device: str, named: bool) -> Any:
-    return native_hooks.make(hook, device, named, _kernel(hook, _Setting(frozenset(), device, named)))
+    # C++ passes a call on as it came, where Python would lose a tensor's names or a number's wrapping.
+    kernel = _kernel(hook, _Setting(frozenset(), device, named), pass_on=lambda *_, **__: None)
+    return native_hooks.make(hook, device, named, kernel)
 
 
 class _Switch:
