@@ -19,8 +19,8 @@ def list_form(single: Operator, **rules: Any) -> Operator:
     """Derive the record from that of an op whose first two arguments are its destination and its source."""
     destination, source, *shared = single.parameters
     lists = (
-        destination._replace(name=f"{destination.name}s", types=("Tensor(a!)[]",)),
-        source._replace(name=f"{source.name}s", types=("Tensor[]",)),
+        dataclasses.replace(destination, name=f"{destination.name}s", types=("Tensor(a!)[]",)),
+        dataclasses.replace(source, name=f"{source.name}s", types=("Tensor[]",)),
     )
     return dataclasses.replace(
         single,

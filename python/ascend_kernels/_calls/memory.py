@@ -1,5 +1,6 @@
 """Checks on where tensors lie: inside their storage, and apart from the destination."""
 
+import functools
 import types
 from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
@@ -19,6 +20,7 @@ _MADE_UP_ADDRESS = 1 << 12  # NumPy takes 0 for no memory
 Cluster: TypeAlias = tuple[tuple[int, int], ...]
 
 
+@functools.lru_cache(1024)
 def span(view: View) -> int:
     """Bytes from the first element to just past the last."""
     if 0 in view.shape:

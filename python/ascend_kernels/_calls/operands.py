@@ -1,5 +1,6 @@
 """Describing arguments without their data, and the checks that need no more than that."""
 
+import functools
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -28,6 +29,7 @@ class Scalar(NamedTuple):
     in_tensor: bool = False  # it is in a 0-d CPU tensor beside NPU tensors, where reading it costs no wait
 
 
+@functools.cache
 def dtype_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 

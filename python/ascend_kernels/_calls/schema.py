@@ -5,39 +5,42 @@ overload, and `default` takes the first type of each.
 """
 
 import ast
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 _NUMBER_TYPES = ("Scalar", "Scalar?")
 
 
-class Parameter(NamedTuple):
+@dataclass(frozen=True)
+class Parameter:
     name: str
     types: tuple[str, ...]
     default_text: str  # empty if the argument is required
     keyword_only: bool
 
-    @property
+    @functools.cached_property
     def default(self) -> Any:
         return ast.literal_eval(self.default_text or "None")
 
-    @property
+    @functools.cached_property
     def takes_tensor(self) -> bool:
         """A tensor, or a list of them."""
         return any(kind.startswith("Tensor") for kind in self.types)
 
-    @property
+    @functools.cached_property
     def takes_number(self) -> bool:
         """A number that reaches the kernel, as opposed to a flag or a dim, which shapes the plan."""
         return any(kind in _NUMBER_TYPES for kind in self.types)
 
-    @property
+    @functools.cached_property
     def is_list(self) -> bool:
         """Of tensors."""
         return self.takes_tensor and self.types[0].endswith("[]")
 
-    @property
+    @functools.cached_property
     def is_integer_list(self) -> bool:
         return self.types[0].startswith(("int[", "SymInt["))
 
@@ -78,9 +81,9 @@ def overloads(parameters: Sequence[Parameter]) -> Iterator[Overload]:
         for parameter, kind in zip(parameters, types, strict=True):
             if kind != parameter.types[0]:
                 changes.append(f"{kind.lower()}_{parameter.name}" if parameter.keyword_only else kind)
-            chosen.append(parameter._replace(types=(kind,)))
+            chosen.append(replace(parameter, types=(kind,)))
             if kind == "Tensor":
                 # torch.library's rules cannot see a keyword-only tensor. It may still be passed by name.
                 # It must not overtake another argument, as TorchScript tells overloads apart by types alone.
-                chosen = [each._replace(default_text="", keyword_only=False) for each in chosen]
+                chosen = [replace(each, default_text="", keyword_only=False) for each in chosen]
         yield Overload("_".join(changes) or "default", tuple(chosen))
