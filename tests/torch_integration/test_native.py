@@ -262,10 +262,12 @@ def test_info_says_why_the_module_is_absent(tmp_path, stamp, cause):
     copy = shutil.copytree(PACKAGE, tmp_path / PACKAGE.name)
     (copy / "_native.torch").write_text(stamp) if stamp else (copy / "_native.torch").unlink()
     program = """if True:
-        import sys, torch, ascend_kernels as ak, ascend_kernels._cli as cli
+        import sys, pytest, torch, ascend_kernels as ak, ascend_kernels._cli as cli
         assert ak.roll(torch.arange(3), 1).tolist() == [2, 0, 1]
         assert "ascend_kernels._native" not in sys.modules
         cli.main(["info"])
+        with pytest.warns(UserWarning, match="without the native module"):
+            ak.enable()
     """
     output = run_python("-c", program, PYTHONPATH=str(tmp_path))
     assert cause in output and "pip install --force-reinstall" in output

@@ -8,6 +8,7 @@ import collections
 import contextlib
 import functools
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar, cast, overload
 
@@ -18,7 +19,7 @@ from ascend_kernels._drop_in.hooks import HOOKS, NAMES, Hook
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._runtime import devices, npu, simulate
 from ascend_kernels._runtime.backend import thread_state
-from ascend_kernels._runtime.extension import native
+from ascend_kernels._runtime.extension import native, why_missing
 from ascend_kernels._torch import internals
 from ascend_kernels._torch.internals import Kernel, KeySet
 
@@ -210,6 +211,10 @@ def enable(ops: Any = None, device: str | torch.device | None = None) -> Any:
     kind = _device_type(device)
     if kind == "npu":
         npu.load_kernels()  # so that a build without them says so here
+    if not native:
+        warnings.warn(
+            f"enable: without the native module, every hooked call is slow: {why_missing}", stacklevel=2
+        )
     return _Change(_Setting(names, kind, named=ops is not None))
 
 
