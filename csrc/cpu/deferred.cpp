@@ -147,13 +147,22 @@ void Deferred::Compute(const Operation& operation, Range dst, const std::array<R
     operation.Run(dst.begin, ready);
 }
 
-void Deferred::Store(uint8_t* src, int64_t pitch, const Rows& rows, bool streaming) {
-    const Range range = {src, src + (rows.count - 1) * pitch + rows.bytes};
-    const bool one_run = rows.count == 1 || (rows.pitch == rows.bytes && pitch == rows.bytes);
+void Deferred::Store(uint8_t* src, int64_t row_pitch, const Rows& rows, bool streaming) {
+    const Range range = {src, src + (rows.count - 1) * row_pitch + rows.bytes};
+    const bool one_run = rows.count == 1 || (rows.pitch == rows.bytes && row_pitch == rows.bytes);
     const Rows to = one_run ? Contiguous(rows.first, range.bytes()) : rows;
-    if (one_run) pitch = to.bytes;
+    const int64_t pitch = one_run ? to.bytes : row_pitch;
 
     const Pending* holder = Holding(range);
+    // A tile that came in several loads may leave in one store, with a row for each.
+    if (holder == nullptr && rows.count > 1 && rows.count <= count_ &&
+        Holding({src, src + rows.bytes}) != nullptr) {
+        for (int64_t row = 0; row < rows.count; ++row) {
+            Store(src + row * row_pitch, rows.bytes, Contiguous(rows.first + row * rows.pitch, rows.bytes),
+                  streaming);
+        }
+        return;
+    }
     const Expression* stored = holder && !IsWorthKeeping(*holder->expression) ? holder->expression : nullptr;
     const int64_t first = stored ? holder->first + (src - holder->range.begin) : 0;
     const ExpressionSet overwritten = pool_.Reads([&](const Rows& read) { return Overlap(read, to); });
