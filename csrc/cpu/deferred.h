@@ -54,7 +54,7 @@ public:
     void Forget(Range range);
 
 private:
-    static constexpr int kMostPending = 40;
+    static constexpr int kMostPending = 24;
 
     struct Pending {
         Range range;

@@ -12,7 +12,7 @@ namespace {
 
 constexpr int64_t kAnyLength = std::numeric_limits<int32_t>::max();
 // A tile that comes in many shorter copies is put together in the buffer.
-constexpr int64_t kLongCopyBytes = 4096;
+constexpr int64_t kLongCopyBytes = 16 << 10;
 
 Rows GlobalRows(const Transfer& t) {
     return {t.global.base + t.global.offset, t.burst_bytes + t.global_gap, t.bursts, t.burst_bytes};

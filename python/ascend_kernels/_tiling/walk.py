@@ -14,6 +14,8 @@ _LEAST_COLUMN = 64  # elements in a burst of a transposed input
 _GRANULES_PER_CORE = 16
 # Building an offset table pays only if it rolls at least this many rows.
 _ROWS_WORTH_A_TABLE = 8
+# Elements of a matrix that repay a tile of its own, on the cpu back end.
+_LEAST_HOST_MATRIX = 2048
 
 
 class Walk(NamedTuple):
@@ -87,6 +89,11 @@ def transposed_order(job: Job, chip: Chip) -> list[int]:
 
 def _shape(job: Job, across: list[int], capacity: int, chip: Chip) -> list[int]:
     tile, is_transposed = [1] * len(job.dims), bool(across)
+    if is_transposed and chip.name == "cpu":
+        # Several matrices in one tile would need Gather. A host transposes them faster one by one.
+        sides = job.dims[0].size, job.dims[across[0]].size
+        if min(sides) >= TRANSPOSED_ROWS and math.prod(sides) >= _LEAST_HOST_MATRIX:
+            capacity = min(capacity, math.prod(sides))
     if is_transposed and job.dims[0].size * _LEAST_COLUMN <= capacity:
         tile[0] = job.dims[0].size  # Whole rows of the destination, which are seldom a round length.
     # A near square gives both sides long bursts.
