@@ -1,4 +1,4 @@
-"""Which nodes of a traced graph share memory, and keeping an overwritten input out of backward."""
+"""Which nodes of a traced graph share memory, and keeping the old value of an overwritten input."""
 
 import torch
 from torch import Tensor
@@ -20,25 +20,30 @@ def viewed(node: Node) -> Node | None:
     return next((source for source in node.all_input_nodes if internals.is_view(node, source)), None)
 
 
-def keep_for_backward(written: Tensor) -> None:
-    """Before a write to an input of a training graph, have what has read that input read a copy.
+def keep_old_value(written: Tensor) -> None:
+    """Before a write to a graph's input, give a real copy to the readers that could see the new value.
 
-    For `w * (x * 2)`, PyTorch saves `x` and computes `x * 2` again in backward, even if the graph has
-    overwritten `x` by then. It does not compute our cast again, so it saves that.
+    Inductor drops a clone, and may then return the input in its place. And for `w * (x * 2)`, PyTorch saves
+    `x` and computes `x * 2` again in backward. It neither drops our cast, nor computes it again.
     """
-    node = internals.node_in_training_graph(written)
+    node = internals.recorded_node(written)
     while node is not None and node.op != "placeholder":
         node = viewed(node)
     if node is None:
         return
     views = aliases(node)
+    is_at_risk = _is_built_in_kernel if internals.holds_backward(node.graph) else _is_clone
     for view in sorted(views):
-        readers = [user for user in view.users if user not in views and _is_built_in_kernel(user)]
+        readers = [user for user in view.users if user not in views and is_at_risk(user)]
         if readers:
             with node.graph.inserting_before(min(readers)):
                 copy = internals.add_call(torch.ops.ascend_kernels.cast.default, view, view.meta["val"].dtype)
             for reader in readers:
                 reader.replace_input_with(view, copy)
+
+
+def _is_clone(node: Node) -> bool:
+    return node.target is torch.ops.aten.clone.default
 
 
 def _is_built_in_kernel(node: Node) -> bool:

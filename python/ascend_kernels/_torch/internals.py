@@ -352,16 +352,20 @@ def replace_value(tensor: torch.Tensor, new: torch.Tensor) -> None:
         tensor.sync()
 
 
-def node_in_training_graph(tensor: torch.Tensor) -> torch.fx.Node | None:
-    """Return a FunctionalTensor's node, if the graph that is being recorded holds a backward pass too."""
+def recorded_node(tensor: torch.Tensor) -> torch.fx.Node | None:
+    """Return a FunctionalTensor's node in the graph that is being recorded."""
     from torch.fx.experimental.proxy_tensor import get_proxy_mode, get_proxy_slot
 
     recorder = get_proxy_mode()
     if recorder is None or not isinstance(tensor, FunctionalTensor):
         return None
-    inputs = recorder.tracer.graph.find_nodes(op="placeholder", sort=False)
     slot: Any = get_proxy_slot(current_value(tensor), recorder.tracer, None)
-    return slot.proxy.node if slot and any("tangents" in node.target for node in reversed(inputs)) else None
+    return slot.proxy.node if slot else None
+
+
+def holds_backward(graph: torch.fx.Graph) -> bool:
+    inputs = graph.find_nodes(op="placeholder", sort=False)
+    return any("tangents" in node.target for node in reversed(inputs))
 
 
 def add_call(op: Overload, source: torch.fx.Node, *args: Any) -> torch.fx.Node:
@@ -396,7 +400,7 @@ def register_lowering(op: Overload, lower: Kernel) -> None:
 def declare_operands_in_memory(op: Overload) -> None:
     """Say that `op` takes and gives buffers. Only between buffers does Inductor write a view in place."""
     for registry in "needs_realized_inputs", "fallbacks":
-        getattr(sys.modules[INDUCTOR_LOWERING], registry, set()).add(op)
+        getattr(sys.modules[INDUCTOR_LOWERING], registry, set[Overload]()).add(op)
 
 
 def node_being_lowered() -> torch.fx.Node:

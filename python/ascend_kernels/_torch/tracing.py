@@ -103,7 +103,7 @@ def _write(functional_op: Overload, call: _Call) -> None:
     located = [_locate(destination) for destination in call.destinations]
     bases = list({id(base): base for base, _ in located}.values())
     for base in bases:
-        graphs.keep_for_backward(base)
+        graphs.keep_old_value(base)
     index_of = {id(base): index for index, base in enumerate(bases)}
     views = functional.pack([View(index_of[id(base)], window) for base, window in located])
     args, kwargs = internals.tree_map_only(Tensor, _resolved, ((bases, views, *call.args), call.kwargs))
