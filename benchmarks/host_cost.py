@@ -38,17 +38,21 @@ class Op(NamedTuple):
     built_in: str
     ours: str
     differentiable: bool = False
+    hooked: bool = True  # by the drop-in
 
 
 OPS = {
     "assign": Op("x.copy_(y)", "{}.assign(x, y)"),
     "assign_sub": Op("x.sub_(y)", "{}.assign_sub(x, y)"),
+    "assign_lerp": Op("x.lerp_(y, 0.25)", "{}.assign_lerp(x, y, 0.25)", hooked=False),
     "cast": Op("x.to(bfloat16)", "{}.cast(x, bfloat16)", True),
     "masked_fill": Op("x.masked_fill(mask, 2.0)", "{}.masked_fill(x, mask, 2.0)", True),
     "masked_fill_": Op("x.masked_fill_(mask, 2.0)", "{}.masked_fill_(x, mask, 2.0)"),
     "roll": Op("torch.roll(x, 3, 0)", "{}.roll(x, 3, 0)", True),
 }
+# Here `mask` is the number.
 LISTS = {
+    "foreach_assign_lerp": Op("torch._foreach_lerp_(x, y, mask)", "{}.foreach_assign_lerp(x, y, mask)"),
     "foreach_assign": Op("torch._foreach_copy_(x, y)", "{}.foreach_assign(x, y)"),
     "foreach_assign_sub": Op(
         "torch._foreach_sub_(x, y, alpha=mask)", "{}.foreach_assign_sub(x, y, alpha=mask)"
@@ -70,12 +74,15 @@ class Row(NamedTuple):
     sides: dict[str, Side]
 
 
-def _sides(op: Op) -> dict[str, Side]:
-    return {
+def _sides(op: Op, drop_in_device: str | None = None) -> dict[str, Side]:
+    sides = {
         "built-in": Side(op.built_in),
         "torch.ops": Side(op.ours.format("torch.ops.ascend_kernels")),
         "ak": Side(op.ours.format("ak")),
     }
+    if drop_in_device and op.hooked:
+        sides["drop-in"] = Side(op.built_in, lambda: ak.enable(device=drop_in_device))
+    return sides
 
 
 def rows(device: str, rounds: int) -> Iterator[Row]:
@@ -86,14 +93,13 @@ def rows(device: str, rounds: int) -> Iterator[Row]:
     x, y, mask = tensors(WIDTH, WIDTH)
     tracked = x.detach().requires_grad_()
     for name, op in OPS.items():
-        drop_in = {"drop-in": Side(op.built_in, lambda: ak.enable(device=device))}
-        yield Row("repeated", name, lambda: [(x, y, mask)] * BATCH, _sides(op) | drop_in)
+        yield Row("repeated", name, lambda: [(x, y, mask)] * BATCH, _sides(op, device))
         if op.differentiable:
-            yield Row("with grad", name, lambda: [(tracked, y, mask)] * BATCH, _sides(op) | drop_in)
+            yield Row("with grad", name, lambda: [(tracked, y, mask)] * BATCH, _sides(op, device))
 
     def new_layouts(padding: int) -> Operands:
         """Shapes of three dims, of which none comes twice. `padding` leaves a gap after each row."""
-        longest = math.ceil((3 * rounds * 2 * NEW_BATCH) ** (1 / 3))
+        longest = math.ceil((4 * rounds * 2 * NEW_BATCH) ** (1 / 3))
         shapes = list(itertools.product(range(2, longest + 2), repeat=3))
         random.Random(0).shuffle(shapes)
         flat = tensors((longest + 2 + padding) ** 3)
@@ -105,7 +111,7 @@ def rows(device: str, rounds: int) -> Iterator[Row]:
 
     for case, padding in (("new dense shape", 0), ("new strided layout", 3)):
         for name, op in OPS.items():
-            yield Row(case, name, new_layouts(padding), _sides(op))
+            yield Row(case, name, new_layouts(padding), _sides(op, device))
 
     written, read, _ = zip(*(tensors(WIDTH + index % 7, WIDTH) for index in range(MEMBERS)), strict=True)
     rates = (1 / step for step in itertools.count(3))
