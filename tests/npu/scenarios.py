@@ -367,3 +367,13 @@ def test_every_failing_launch_is_an_error():
     finally:
         runtime.stand_in_fail_launches(False)
     assert_equal(ak.assign_sub(x, 1), values(8) - 1)
+
+
+def test_the_drop_in_follows_a_changing_length():
+    with ak.enable():
+        ak.stats(reset=True)
+        for rows in (3, 5, 700, 4):
+            x, y = values(rows, 33), values(rows, 33, start=9)
+            on_device = x.npu().sub_(y.npu(), alpha=2).masked_fill((y % 3 == 0).npu(), 7)
+            assert_equal(on_device, (x - 2 * y).masked_fill(y % 3 == 0, 7))
+        assert (ak.stats()["sub_"].served, ak.stats()["masked_fill"].served) == (4, 4)

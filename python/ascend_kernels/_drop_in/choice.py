@@ -97,6 +97,13 @@ def reason_to_pass(hook: Hook, chip: Chip, described: Described, named: bool = F
         return UNSUPPORTED
 
 
+def is_served_at_any_size(hook: Hook, chip: Chip, described: Described, named: bool) -> bool:
+    """For a call that is served: whether it also is on dense tensors of any other shape."""
+    return named or (
+        hook.served_on_a_draw and chip.name != "cpu" and _are_dense_floats(views_among(described))
+    )
+
+
 def _are_dense_floats(views: Sequence[View]) -> bool:
     """Most calls are like this, in ever new sizes, and the model's answer is the same at any size."""
     first = views[0]

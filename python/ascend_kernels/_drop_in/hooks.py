@@ -25,6 +25,9 @@ Described = tuple[Any, ...]
 
 aten = torch.ops.aten
 
+# A new layout is planned for its price, and then again to be served.
+_prepare = functools.lru_cache(8)(call.prepare)
+
 
 def views_among(described: Described) -> list[View]:
     members = (member for each in described for member in (each if type(each) is tuple else [each]))
@@ -71,12 +74,11 @@ class Hook:
         self.operator.check(*described[: len(self.operator.names)])
 
     def prepare(self, chip: Chip, described: Described) -> call.Call:
-        return call.prepare(self.operator, chip, described[: len(self.operator.names)])
+        return _prepare(self.operator, chip, described[: len(self.operator.names)], ())
 
     def prepare_whole(self, chip: Chip, described: Described, clusters: tuple[Cluster, ...]) -> call.Call:
         """Return all that `run` does, with the slots of the overload's own arguments."""
-        # Another size needs a choice of its own.
-        return call.prepare(self.operator, chip, described, clusters)._replace(resize=None)
+        return _prepare(self.operator, chip, described, clusters)
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
         result = call.run(self.operator, *self.translate(*args, **kwargs))

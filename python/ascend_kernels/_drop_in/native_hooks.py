@@ -21,8 +21,13 @@ def make(hook: Hook, device: str, named: bool, python_kernel: Kernel) -> Any:
     @internals.hide_from_dynamo
     def prepare(chip: Chip, layouts: Sequence[Any], clusters: tuple[memory.Cluster, ...]) -> call.Call | str:
         described = hook.translate_described(*layouts)
-        return choice.reason_to_pass(hook, chip, described, named) or hook.prepare_whole(
-            chip, described, clusters
+        if reason := choice.reason_to_pass(hook, chip, described, named):
+            return reason
+        served = hook.prepare_whole(chip, described, clusters)
+        return (
+            served
+            if choice.is_served_at_any_size(hook, chip, described, named)
+            else served._replace(resize=None)
         )
 
     @internals.hide_from_dynamo
