@@ -168,8 +168,8 @@ void PackTiling(PackedPlan& plan, DenseTiling& tiling, py::handle source) {
     plan.members = 1;
 }
 
-template <typename Roles>
-void PackTiling(PackedPlan& plan, DenseListTiling<Roles>& tiling, py::handle source) {
+template <typename Roles, uint32_t kMemberBytes>
+void PackTiling(PackedPlan& plan, DenseListTiling<Roles, kMemberBytes>& tiling, py::handle source) {
     Pack(tiling.header, source);
     PackMembers(plan, tiling, source);
     tiling.header.member_count = plan.members;

@@ -13,7 +13,7 @@ from ascend_kernels._runtime.estimate import estimate
 from ascend_kernels._tiling.plan import DenseTiling
 from counted import CHIPS, estimated, estimated_row, simulated_row
 from layouts import layouts
-from workloads import CLIFFS, DENSE, WORKLOADS, Workload, resnet50_shapes
+from workloads import CLIFFS, DENSE, TRAINING, WORKLOADS, Workload, resnet50_shapes
 
 f16, bf16, f32 = torch.float16, torch.bfloat16, torch.float32
 
@@ -76,7 +76,7 @@ RELATIVES = [
     call("int64_alpha", ak.assign_sub, lambda: [blank(10**6, dtype=torch.int64) for _ in range(2)], alpha=3),
 ]
 
-ROWS = {row.name: row for row in WORKLOADS + DENSE + CLIFFS + RELATIVES}
+ROWS = {row.name: row for row in WORKLOADS + DENSE + CLIFFS + TRAINING + RELATIVES}
 
 # The most that each row may take, as its sustained time over the floor, on A2 and on the 950. The
 # targets are 1.1 from 32 MiB up and for the dense rows, and 1.25 for the other workloads.
@@ -121,6 +121,8 @@ BOUNDS = {
     "permuted_roll": (2.05, 2.08),
     "from_float64": (3.14, 4.13),
     "to_float8": (2.73, 1.14),
+    "moving_average": (1.02, 1.02),
+    "stochastic_cast": (1.2, 1.25),
     "swin_base": (1.04, 1.06),
     "swin_tiny_windows": (1.17, 1.2),
     "video_swin": (1.08, 1.05),
@@ -241,3 +243,14 @@ def test_a_small_tensor_starts_few_cores():
         ak.roll(blank(64), 1, 0)
         ak.roll(blank(16384), 1, 0)
     assert [launch.cores for launch in run.launches] == [1, 8]
+
+
+@BOTH
+@pytest.mark.parametrize("members", [2, 16, 17])
+def test_a_short_list_passes_few_arguments(chip, members):
+    refs, values = [blank(100) for _ in range(members)], [torch.randn(100) for _ in range(members)]
+    with ak.simulate(chip) as run:
+        ak.foreach_assign_sub(refs, values)
+    [launch] = run.launches
+    assert (launch.argument_bytes <= 512) == (members <= 16)
+    assert torch.equal(torch.stack(refs), -torch.stack(values))

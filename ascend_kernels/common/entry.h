@@ -15,9 +15,10 @@
 #define AK_DENSE_ENTRY(X, kernel, variant, pointers, keys, ...) \
     X(kernel##_dense_##variant, kernel, pointers, DenseTiling, keys, __VA_ARGS__)
 
-#define AK_DENSE_AND_LIST_ENTRIES(X, kernel, variant, pointers, Roles, keys, ...) \
-    AK_DENSE_ENTRY(X, kernel, variant, pointers, keys, __VA_ARGS__)               \
-    X(kernel##_list_##variant, kernel, pointers, DenseListTiling<ak::Roles>, keys, __VA_ARGS__)
+#define AK_DENSE_AND_LIST_ENTRIES(X, kernel, variant, pointers, Roles, keys, ...)              \
+    AK_DENSE_ENTRY(X, kernel, variant, pointers, keys, __VA_ARGS__)                            \
+    X(kernel##_few_##variant, kernel, pointers, ShortListTiling<ak::Roles>, keys, __VA_ARGS__) \
+    X(kernel##_list_##variant, kernel, pointers, LongListTiling<ak::Roles>, keys, __VA_ARGS__)
 
 #define AK_STRIDED_ENTRIES(X, kernel, pointers, Roles, keys, Body)                              \
     X(kernel##_strided, kernel, pointers, StridedTiling<ak::Roles>, keys, StridedKernel, Body) \

@@ -71,12 +71,18 @@ struct DenseTiling {
     DenseHeader header;
 };
 
-template <typename Roles>
+template <typename Roles, uint32_t kMemberBytes>
 struct DenseListTiling {
     static constexpr bool kIsList = true;
     DenseHeader header;
-    Member<Roles::kOperands> members[3960 / sizeof(Member<Roles::kOperands>)];
+    Member<Roles::kOperands> members[kMemberBytes / sizeof(Member<Roles::kOperands>)];
 };
+
+// A launch passes its whole tiling, used or not, and that takes about a microsecond for each 700 bytes.
+template <typename Roles>
+using ShortListTiling = DenseListTiling<Roles, 384>;
+template <typename Roles>
+using LongListTiling = DenseListTiling<Roles, 3960>;
 
 // Strided entries walk over `rank` dimensions. Up to kMaxAxes of them, the axes, have more than one element
 // in a tile. Each input is loaded in its own order, and vector steps then give it the destination's layout

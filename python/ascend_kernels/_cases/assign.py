@@ -11,6 +11,7 @@ from ascend_kernels._cases import rounding
 from ascend_kernels._cases.case import (
     FLOATS,
     LARGE,
+    LIST_LENGTHS,
     MANY_DIMS,
     ONE_PER_WIDTH,
     SHAPE,
@@ -79,10 +80,11 @@ def cases() -> Iterator[Case]:
     yield _case("large", values(torch.float32, LARGE), values(torch.float32, LARGE))
     yield from _lazy_signs()
 
-    for first, second in itertools.product(FLOATS, repeat=2):
-        yield _list_case("dense", members(first, second))
-    for dtype in (torch.float16, torch.float32):
-        yield _list_case("rounded stochastically", members(torch.bfloat16, dtype), seed=5)
+    for count in LIST_LENGTHS:
+        for first, second in itertools.product(FLOATS, repeat=2):
+            yield _list_case(f"{count} dense", members(first, second, count))
+        for dtype in (torch.float16, torch.float32):
+            yield _list_case(f"{count} rounded stochastically", members(torch.bfloat16, dtype, count), seed=5)
     yield _list_case(
         "transposed", tuple(values(torch.float32, (33, 33)).transpose(0, i % 2) for i in range(8))
     )

@@ -29,6 +29,7 @@ ONE_PER_WIDTH = (torch.uint8, torch.float16, torch.float32, torch.int64, torch.c
 
 SHAPE = (131, 257)  # Several cores, and rows that end inside a 32-byte block.
 LARGE = (2053, 2051)  # In fp32, several tiles on every core.
+LIST_LENGTHS = (5, 20)  # A short list has entries of its own.
 MANY_DIMS = (2,) * 10  # Scrambled, it is more than any but the general entries take.
 
 _SPECIAL = (0.0, -0.0, math.inf, -math.inf, math.nan, 1e-40, 6e-8, 65520.0)
@@ -75,6 +76,6 @@ def sources(dtype: torch.dtype) -> Iterator[tuple[str, Tensor]]:
     yield "broadcast column", values(dtype, (SHAPE[0], 1)).expand(SHAPE)
 
 
-def members(first: torch.dtype, second: torch.dtype, count: int = 20) -> tuple[Tensor, ...]:
+def members(first: torch.dtype, second: torch.dtype, count: int) -> tuple[Tensor, ...]:
     """Pairs for a list, one after the other. Some share a core, and some take several."""
     return tuple(values(dtype, (1 + 37 * i * i,)) for i in range(count) for dtype in (first, second))

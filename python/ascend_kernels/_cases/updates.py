@@ -12,6 +12,7 @@ from ascend_kernels._cases.case import (
     FLOATS,
     INTEGERS,
     LARGE,
+    LIST_LENGTHS,
     MANY_DIMS,
     Case,
     destinations,
@@ -90,7 +91,8 @@ class Update:
         for first, second in itertools.product(FLOATS, repeat=2):
             for seed in (None, 5) if first == torch.bfloat16 else (None,):
                 yield self.case("dense", (values(first), values(second)), 0.3, seed)
-                yield self.case("list", members(first, second), 0.3, seed)
+                for count in LIST_LENGTHS:
+                    yield self.case(f"list of {count}", members(first, second, count), 0.3, seed)
         for dtype in FLOATS:
             yield self.case("dense", (values(dtype), values(dtype)), 1)
             yield from self._layouts(dtype, 1)

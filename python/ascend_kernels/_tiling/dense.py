@@ -19,7 +19,9 @@ from ascend_kernels._tiling.plan import (
     round_up,
 )
 
+# What the two list tilings of common/tiling.h hold.
 MAX_MEMBERS = 165
+_FEW_MEMBERS = 16
 
 
 class _Needs(NamedTuple):
@@ -122,13 +124,16 @@ def _plan(
     block_dim, split = cores.split_granules(ceil_div(count, granule), granule, wanted_cores)
     # Equal tiles, so that the busiest core does not end on a scrap.
     share = (split.granules_per_core + (split.longer_cores > 0)) * granule
-    tiles = ceil_div(share, min(needs.most_tile, max(needs.least_tile, share // cores.TILES_PER_CORE)))
+    # Stochastic rounding waits for the vector pipe, where every instruction takes time to start.
+    wanted_tile = share // (cores.TILES_PER_CORE // 2 if job.rounds else cores.TILES_PER_CORE)
+    tiles = ceil_div(share, min(needs.most_tile, max(needs.least_tile, wanted_tile)))
     tile_count = round_up(ceil_div(share, tiles), granule)
 
     tile = (min(tile_count // scale, sizes[-1]), 1)[: len(sizes)]
+    family = "dense" if not laid else "few" if len(laid) <= _FEW_MEMBERS else "list"
     return Plan(
         kernel=kernel,
-        entry=f"{kernel.name}_{'list' if laid else 'dense'}_{dense.variant}",
+        entry=f"{kernel.name}_{family}_{dense.variant}",
         key=job.key_of_tile(tile, False) if job.key_of_tile else job.key,
         block_dim=block_dim,
         members=len(laid) or 1,
