@@ -219,6 +219,17 @@ def test_a_clone_of_a_clone_keeps_the_old_value(dynamic):
     assert_equal(torch.compile(function, fullgraph=True, dynamic=dynamic)(random(4, 4)), random(4, 4).t())
 
 
+@BACKENDS
+def test_an_input_with_gaps_is_still_not_contiguous_after_a_write(backend):
+    def function(ops, x):
+        ops.assign_sub(x, 1)
+        return ops.assign_sub(x.view_as(x).contiguous(), 3)
+
+    actual, expected = random(4, 8), random(4, 8)
+    result = torch.compile(function, backend=backend, fullgraph=True)(ak, actual[:, ::2])
+    assert_equal([result, actual], [function(twins, expected[:, ::2]), expected])
+
+
 def test_writes_to_dynamic_views_copy_only_the_views():
     def function(ops, cache, entry, step):
         ops.assign(cache[:, step], entry)

@@ -77,13 +77,20 @@ def takes_lists(op: Overload) -> bool:
     return isinstance(internals.schema(op).arguments[0].type, torch.ListType)
 
 
+def _copy(base: Tensor) -> Tensor:
+    """Keep its gaps too. Otherwise a later `contiguous()` would be traced as an alias, and not a copy."""
+    if any(type(stride) is int and stride == 0 for stride in base.stride()):
+        return base.clone()
+    return base.new_empty_strided(base.shape, base.stride()).copy_(base)
+
+
 def define(op: Overload) -> Overload:
     """Define and return the functional form of an op that writes its first argument."""
 
     def write_copies(bases: list[Tensor], views: list[int], *args: Any, **kwargs: Any) -> list[Tensor]:
         windowed = windowed_bases(views)
         copies = [
-            base.clone(memory_format=torch.contiguous_format if index in windowed else torch.preserve_format)
+            base.clone(memory_format=torch.contiguous_format) if index in windowed else _copy(base)
             for index, base in enumerate(bases)
         ]
         op(destination(op, copies, views, torch.as_strided), *args, **kwargs)
@@ -100,7 +107,7 @@ def define(op: Overload) -> Overload:
 
 
 def _copies(bases: list[Tensor]) -> list[Tensor]:
-    return [base.clone() for base in bases]
+    return [_copy(base) for base in bases]
 
 
 # A functional write that writes nothing. Like the others, it stays in place only where that is safe.
