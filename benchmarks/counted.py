@@ -24,7 +24,7 @@ from ascend_kernels._runtime.record import Launch
 from ascend_kernels._tiling import chips
 from ascend_kernels._tiling.plan import Plan
 from layouts import layouts
-from workloads import CLIFFS, DENSE, WORKLOADS, Workload, tensors_in
+from workloads import CLIFFS, DENSE, TRAINING, WORKLOADS, Workload, tensors_in
 
 CHIPS = chips.find("Ascend910B2"), chips.find("Ascend950PR_9579")
 
@@ -165,3 +165,8 @@ if __name__ == "__main__":
         print(f"Each cell gives {' / '.join(chip.name for chip in CHIPS)}.\n")
         for rows in WORKLOADS, DENSE, CLIFFS:
             _print_rows(rows)
+        for row in TRAINING:  # These have no built-in to stand beside.
+            ratios = _both(
+                [estimated_row(row, chip) for chip in CHIPS], lambda each: f"{each.over_floor:.2f}"
+            )
+            print(f"{row.name}: {ratios} x the floor")
