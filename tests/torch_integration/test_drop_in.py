@@ -8,6 +8,7 @@ import torch
 
 import ascend_kernels as ak
 from ascend_kernels._runtime.simulate import Simulation
+from ascend_kernels._torch import internals
 from torch_integration import twins
 from torch_integration.calls import DIFFERENTIABLE, MASK, assert_equal, each, random
 
@@ -221,3 +222,17 @@ def test_an_unmodified_swin_trains_with_the_same_losses():
     assert actual[-1] < actual[0]
     # Two shifted blocks roll there and back, forward and backward, in each of four steps.
     assert kernels.count("roll") == 2 * 2 * 2 * 4
+
+
+def test_compiled_gradients_survive_the_end_of_a_simulated_drop_in():
+    def gradient():
+        torch.compiler.reset()
+        x = torch.arange(4.0, requires_grad=True)
+        torch.compile(lambda x: x.clone().double().square(), backend="aot_eager")(x).sum().backward()
+        return x.grad.tolist()
+
+    # In a fresh process, the first trace is the one under the drop-in.
+    internals.forget_traced_kernels([torch.ops.aten.clone.default, torch.ops.aten._to_copy.default])
+    with ak.enable(device="cpu"), ak.simulate("a2"):
+        assert gradient() == [0, 2, 4, 6]
+    assert gradient() == [0, 2, 4, 6]

@@ -115,6 +115,7 @@ class _Switch:
             internals.unregister(self._library)
         self._library, self._marks_calls = None, False
         self._native_kernels.clear()
+        internals.forget_traced_kernels([*HOOKS, *nested.INNER_CALLS])
         if self._pauses or not self.setting.ops:
             return
         self._library = torch.library.Library("aten", "IMPL")

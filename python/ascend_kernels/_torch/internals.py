@@ -249,6 +249,12 @@ def unregister(library: torch.library.Library) -> None:
     library._destroy()
 
 
+def forget_traced_kernels(ops: Iterable[Overload]) -> None:
+    """Tracing remembers which key served an op. If that kernel is gone, the op loses its gradient."""
+    for op in ops:
+        op._dispatch_cache.clear()
+
+
 def replicates_plain_tensors(dtensor_class: Any) -> bool:
     """Tell whether DTensor's `implicit_replication()` is in force."""
     return bool(dtensor_class._op_dispatcher._allow_implicit_replication)
