@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 from ascend_kernels._calls.operands import Number, require_dtype
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._tiling.dtypes import CASTABLE, COMPLEX_PART, FLOATS, SIGNED, WIDTH
+from ascend_kernels._tiling.job import View
 
 # Takes a call's numbers by name, and returns their bytes or refuses them. Trailing zeros may be left off.
 Encoder: TypeAlias = Callable[..., bytes]
@@ -130,6 +131,15 @@ def constant(
     if checked:
         require_in_range(name, value, dtype)
     return _element_bytes(value, dtype, conjugate, negate) * (16 // WIDTH[dtype])
+
+
+def _encode_value(dtype: str, conjugate: bool, negate: bool, value: Number) -> bytes:
+    return constant("value", value, dtype, conjugate, negate)
+
+
+def value_encoder(destination: View) -> Encoder:
+    """For an op that stores its argument `value` in `destination`."""
+    return encoder(_encode_value, destination.dtype, destination.conjugate, destination.negate)
 
 
 def alpha(value: Number, dtype: str) -> bytes:

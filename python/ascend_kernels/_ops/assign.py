@@ -30,10 +30,6 @@ def _inspect(ref: Tensor, value: Any, rounding_seed: Any) -> tuple[Any, ...]:
     return ref, value, rounding_seed
 
 
-def _encode(dtype: str, conjugate: bool, negate: bool, value: Number) -> bytes:
-    return numbers.constant("value", value, dtype, conjugate, negate)
-
-
 def _encode_for_rounding(is_checked: bool, value: Number = 0, rounding_seed: int = 0) -> bytes:
     """The kernel rounds a number too, from float32."""
     if is_checked:
@@ -50,9 +46,7 @@ def _prepare(chip: Chip, ref: View, value: View | Scalar, rounding_seed: View | 
     if rounds:
         encode = numbers.encoder(_encode_for_rounding, not in_tensor)
     else:
-        encode = (
-            numbers.NO_NUMBERS if source else numbers.encoder(_encode, ref.dtype, ref.conjugate, ref.negate)
-        )
+        encode = numbers.NO_NUMBERS if source else numbers.value_encoder(ref)
     return Work(
         job,
         encode,

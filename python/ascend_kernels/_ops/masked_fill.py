@@ -65,16 +65,12 @@ def _inspect_in_place(x: Tensor, mask: Tensor, value: Tensor | Number, invert: b
     return x, mask, value, invert
 
 
-def _encode(dtype: str, conjugate: bool, negate: bool, value: Number) -> bytes:
-    return numbers.constant("value", value, dtype, conjugate, negate)
-
-
 def _fill(chip: Chip, x: View, mask: View, value: View | Scalar, invert: bool, result: View | None) -> Work:
     z, source = result or x, operands.tensor_or_none(value)
     job = None if 0 in z.shape else tiling.job(x, mask, source, z, invert, chip)
     if source:
         return Work(job, result=result, needs_inspection=source.dtype != x.dtype and chip.name == "cpu")
-    return Work(job, numbers.encoder(_encode, z.dtype, z.conjugate, z.negate), result)
+    return Work(job, numbers.value_encoder(z), result)
 
 
 def _prepare(chip: Chip, x: View, mask: View, value: View | Scalar, invert: bool) -> Work:
@@ -263,7 +259,7 @@ OPERATOR = library.register(
         cases=cases,
     )
 )
-IN_PLACE = library.register(
+library.register(
     Operator(
         name="masked_fill_",
         signature="Tensor(a!) x, Tensor mask, Tensor|Scalar value, *, bool invert=False",
