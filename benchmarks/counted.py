@@ -14,13 +14,13 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import ascend_kernels as ak
+from ascend_kernels._built_ins.costs import Cost
+from ascend_kernels._built_ins.twins import twin_cost
 from ascend_kernels._calls import call
 from ascend_kernels._calls.record import OPERATORS
-from ascend_kernels._drop_in.built_ins import Cost
-from ascend_kernels._drop_in.traffic import distinct_bytes
-from ascend_kernels._drop_in.twins import twin_cost
 from ascend_kernels._runtime.estimate import estimate, floor_us, plain_launch_us
 from ascend_kernels._runtime.record import Launch
+from ascend_kernels._survey.traffic import distinct_bytes
 from ascend_kernels._tiling import chips
 from ascend_kernels._tiling.plan import Plan
 from layouts import layouts

@@ -1,4 +1,4 @@
-// The drop-in's hooks on ATen's overloads, which sit at BackendSelect. See _torch/drop_in.py.
+// The drop-in's hooks on ATen's overloads, which sit at BackendSelect. See _drop_in/switch.py.
 #pragma once
 
 #include <torch/library.h>

@@ -5,9 +5,9 @@ Importing the package registers them under `torch.ops.ascend_kernels`, for NPU a
 
 from ascend_kernels import _api
 from ascend_kernels._api import *  # noqa: F403
-from ascend_kernels._drop_in.survey import survey
+from ascend_kernels._drop_in.switch import disable, enable, is_enabled, stats
 from ascend_kernels._runtime.simulate import KernelFault, simulate
-from ascend_kernels._torch.drop_in import disable, enable, is_enabled, stats
+from ascend_kernels._survey.watcher import survey
 
 __version__ = "0.2.0"
 

@@ -15,7 +15,8 @@ import ascend_kernels._ops.assign_sub
 import ascend_kernels._ops.cast
 import ascend_kernels._ops.masked_fill
 import ascend_kernels._ops.roll  # noqa: F401
-from ascend_kernels._torch import internals, library
+from ascend_kernels._compat import internals
+from ascend_kernels._torch import library
 
 __all__ = [
     "assign",

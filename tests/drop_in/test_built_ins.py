@@ -5,7 +5,7 @@ import itertools
 import pytest
 import torch
 
-from ascend_kernels._drop_in import built_ins
+from ascend_kernels._built_ins import costs
 from ascend_kernels._tiling import chips
 from ascend_kernels._tiling.job import View
 
@@ -26,7 +26,7 @@ def as_view(given):
 
 
 def cost(chip, op, *args):
-    return getattr(built_ins, op)(chip, *map(as_view, args))
+    return getattr(costs, op)(chip, *map(as_view, args))
 
 
 def kernels(chip, op, *args):
@@ -114,4 +114,4 @@ def test_promotion_is_pytorchs():
     names = ["bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64"]
     for first, second in itertools.product(names, repeat=2):
         expected = torch.promote_types(getattr(torch, first), getattr(torch, second))
-        assert getattr(torch, built_ins.promoted(first, second)) == expected
+        assert getattr(torch, costs.promoted(first, second)) == expected

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import ascend_kernels as ak
+from ascend_kernels._compat import internals
 from ascend_kernels._runtime.simulate import Simulation
-from ascend_kernels._torch import internals
 from torch_integration import twins
 from torch_integration.calls import DIFFERENTIABLE, MASK, assert_equal, each, random
 

@@ -10,7 +10,7 @@ import torch
 from torch.autograd import forward_ad
 
 import ascend_kernels as ak
-from ascend_kernels._torch import internals
+from ascend_kernels._compat import internals
 from torch_integration.calls import EVERY_OVERLOAD, MASK, assert_equal, random
 
 

@@ -15,8 +15,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ascend_kernels._calls import lists, memory, numbers, operands
+from ascend_kernels._calls import encoding, lists, memory, operands
 from ascend_kernels._calls.record import RESULT, Operator, Work
+from ascend_kernels._compat import internals
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._runtime import backend, devices
 from ascend_kernels._tiling import lists as list_tiling
@@ -24,7 +25,6 @@ from ascend_kernels._tiling import planner
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.job import Job, View
 from ascend_kernels._tiling.kernel import Kernel
-from ascend_kernels._torch import internals
 
 # A plan takes about 6 KB. A list's entry is far larger, and a training loop has few.
 CACHED_PLANS = 4096
@@ -38,13 +38,13 @@ RESULT_SLOT = -2
 class Launch(NamedTuple):
     prepared: backend.Prepared
     slots: tuple[int, ...]  # for each of its pointers; one that holds no tensor on the device gives null
-    encode: numbers.Encoder
+    encode: encoding.Encoder
     offsets: tuple[int, ...] = ()  # bytes to add to each pointer, if any; only the native module runs these
 
 
 class Call(NamedTuple):
     launches: tuple[Launch, ...]
-    encoders: tuple[numbers.Encoder, ...]  # an empty tensor's too, since they check the numbers
+    encoders: tuple[encoding.Encoder, ...]  # an empty tensor's too, since they check the numbers
     result: View | None
     warning: str
     needs_inspection: bool

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from ascend_kernels._calls import numbers, schema
+from ascend_kernels._calls import encoding, schema
 from ascend_kernels._cases.case import Case
 from ascend_kernels._tiling.job import Job, View
 
@@ -18,7 +18,7 @@ class Work(NamedTuple):
     """What `Operator.prepare` makes of one call's layouts."""
 
     job: Job | None  # None if the destination is empty
-    encode: numbers.Encoder = numbers.NO_NUMBERS
+    encode: encoding.Encoder = encoding.NO_NUMBERS
     result: View | None = None  # the tensor to make, unless the op writes in place
     warning: str = ""
     needs_inspection: bool = False  # `Operator.inspect` must see every such call, so none is cached natively

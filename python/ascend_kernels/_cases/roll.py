@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ascend_kernels._cases.case import LARGE, ONE_PER_WIDTH, Case, ops, scrambled, sources, values
-from ascend_kernels._torch import internals
+from ascend_kernels._compat import internals
 
 # Shape, shifts and dims: at least one for each class of roll.
 _ROLLS = (

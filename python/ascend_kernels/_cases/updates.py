@@ -22,7 +22,7 @@ from ascend_kernels._cases.case import (
     sources,
     values,
 )
-from ascend_kernels._torch import internals
+from ascend_kernels._compat import internals
 
 
 class Update:

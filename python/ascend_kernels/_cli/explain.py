@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 
 import ascend_kernels as ak
+from ascend_kernels._built_ins.twins import twin_cost
 from ascend_kernels._calls import call
 from ascend_kernels._calls.operands import Scalar
 from ascend_kernels._calls.record import OPERATORS, Operator
 from ascend_kernels._calls.schema import Parameter
 from ascend_kernels._cli import explain_report
 from ascend_kernels._cli.info import first_line
-from ascend_kernels._drop_in.twins import twin_cost
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._runtime.estimate import estimate
 from ascend_kernels._tiling import chips

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 
 from ascend_kernels import _C
-from ascend_kernels._drop_in.built_ins import Cost
+from ascend_kernels._built_ins.costs import Cost
 from ascend_kernels._runtime.estimate import floor_us, plain_launch_us
 from ascend_kernels._runtime.record import Launch
 from ascend_kernels._tiling import roll

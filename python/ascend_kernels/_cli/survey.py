@@ -6,7 +6,7 @@ import runpy
 import sys
 from pathlib import Path
 
-from ascend_kernels._drop_in.survey import survey
+from ascend_kernels._survey.watcher import survey
 from ascend_kernels._tiling import chips
 
 

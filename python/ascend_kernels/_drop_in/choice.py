@@ -6,15 +6,16 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from ascend_kernels._built_ins import aclnn
 from ascend_kernels._calls import call
-from ascend_kernels._drop_in import aclnn, measured
+from ascend_kernels._compat import internals
+from ascend_kernels._drop_in import measured
 from ascend_kernels._drop_in.hooks import Described, Hook, views_among
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._runtime.estimate import estimate
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.dtypes import TRAINING_FLOATS
 from ascend_kernels._tiling.job import View
-from ascend_kernels._torch import internals
 
 # Why a call is passed on, as `stats` and `survey` say it.
 NO_GAIN = "saves no launch or pass"

@@ -9,16 +9,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ascend_kernels._built_ins import aclnn, costs
 from ascend_kernels._calls import call, operands
 from ascend_kernels._calls.memory import Cluster
 from ascend_kernels._calls.operands import Scalar, tensor_or_none
 from ascend_kernels._calls.record import OPERATORS, Operator
-from ascend_kernels._drop_in import aclnn, built_ins
+from ascend_kernels._compat.internals import Overload
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.dtypes import COMPLEX_PART, FLOATS, INTEGERS
 from ascend_kernels._tiling.job import View, contiguous_strides
-from ascend_kernels._torch.internals import Overload
 
 # Our operator's arguments without their data: a `View` for a tensor, and a `Scalar` for a number.
 Described = tuple[Any, ...]
@@ -45,7 +45,7 @@ class Hook:
     op: Overload
     operator_name: str
     translate: Callable[..., tuple[Any, ...]]  # from the overload's arguments to our operator's
-    built_in: Callable[..., built_ins.Cost]  # also takes the chip, first
+    built_in: Callable[..., costs.Cost]  # also takes the chip, first
     differs: Callable[..., bool] = _never  # we would give another result or warning, so it is never served
     may_differ: Callable[..., bool] = _never  # only for values on which PyTorch's own back ends disagree
     served_on_a_draw: bool = False
@@ -158,7 +158,7 @@ def _fill(op: Overload) -> Hook:
         op,
         "assign",
         lambda x, value: (x, value),
-        lambda chip, x, value, *_: built_ins.fill_(chip, x, tensor_or_none(value)),
+        lambda chip, x, value, *_: costs.fill_(chip, x, tensor_or_none(value)),
         # fill_ refuses a value with dims, which assign would broadcast.
         lambda x, value, *_: _drops_imaginary_part(x, value) or bool(isinstance(value, View) and value.shape),
         _assignment_may_differ,
@@ -166,7 +166,7 @@ def _fill(op: Overload) -> Hook:
 
 
 def _masked_fill(name: str, overload: str) -> Hook:
-    cost = getattr(built_ins, name)
+    cost = getattr(costs, name)
     return Hook(
         getattr(getattr(aten, name), overload),
         name,
@@ -187,7 +187,7 @@ _ROLL = Hook(
     aten.roll.default,
     "roll",
     lambda x, shifts, dims=(): (x, shifts, dims),
-    lambda chip, x, shifts, dims, *_: built_ins.roll(chip, x, dims),
+    lambda chip, x, shifts, dims, *_: costs.roll(chip, x, dims),
     lambda x, shifts, dims, *_: bool(dims) and _may_be_channels_last(x),
     served_on_a_draw=True,
 )
@@ -195,7 +195,7 @@ _SUB = Hook(
     aten.sub_.Tensor,  # which Python calls for a number too
     "assign_sub",
     lambda x, other, alpha=1: (x, other, alpha),
-    lambda chip, x, other, alpha, *_: built_ins.sub_(chip, x, tensor_or_none(other), not alpha.is_one),
+    lambda chip, x, other, alpha, *_: costs.sub_(chip, x, tensor_or_none(other), not alpha.is_one),
     _subtracts_in_float64,
     served_on_a_draw=True,
     reads_destination=True,
@@ -204,7 +204,7 @@ _COPY = Hook(
     aten.copy_.default,
     "assign",
     lambda x, source, non_blocking=False: (x, source),
-    lambda chip, x, source, *_: built_ins.copy_(chip, x, source),
+    lambda chip, x, source, *_: costs.copy_(chip, x, source),
     _drops_imaginary_part,
     _assignment_may_differ,
 )
@@ -212,14 +212,14 @@ _ZERO = Hook(
     aten.zero_.default,
     "assign",
     lambda x: (x, 0),
-    lambda chip, x, *_: built_ins.zero_(chip, x),
+    lambda chip, x, *_: costs.zero_(chip, x),
     may_differ=_assignment_may_differ,
 )
 _CAT = _CatHook(
     aten.cat.default,
     "foreach_assign",
     lambda slices, parts: (slices, parts),
-    lambda chip, slices, parts, *rest: built_ins.cat(chip, parts, rest[-1]),
+    lambda chip, slices, parts, *rest: costs.cat(chip, parts, rest[-1]),
     lambda slices, parts, *_: (
         len({part.dtype for part in parts}) > 1 or any(map(_may_be_channels_last, parts))
     ),

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from ascend_kernels._drop_in import aclnn
+from ascend_kernels._built_ins import aclnn
 from ascend_kernels._tiling.dtypes import TRAINING_FLOATS
 from ascend_kernels._tiling.job import View, contiguous_strides
 

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ascend_kernels._calls import call, memory, numbers
+from ascend_kernels._calls import call, encoding, memory
+from ascend_kernels._compat import internals
+from ascend_kernels._compat.internals import Kernel
 from ascend_kernels._drop_in import choice
 from ascend_kernels._drop_in.hooks import Hook
 from ascend_kernels._runtime.extension import native as module
 from ascend_kernels._tiling.chips import Chip
-from ascend_kernels._torch import internals, native
-from ascend_kernels._torch.internals import Kernel
+from ascend_kernels._torch import native
 
 # ATen's names for the arguments that may be numbers.
 _NUMBERS = ("value", "other", "alpha")
@@ -31,7 +32,7 @@ def make(hook: Hook, device: str, named: bool, python_kernel: Kernel) -> Any:
         )
 
     @internals.hide_from_dynamo
-    def encode(encoder: numbers.Encoder, by_value: Sequence[Any]) -> bytes:
+    def encode(encoder: encoding.Encoder, by_value: Sequence[Any]) -> bytes:
         return native.encode(hook.operator, encoder, hook.operator.bind(*hook.translate(*by_value)))
 
     @internals.hide_from_dynamo

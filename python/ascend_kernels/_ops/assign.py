@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ascend_kernels._calls import call, memory, numbers, operands, scalars
+from ascend_kernels._calls import call, device_scalars, encoding, memory, operands
 from ascend_kernels._calls.operands import Number, Scalar
 from ascend_kernels._calls.record import Operator, Work
 from ascend_kernels._cases.assign import cases
@@ -20,7 +20,7 @@ def _check(ref: View, value: View | Scalar, rounding_seed: View | Scalar | None)
     if isinstance(value, View):
         operands.require_castable("value", value.dtype, "ref", ref.dtype)
         operands.require_broadcast("value", value.shape, "ref", ref.shape)
-    scalars.check_seed(rounding_seed, "ref", ref.dtype)
+    device_scalars.check_seed(rounding_seed, "ref", ref.dtype)
 
 
 def _inspect(ref: Tensor, value: Any, rounding_seed: Any) -> tuple[Any, ...]:
@@ -33,8 +33,8 @@ def _inspect(ref: Tensor, value: Any, rounding_seed: Any) -> tuple[Any, ...]:
 def _encode_for_rounding(is_checked: bool, value: Number = 0, rounding_seed: int = 0) -> bytes:
     """The kernel rounds a number too, from float32."""
     if is_checked:
-        numbers.require_in_range("value", value, "bfloat16")
-    return scalars.encode(numbers.constant("value", value, "float32"), seed=rounding_seed)
+        encoding.require_in_range("value", value, "bfloat16")
+    return device_scalars.encode(encoding.constant("value", value, "float32"), seed=rounding_seed)
 
 
 def _prepare(chip: Chip, ref: View, value: View | Scalar, rounding_seed: View | Scalar | None) -> Work:
@@ -44,9 +44,9 @@ def _prepare(chip: Chip, ref: View, value: View | Scalar, rounding_seed: View | 
     job = None if 0 in ref.shape else tiling.job(ref, source, chip, rounds)
     in_tensor = isinstance(value, Scalar) and value.in_tensor
     if rounds:
-        encode = numbers.encoder(_encode_for_rounding, not in_tensor)
+        encode = encoding.encoder(_encode_for_rounding, not in_tensor)
     else:
-        encode = numbers.NO_NUMBERS if source else numbers.value_encoder(ref)
+        encode = encoding.NO_NUMBERS if source else encoding.value_encoder(ref)
     return Work(
         job,
         encode,
@@ -58,7 +58,7 @@ def _prepare(chip: Chip, ref: View, value: View | Scalar, rounding_seed: View | 
 OPERATOR = library.register(
     Operator(
         name="assign",
-        signature=f"Tensor(a!) ref, Tensor|Scalar value, *, {scalars.SEED}",
+        signature=f"Tensor(a!) ref, Tensor|Scalar value, *, {device_scalars.SEED}",
         operands=("ref", "value"),
         check=_check,
         inspect=_inspect,

@@ -1,6 +1,6 @@
 """assign_lerp(var, value, weight, *, rounding_seed=None), and its list form."""
 
-from ascend_kernels._calls import memory, numbers, operands, scalars
+from ascend_kernels._calls import device_scalars, encoding, memory, operands
 from ascend_kernels._calls.operands import Number, Scalar
 from ascend_kernels._calls.record import Operator, Work
 from ascend_kernels._cases.updates import Update
@@ -20,12 +20,12 @@ def _check(var: View, value: View, weight: View | Scalar, rounding_seed: View | 
         operands.require_0d("weight", weight)
     if weight.dtype.startswith("complex"):
         raise Refusal(TypeError, "weight must be a real number, but is complex")
-    scalars.check_seed(rounding_seed, "var", var.dtype)
+    device_scalars.check_seed(rounding_seed, "var", var.dtype)
 
 
 def _encode(weight: Number = 0, rounding_seed: int = 0) -> bytes:
-    numbers.require_in_range("weight", weight, "float32")
-    return scalars.encode(factor=numbers.alpha(weight, "float32"), seed=rounding_seed)
+    encoding.require_in_range("weight", weight, "float32")
+    return device_scalars.encode(factor=encoding.alpha(weight, "float32"), seed=rounding_seed)
 
 
 def _prepare(
@@ -33,19 +33,21 @@ def _prepare(
 ) -> Work:
     memory.require_distinct_elements("var", var)
     job = None if 0 in var.shape else tiling.job(var, value, chip, rounds=rounding_seed is not None)
-    return Work(job, numbers.encoder(_encode), needs_inspection=not scalars.kernel_can_read(weight, var))
+    return Work(
+        job, encoding.encoder(_encode), needs_inspection=not device_scalars.kernel_can_read(weight, var)
+    )
 
 
 OPERATOR = library.register(
     Operator(
         name="assign_lerp",
-        signature=f"Tensor(a!) var, Tensor value, Scalar|Tensor weight, *, {scalars.SEED}",
+        signature=f"Tensor(a!) var, Tensor value, Scalar|Tensor weight, *, {device_scalars.SEED}",
         operands=("var", "value"),
         check=_check,
-        inspect=scalars.inspect_update,
+        inspect=device_scalars.inspect_update,
         prepare=_prepare,
         cases=Update("assign_lerp", "weight", lambda var, value, weight: var + weight * (value - var)).floats,
         **library.UPDATE_RULES,
     )
 )
-LIST_FORM = library.register_list_form(OPERATOR, inspect=scalars.inspect_update)
+LIST_FORM = library.register_list_form(OPERATOR, inspect=device_scalars.inspect_update)

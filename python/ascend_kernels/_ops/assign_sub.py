@@ -1,6 +1,6 @@
 """assign_sub(var, value, *, alpha=1, rounding_seed=None), and its list form."""
 
-from ascend_kernels._calls import memory, numbers, operands, scalars
+from ascend_kernels._calls import device_scalars, encoding, memory, operands
 from ascend_kernels._calls.operands import DTYPE_OF_NUMBER, Number, Scalar
 from ascend_kernels._calls.record import Operator, Work
 from ascend_kernels._cases.updates import Update
@@ -29,7 +29,7 @@ def _check(
         operands.require_broadcast("value", value.shape, "var", var.shape)
     if isinstance(alpha, View):
         operands.require_0d("alpha", alpha)
-    scalars.check_seed(rounding_seed, "var", var.dtype)
+    device_scalars.check_seed(rounding_seed, "var", var.dtype)
 
 
 def _alpha_dtype(var: View, value: View | None) -> str:
@@ -45,14 +45,14 @@ def _alpha_dtype(var: View, value: View | None) -> str:
 def _encode(
     dtype: str, alpha_dtype: str, alpha: Number = 1, value: Number | None = None, rounding_seed: int = 0
 ) -> bytes:
-    constant = numbers.NO_CONSTANT
+    constant = encoding.NO_CONSTANT
     if value is not None:
         _require_subtractable("value", DTYPE_OF_NUMBER[type(value)], dtype)
-        constant = numbers.constant("value", value, dtype, checked=False)
+        constant = encoding.constant("value", value, dtype, checked=False)
     _require_subtractable("alpha", DTYPE_OF_NUMBER[type(alpha)], alpha_dtype)
     # PyTorch adds -alpha * value, so that is what must fit.
-    numbers.require_in_range("alpha", alpha, alpha_dtype, negated=WIDTH[alpha_dtype] < 8)
-    return scalars.encode(constant, numbers.alpha(alpha, alpha_dtype), rounding_seed)
+    encoding.require_in_range("alpha", alpha, alpha_dtype, negated=WIDTH[alpha_dtype] < 8)
+    return device_scalars.encode(constant, encoding.alpha(alpha, alpha_dtype), rounding_seed)
 
 
 def _prepare(
@@ -62,17 +62,17 @@ def _prepare(
     memory.require_distinct_elements("var", var)
     scaled = isinstance(alpha, View) or not alpha.is_one
     job = None if 0 in var.shape else tiling.job(var, source, scaled, chip, rounds=rounding_seed is not None)
-    encode = numbers.encoder(_encode, var.dtype, _alpha_dtype(var, source))
-    return Work(job, encode, needs_inspection=not scalars.kernel_can_read(alpha, var))
+    encode = encoding.encoder(_encode, var.dtype, _alpha_dtype(var, source))
+    return Work(job, encode, needs_inspection=not device_scalars.kernel_can_read(alpha, var))
 
 
 OPERATOR = library.register(
     Operator(
         name="assign_sub",
-        signature=f"Tensor(a!) var, Tensor|Scalar value, *, Scalar|Tensor alpha=1, {scalars.SEED}",
+        signature=f"Tensor(a!) var, Tensor|Scalar value, *, Scalar|Tensor alpha=1, {device_scalars.SEED}",
         operands=("var", "value"),
         check=_check,
-        inspect=scalars.inspect_update,
+        inspect=device_scalars.inspect_update,
         prepare=_prepare,
         cases=Update(
             "assign_sub", "alpha", lambda var, value, alpha: var - alpha * value
@@ -80,4 +80,4 @@ OPERATOR = library.register(
         **library.UPDATE_RULES,
     )
 )
-LIST_FORM = library.register_list_form(OPERATOR, inspect=scalars.inspect_update)
+LIST_FORM = library.register_list_form(OPERATOR, inspect=device_scalars.inspect_update)

@@ -6,23 +6,24 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ascend_kernels._calls import numbers, operands, scalars
+from ascend_kernels._calls import device_scalars, encoding, operands
 from ascend_kernels._calls.operands import Scalar
 from ascend_kernels._calls.record import RESULT, Gradient, Operator, Work
 from ascend_kernels._cases.cast import cases
+from ascend_kernels._compat import internals
+from ascend_kernels._compat.internals import Kernel, Overload
 from ascend_kernels._tiling import cast as tiling
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.job import View, contiguous_strides
-from ascend_kernels._torch import autograd, internals, library, sharding
+from ascend_kernels._torch import autograd, library, sharding
 from ascend_kernels._torch.batching import BatchDim
-from ascend_kernels._torch.internals import Kernel, Overload
 
 _ops = torch.ops.ascend_kernels
 
 
 def _check(x: View, dtype: torch.dtype, rounding_seed: View | Scalar | None) -> None:
     operands.require_castable("x", x.dtype, "the result", operands.dtype_name(dtype))
-    scalars.check_seed(rounding_seed, "the result", operands.dtype_name(dtype))
+    device_scalars.check_seed(rounding_seed, "the result", operands.dtype_name(dtype))
 
 
 def _is_dense(x: View) -> bool:
@@ -56,13 +57,13 @@ def _result_strides(x: View) -> tuple[int, ...]:
 
 
 def _encode(rounding_seed: int = 0) -> bytes:
-    return scalars.encode(seed=rounding_seed)
+    return device_scalars.encode(seed=rounding_seed)
 
 
 def _prepare(chip: Chip, x: View, dtype: torch.dtype, rounding_seed: View | Scalar | None) -> Work:
     result = View(x.shape, _result_strides(x), operands.dtype_name(dtype), dtype.itemsize)
     job = None if 0 in x.shape else tiling.job(x, result, chip, rounds=rounding_seed is not None)
-    encode = numbers.NO_NUMBERS if rounding_seed is None else numbers.encoder(_encode)
+    encode = encoding.NO_NUMBERS if rounding_seed is None else encoding.encoder(_encode)
     return Work(job, encode, result, warning=operands.warning_for(x.dtype, result.dtype))
 
 
@@ -132,7 +133,7 @@ def _dtensor(
 OPERATOR = library.register(
     Operator(
         name="cast",
-        signature=f"Tensor x, ScalarType dtype, *, {scalars.SEED}",
+        signature=f"Tensor x, ScalarType dtype, *, {device_scalars.SEED}",
         operands=(RESULT, "x"),
         check=_check,
         prepare=_prepare,

@@ -7,18 +7,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ascend_kernels._calls import call, memory, numbers, operands
+from ascend_kernels._calls import call, encoding, memory, operands
 from ascend_kernels._calls.operands import Number, Scalar
 from ascend_kernels._calls.record import RESULT, Gradient, Operator, Saved, Work
 from ascend_kernels._cases.masked_fill import cases, in_place_cases
+from ascend_kernels._compat import internals
+from ascend_kernels._compat.internals import Kernel
 from ascend_kernels._ops import cast
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._tiling import masked_fill as tiling
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.job import View, contiguous_strides
-from ascend_kernels._torch import autograd, batching, internals, library, sharding
+from ascend_kernels._torch import autograd, batching, library, sharding
 from ascend_kernels._torch.batching import BatchDim
-from ascend_kernels._torch.internals import Kernel
 
 _ops = torch.ops.ascend_kernels
 
@@ -53,7 +54,7 @@ def _check_in_place(x: View, mask: View, value: View | Scalar, invert: bool) -> 
 def _inspect(x: Tensor, mask: Tensor, value: Tensor | Number, invert: bool) -> tuple[Any, ...]:
     # On an NPU this would mean waiting for the value, so there it is converted as cast would.
     if isinstance(value, Tensor) and value.is_cpu and value.dtype != x.dtype:
-        numbers.require_in_range("value", call.read_number("value", value), operands.dtype_name(x.dtype))
+        encoding.require_in_range("value", call.read_number("value", value), operands.dtype_name(x.dtype))
     return x, mask, value, invert
 
 
@@ -70,7 +71,7 @@ def _fill(chip: Chip, x: View, mask: View, value: View | Scalar, invert: bool, r
     job = None if 0 in z.shape else tiling.job(x, mask, source, z, invert, chip)
     if source:
         return Work(job, result=result, needs_inspection=source.dtype != x.dtype and chip.name == "cpu")
-    return Work(job, numbers.value_encoder(z), result)
+    return Work(job, encoding.value_encoder(z), result)
 
 
 def _prepare(chip: Chip, x: View, mask: View, value: View | Scalar, invert: bool) -> Work:

@@ -6,16 +6,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ascend_kernels._calls import numbers, operands
+from ascend_kernels._calls import encoding, operands
 from ascend_kernels._calls.operands import Number, Scalar
 from ascend_kernels._calls.record import RESULT, Gradient, Operator, Work
 from ascend_kernels._cases.roll import cases
+from ascend_kernels._compat import internals
+from ascend_kernels._compat.internals import Kernel, Overload
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._tiling import roll as tiling
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.job import View, contiguous_strides
-from ascend_kernels._torch import internals, library, sharding
-from ascend_kernels._torch.internals import Kernel, Overload
+from ascend_kernels._torch import library, sharding
 
 _ops = torch.ops.ascend_kernels
 
@@ -60,7 +61,7 @@ def _lies_as(x: View, strides: Sequence[int]) -> bool:
 
 
 def _encode(dtype: str, fill: Number) -> bytes:
-    return numbers.constant("fill", fill, dtype)
+    return encoding.constant("fill", fill, dtype)
 
 
 def _prepare(chip: Chip, x: View, shifts: Sequence[int], dims: Sequence[int], fill: Scalar | None) -> Work:
@@ -70,7 +71,7 @@ def _prepare(chip: Chip, x: View, shifts: Sequence[int], dims: Sequence[int], fi
         for shift, dim in zip(shifts, dims, strict=False):
             totals[dim] += shift
         job = tiling.job(x, result, totals if dims else shifts[0], fill is not None, chip)
-    return Work(job, numbers.NO_NUMBERS if fill is None else numbers.encoder(_encode, x.dtype), result)
+    return Work(job, encoding.NO_NUMBERS if fill is None else encoding.encoder(_encode, x.dtype), result)
 
 
 def _fake_result(x: Tensor, shifts: Sequence[int], dims: Sequence[int], fill: Number | None) -> Tensor:

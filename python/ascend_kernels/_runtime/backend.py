@@ -7,11 +7,11 @@ from typing import NamedTuple
 import torch
 
 from ascend_kernels import _C
+from ascend_kernels._compat import internals
 from ascend_kernels._runtime.extension import native
 from ascend_kernels._tiling import chips
 from ascend_kernels._tiling.kernel import Role
 from ascend_kernels._tiling.plan import Plan
-from ascend_kernels._torch import internals
 
 
 class Prepared(NamedTuple):

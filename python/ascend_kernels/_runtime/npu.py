@@ -6,11 +6,10 @@ from pathlib import Path
 
 import torch
 
-from ascend_kernels import _npu
+from ascend_kernels._compat import _npu, internals
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._runtime.backend import Backend, Prepared
 from ascend_kernels._tiling import chips
-from ascend_kernels._torch import internals
 
 # The dynamic loader finds it beside the extension. Only a build with CANN has it.
 KERNEL_LIBRARY = "libascend_kernels_npu.so"

@@ -13,8 +13,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ascend_kernels._torch import internals
-from ascend_kernels._torch.internals import Kernel
+from ascend_kernels._compat import internals
+from ascend_kernels._compat.internals import Kernel
 
 
 def differentiable(dtype: torch.dtype) -> bool:

@@ -11,8 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ascend_kernels._torch import internals, private_ops
-from ascend_kernels._torch.internals import Kernel, Overload
+from ascend_kernels._compat import internals
+from ascend_kernels._compat.internals import Kernel, Overload
+from ascend_kernels._torch import private_ops
 
 _NAMESPACE = "_boxed_ascend_kernels"
 _BOX_OF_TYPE = {"Scalar": "Tensor", "Scalar?": "Tensor?", "SymInt[]": "Tensor[]"}

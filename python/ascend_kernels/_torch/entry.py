@@ -14,8 +14,8 @@ from torch import Tensor
 
 from ascend_kernels._calls.operands import DTYPE_OF_NUMBER
 from ascend_kernels._calls.schema import Parameter
-from ascend_kernels._torch import internals
-from ascend_kernels._torch.internals import Kernel
+from ascend_kernels._compat import internals
+from ascend_kernels._compat.internals import Kernel
 
 _NUMBERS = tuple(DTYPE_OF_NUMBER)
 _INTEGERS = (int, torch.SymInt, numpy.integer)

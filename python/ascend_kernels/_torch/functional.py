@@ -14,8 +14,9 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 from torch import Tensor
 
-from ascend_kernels._torch import internals, private_ops
-from ascend_kernels._torch.internals import Overload
+from ascend_kernels._compat import internals
+from ascend_kernels._compat.internals import Overload
+from ascend_kernels._torch import private_ops
 
 _Value = TypeVar("_Value")
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.fx import Node
 
-from ascend_kernels._torch import internals
+from ascend_kernels._compat import internals
 
 COPY = torch.ops.aten.copy_.default
 

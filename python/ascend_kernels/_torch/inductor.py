@@ -9,9 +9,10 @@ from typing import Any
 
 from torch.fx import Node
 
-from ascend_kernels._torch import functional, graphs, internals
+from ascend_kernels._compat import internals
+from ascend_kernels._compat.internals import InductorValue, Kernel, Overload
+from ascend_kernels._torch import functional, graphs
 from ascend_kernels._torch.import_hook import after_import
-from ascend_kernels._torch.internals import InductorValue, Kernel, Overload
 
 _functional_ops: set[Overload] = set()
 

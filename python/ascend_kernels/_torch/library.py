@@ -9,10 +9,11 @@ from torch import Tensor
 
 from ascend_kernels._calls import call, lists, schema
 from ascend_kernels._calls.record import OPERATORS, Operator
+from ascend_kernels._compat import internals
+from ascend_kernels._compat.internals import Kernel, KeySet, Overload
 from ascend_kernels._refusal import Refusal
-from ascend_kernels._torch import autograd, batching, boxed, entry, internals, native, sharding, tracing
+from ascend_kernels._torch import autograd, batching, boxed, entry, native, sharding, tracing
 from ascend_kernels._torch.import_hook import after_import
-from ascend_kernels._torch.internals import Kernel, KeySet, Overload
 
 # Every layout and device reaches `call.run`, which refuses the unsupported ones by name.
 _BACKEND_KEYS = ("CompositeExplicitAutograd", "NestedTensorCPU", "NestedTensorPrivateUse1")

@@ -12,15 +12,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ascend_kernels._calls import call, numbers, operands, schema
+from ascend_kernels._calls import call, encoding, operands, schema
 from ascend_kernels._calls.record import Operator, Saved
+from ascend_kernels._compat import internals
+from ascend_kernels._compat.internals import Kernel, Overload
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._runtime import devices, npu
 from ascend_kernels._runtime.backend import Backend
 from ascend_kernels._runtime.extension import native
 from ascend_kernels._tiling.job import View
-from ascend_kernels._torch import internals
-from ascend_kernels._torch.internals import Kernel, Overload
 
 AVAILABLE = native is not None
 
@@ -44,11 +44,11 @@ def _scalar(dtype: torch.dtype, is_one: bool, in_tensor: bool) -> operands.Scala
 
 
 if AVAILABLE:
-    native.configure(_backend_for, _blank_view, _scalar, Refusal, numbers.NO_NUMBERS)
+    native.configure(_backend_for, _blank_view, _scalar, Refusal, encoding.NO_NUMBERS)
 
 
 @internals.hide_from_dynamo
-def encode(operator: Operator, encoder: numbers.Encoder, by_value: Sequence[Any]) -> bytes:
+def encode(operator: Operator, encoder: encoding.Encoder, by_value: Sequence[Any]) -> bytes:
     given = zip(operator.parameters, by_value, strict=True)
     named = {parameter.name: each for parameter, each in given if parameter.takes_number and each is not None}
     return encoder(

@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from ascend_kernels._torch import internals
-from ascend_kernels._torch.internals import Kernel, KeySet, Overload
+from ascend_kernels._compat import internals
+from ascend_kernels._compat.internals import Kernel, KeySet, Overload
 
 
 @functools.cache

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ascend_kernels._torch import internals
-from ascend_kernels._torch.internals import Overload
+from ascend_kernels._compat import internals
+from ascend_kernels._compat.internals import Overload
 
 # Member m of a list rounds as a single call does whose seed is m of these further on. See common/rounding.h.
 MEMBER_STEP = 0x9E3779B97F4A7C15

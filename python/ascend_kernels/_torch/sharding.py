@@ -16,8 +16,9 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from ascend_kernels._torch import internals, seeds
-from ascend_kernels._torch.internals import Kernel, Overload
+from ascend_kernels._compat import internals
+from ascend_kernels._compat.internals import Kernel, Overload
+from ascend_kernels._torch import seeds
 
 # `dist.tensor` is slow to import. Whoever made a DTensor has imported it by the time that a rule runs.
 if TYPE_CHECKING:

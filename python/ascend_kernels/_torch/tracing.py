@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ascend_kernels._torch import boxed, functional, graphs, inductor, internals, private_ops, seeds
+from ascend_kernels._compat import internals
+from ascend_kernels._compat.internals import Overload
+from ascend_kernels._torch import boxed, functional, graphs, inductor, private_ops, seeds
 from ascend_kernels._torch.functional import View, Window
-from ascend_kernels._torch.internals import Overload
 
 
 class _Call(NamedTuple):

@@ -12,17 +12,17 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from ascend_kernels._built_ins import costs
 from ascend_kernels._calls import call, operands
 from ascend_kernels._calls.record import OPERATORS
-from ascend_kernels._drop_in import built_ins
+from ascend_kernels._compat.internals import storage_id
 from ascend_kernels._drop_in.choice import Price
-from ascend_kernels._drop_in.lines import Line
-from ascend_kernels._drop_in.report import Advice
-from ascend_kernels._drop_in.traffic import distinct_bytes
 from ascend_kernels._refusal import Refusal
+from ascend_kernels._survey.lines import Line
+from ascend_kernels._survey.report import Advice
+from ascend_kernels._survey.traffic import distinct_bytes
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.job import View
-from ascend_kernels._torch.internals import storage_id
 
 _LIST_FORMS = {"copy_": "foreach_assign", "sub_": "foreach_assign_sub"}
 _SHORTEST_LOOP = 4
@@ -176,7 +176,7 @@ def _longer_lists(event: Event, chip: Chip) -> Iterator[Saving]:
     name, count = _LIST_FORMS[event.name.removeprefix("_foreach_")], len(event.args[0])
     if len(event.inputs) == 2 * count:  # and not numbers to subtract
         targets, sources = _views(event.inputs[:count]), _views(event.inputs[count:])
-        theirs = getattr(built_ins, event.name.removeprefix("_"))(chip, targets, sources)
+        theirs = getattr(costs, event.name.removeprefix("_"))(chip, targets, sources)
         if ours := _list_launches(name, chip, targets, sources):
             extra_bytes = max(theirs.bytes_moved - event.price.bytes_moved, 0)
             yield Saving(f"ak.{name}", event.line, theirs.launches - ours, extra_bytes)

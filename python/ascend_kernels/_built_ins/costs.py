@@ -9,8 +9,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ascend_kernels._drop_in import aclnn
-from ascend_kernels._drop_in.aclnn import COMMON, FLOAT8, WIDE_FLOATS, WIDE_UNSIGNED, Launch, packed_bytes
+from ascend_kernels._built_ins import aclnn
+from ascend_kernels._built_ins.aclnn import COMMON, FLOAT8, WIDE_FLOATS, WIDE_UNSIGNED, Launch, packed_bytes
 from ascend_kernels._runtime.estimate import floor_us
 from ascend_kernels._tiling.chips import A2, Chip
 from ascend_kernels._tiling.dtypes import COMPLEX_PART, DTYPES, FLOATS, TRAINING_FLOATS, WIDTH

@@ -4,16 +4,16 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ascend_kernels._built_ins import aclnn, costs
+from ascend_kernels._built_ins.costs import Cost
 from ascend_kernels._calls.operands import Scalar, tensor_or_none
 from ascend_kernels._calls.record import Operator
-from ascend_kernels._drop_in import aclnn, built_ins
-from ascend_kernels._drop_in.built_ins import Cost
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.job import View
 
 
 def _assign(chip: Chip, ref: View, value: View | Scalar, *_: Any) -> list[Cost]:
-    return [built_ins.copy_(chip, ref, value) if isinstance(value, View) else built_ins.fill_(chip, ref)]
+    return [costs.copy_(chip, ref, value) if isinstance(value, View) else costs.fill_(chip, ref)]
 
 
 def _is_scaled(alpha: View | Scalar) -> bool:
@@ -21,7 +21,7 @@ def _is_scaled(alpha: View | Scalar) -> bool:
 
 
 def _assign_sub(chip: Chip, var: View, value: View | Scalar, alpha: View | Scalar, *_: Any) -> list[Cost]:
-    return [built_ins.sub_(chip, var, tensor_or_none(value), _is_scaled(alpha))]
+    return [costs.sub_(chip, var, tensor_or_none(value), _is_scaled(alpha))]
 
 
 def _masked_fill(fill: Callable[..., Cost]) -> Callable[..., list[Cost]]:
@@ -35,29 +35,29 @@ def _masked_fill(fill: Callable[..., Cost]) -> Callable[..., list[Cost]]:
 def _roll(
     chip: Chip, x: View, shifts: Sequence[int], dims: Sequence[int], fill: Any, result: View
 ) -> list[Cost]:
-    costs = [built_ins.roll(chip, x, dims)]
+    steps = [costs.roll(chip, x, dims)]
     if fill is None:
-        return costs
+        return steps
     if not dims or not x.shape:
         result, dims = result._replace(shape=(math.prod(x.shape),), strides=(1,)), [0]
     for shift, dim in zip(shifts, dims, strict=False):
         shape = list(result.shape)
         shape[dim] = min(abs(shift), shape[dim])
-        costs.append(built_ins.fill_(chip, result._replace(shape=tuple(shape))))
-    return costs
+        steps.append(costs.fill_(chip, result._replace(shape=tuple(shape))))
+    return steps
 
 
 # Each takes the chip, the described arguments, and the result's view or None.
 _TWINS: dict[str, Callable[..., list[Cost]]] = {
     "assign": _assign,
     "assign_sub": _assign_sub,
-    "cast": lambda chip, x, *rest: [built_ins.copy_(chip, rest[-1], x)],
-    "masked_fill": _masked_fill(built_ins.masked_fill),
-    "masked_fill_": _masked_fill(built_ins.masked_fill_),
+    "cast": lambda chip, x, *rest: [costs.copy_(chip, rest[-1], x)],
+    "masked_fill": _masked_fill(costs.masked_fill),
+    "masked_fill_": _masked_fill(costs.masked_fill_),
     "roll": _roll,
-    "foreach_assign": lambda chip, refs, values, *_: [built_ins.foreach_copy_(chip, refs, values)],
+    "foreach_assign": lambda chip, refs, values, *_: [costs.foreach_copy_(chip, refs, values)],
     "foreach_assign_sub": lambda chip, targets, values, alpha, *_: [
-        built_ins.foreach_sub_(chip, targets, values, _is_scaled(alpha))
+        costs.foreach_sub_(chip, targets, values, _is_scaled(alpha))
     ],
 }
 
@@ -66,4 +66,4 @@ def twin_cost(operator: Operator, chip: Chip, described: Sequence[Any], result: 
     """Returns None for an operator whose twin is not in the table of built-ins."""
     if operator.name not in _TWINS:
         return None
-    return built_ins.in_turn(_TWINS[operator.name](chip, *described, result))
+    return costs.in_turn(_TWINS[operator.name](chip, *described, result))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ascend_kernels._drop_in.lines import Line
+from ascend_kernels._survey.lines import Line
 
 _NEGLIGIBLE = 0.01  # of the step's launches, and of its bytes
 _PRINTED_LINES = 5

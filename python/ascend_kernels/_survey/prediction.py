@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from ascend_kernels._calls import call, memory
-from ascend_kernels._drop_in import choice, traffic
+from ascend_kernels._compat import internals
+from ascend_kernels._drop_in import choice
 from ascend_kernels._drop_in.choice import Price
 from ascend_kernels._drop_in.hooks import Described, Hook
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._runtime import npu
+from ascend_kernels._survey import traffic
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.job import View
-from ascend_kernels._torch import internals
 
 
 class Outcome(NamedTuple):

@@ -14,14 +14,15 @@ from typing import Any, NamedTuple, TypeVar, cast, overload
 
 import torch
 
-from ascend_kernels._drop_in import choice, native_hooks, nested
+from ascend_kernels._compat import internals
+from ascend_kernels._compat.internals import Kernel, KeySet
+from ascend_kernels._drop_in import choice, native_hooks
 from ascend_kernels._drop_in.hooks import HOOKS, NAMES, Hook
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._runtime import devices, npu, simulate
 from ascend_kernels._runtime.backend import thread_state
 from ascend_kernels._runtime.extension import native, why_missing
-from ascend_kernels._torch import internals
-from ascend_kernels._torch.internals import Kernel, KeySet
+from ascend_kernels._survey import nested
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ascend_kernels._compat import internals
+from ascend_kernels._compat.internals import Overload
 from ascend_kernels._drop_in.choice import Price, tensors_among
-from ascend_kernels._torch import internals
-from ascend_kernels._torch.internals import Overload
 
 _LIST_BATCH = 48  # members that most of torch_npu's list kernels take
 _ONLY_BOOKKEEPING = ("empty", "new_empty", "_unsafe_view", "resize", "set_", "sym_", "is_", "_local_scalar")

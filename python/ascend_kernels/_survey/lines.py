@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import torch
 
-from ascend_kernels._torch import internals
+from ascend_kernels._compat import internals
 
 _TORCH = os.path.dirname(torch.__file__)
 _BACKWARD = os.path.join(_TORCH, "autograd", "graph.py")

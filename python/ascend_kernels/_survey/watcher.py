@@ -7,18 +7,19 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ascend_kernels._drop_in import choice, nested, traffic
-from ascend_kernels._drop_in.advice import Advisor, Event, Saving
+from ascend_kernels._compat import internals
+from ascend_kernels._compat.internals import Overload
+from ascend_kernels._drop_in import choice, switch
 from ascend_kernels._drop_in.choice import Price
 from ascend_kernels._drop_in.hooks import HOOKS, Hook
-from ascend_kernels._drop_in.lines import Line, LineFinder
-from ascend_kernels._drop_in.prediction import Outcome, predict
-from ascend_kernels._drop_in.report import Findings, Report, Row
 from ascend_kernels._refusal import Refusal
+from ascend_kernels._survey import nested, traffic
+from ascend_kernels._survey.advice import Advisor, Event, Saving
+from ascend_kernels._survey.lines import Line, LineFinder
+from ascend_kernels._survey.prediction import Outcome, predict
+from ascend_kernels._survey.report import Findings, Report, Row
 from ascend_kernels._tiling import chips
 from ascend_kernels._tiling.chips import Chip
-from ascend_kernels._torch import drop_in, internals
-from ascend_kernels._torch.internals import Overload
 
 
 class _Call(NamedTuple):
@@ -166,5 +167,5 @@ def survey(chip: str = "a2") -> contextlib.AbstractContextManager[Report]:
 @contextlib.contextmanager
 def _watch(chip: Chip) -> Iterator[Report]:
     # Dynamo gives up for good on a function that it first meets under a dispatch mode.
-    with drop_in.paused(), torch.compiler.set_stance("force_eager"), _Watcher(chip) as watcher:
+    with switch.paused(), torch.compiler.set_stance("force_eager"), _Watcher(chip) as watcher:
         yield Report(chip.name, watcher.findings)

@@ -12,9 +12,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ascend_kernels._compat import internals
+from ascend_kernels._compat.internals import Kernel, Overload
 from ascend_kernels._drop_in.hooks import HOOKS
-from ascend_kernels._torch import internals
-from ascend_kernels._torch.internals import Kernel, Overload
 
 aten = torch.ops.aten
 

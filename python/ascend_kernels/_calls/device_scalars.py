@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ascend_kernels._calls import call, numbers, operands
+from ascend_kernels._calls import call, encoding, operands
 from ascend_kernels._calls.operands import Scalar
 from ascend_kernels._calls.record import OPERATORS
 from ascend_kernels._refusal import Refusal
@@ -30,7 +30,7 @@ def check_seed(seed: View | Scalar | None, result: str, dtype: str) -> None:
         raise Refusal(RuntimeError, f"rounding_seed rounds to bfloat16 alone, but {result} has dtype {dtype}")
 
 
-def encode(constant: bytes = numbers.NO_CONSTANT, factor: bytes = numbers.NO_ALPHA, seed: int = 0) -> bytes:
+def encode(constant: bytes = encoding.NO_CONSTANT, factor: bytes = encoding.NO_ALPHA, seed: int = 0) -> bytes:
     return constant + factor + (seed % 2**64).to_bytes(8, "little")
 
 

@@ -1,0 +1,1 @@
+"""What torch_npu's own operators launch, and what that costs."""

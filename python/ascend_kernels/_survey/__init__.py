@@ -1,0 +1,1 @@
+"""`ak.survey`: what the drop-in would save in code that runs without it."""
