@@ -13,9 +13,7 @@ import json
 import math
 import os
 import random
-import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -193,17 +191,9 @@ def report(device: str, rounds: int, only: str = "") -> list[dict[str, Any]]:
 
 def run_on_stand_in(arguments: list[str]) -> int:
     sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-    from npu import stand_in
+    from npu.stand_in import dry
 
-    torch_npu = stand_in.find_torch_npu()
-    if torch_npu is None:
-        raise SystemExit("the stand-in needs the torch_npu wheel, which `make host-cost` installs")
-    with tempfile.TemporaryDirectory() as name:
-        stand_in.build(Path(name), torch_npu, free_launches=True)
-        variables = stand_in.environment(Path(name), torch_npu, soc="Ascend910B2", cores=48, arch=2201)
-        return subprocess.run(
-            [sys.executable, __file__, *arguments, "--device", "npu"], env=variables
-        ).returncode
+    return dry.run(__file__, *arguments, "--device", "npu").returncode
 
 
 def main() -> int:

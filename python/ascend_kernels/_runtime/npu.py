@@ -6,7 +6,8 @@ from pathlib import Path
 
 import torch
 
-from ascend_kernels._compat import _npu, internals
+from ascend_kernels import _npu
+from ascend_kernels._compat import internals
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._runtime.backend import Backend, Prepared
 from ascend_kernels._tiling import chips

@@ -38,37 +38,38 @@ def acl_headers(torch_npu):
     return torch_npu / "include" / "third_party" / "acl" / "inc"
 
 
-def _stubs(torch_npu):
+def _stubs(torch_npu, ignored_calls):
     """C++ for every other CANN symbol that torch_npu binds at load. Each aborts, naming itself."""
-    listing = subprocess.check_output(["nm", "-Du", torch_npu / "lib" / "libtorch_npu.so"], text=True)
+    libraries = [*torch_npu.glob("_C.*.so"), torch_npu / "lib" / "libtorch_npu.so"]
+    listing = subprocess.check_output(["nm", "-Du", *libraries], text=True)
     bound = set(re.findall(r" U ((?:acl|rt[A-Z]|Msprof|Hccl)\w+)$", listing, re.MULTILINE))
     bodies = {name: f'fputs("the stand-in lacks {name}\\n", stderr); abort();' for name in bound}
-    bodies |= dict.fromkeys(IGNORED_CALLS.split(), "return 0;")
+    bodies |= dict.fromkeys(ignored_calls.split(), "return 0;")
     return "#include <cstdio>\n#include <cstdlib>\n" + "".join(
         f'extern "C" __attribute__((weak)) int {name}() {{ {body} }}\n' for name, body in bodies.items()
     )
 
 
-def build(directory, torch_npu, free_launches=False):
-    """Fill `directory` with the runtime's libraries, and a kernel library for each architecture.
-
-    With `free_launches`, our kernels and the built-ins all return at once, which leaves the host's share.
-    """
-
-    def link(name, *arguments):
-        subprocess.run([*CXX, *arguments, "-o", directory / f"lib{name}.so"], check=True)
-
+def link(directory, name, torch_npu, *arguments):
     headers = ["-isystem", acl_headers(torch_npu), *(f"-I{ROOT / d}" for d in ("csrc", "ascend_kernels"))]
+    subprocess.run([*CXX, *headers, *arguments, "-o", directory / f"lib{name}.so"], check=True)
+
+
+def build_runtime(directory, torch_npu, device, ignored_calls=IGNORED_CALLS):
+    """Build the libraries that torch_npu links, on the sources in `device`. Returns the flags to link them."""
+    (directory / "stubs.cpp").write_text(_stubs(torch_npu, ignored_calls))
+    link(directory, "ascendcl", torch_npu, HERE / "runtime.cpp", directory / "stubs.cpp", *device)
     runtime = [f"-L{directory}", "-Wl,--no-as-needed", "-lascendcl"]
-    simulator = [HERE / "launch.cpp", ROOT / "build" / "cmake" / "libak_host.a", "-fopenmp"]
-    operators = HERE / "op_api.cpp"
-    if free_launches:
-        simulator, operators = [HERE / "free_launch.cpp"], HERE / "free_op_api.cpp"
-    (directory / "stubs.cpp").write_text(_stubs(torch_npu))
-    link("ascendcl", *headers, HERE / "runtime.cpp", directory / "stubs.cpp", *simulator)
-    link("opapi", *headers, operators, *runtime)
     for name in EMPTY_LIBRARIES:
-        link(name, *runtime)
+        link(directory, name, torch_npu, *runtime)
+    return runtime
+
+
+def build(directory, torch_npu):
+    """Fill `directory` with the runtime's libraries, and a kernel library for each architecture."""
+    simulator = [HERE / "launch.cpp", ROOT / "build" / "cmake" / "libak_host.a", "-fopenmp"]
+    runtime = build_runtime(directory, torch_npu, [HERE / "memory.cpp", *simulator])
+    link(directory, "opapi", torch_npu, HERE / "op_api.cpp", *runtime)
 
     # The real CMake code and the real launch file, with only the compiler replaced.
     cann = make_toolkit(directory / "cann")
@@ -80,10 +81,11 @@ def build(directory, torch_npu, free_launches=False):
         assert status == 0, output
 
 
-def environment(directory, torch_npu, *, soc, cores, arch):
+def environment(directory, torch_npu, *, soc, cores, arch, cann="8.5.0"):
     """The variables for a process that sees two `soc` devices, and kernels built for `arch` (or none)."""
     return environment_without_cann() | {
         "STAND_IN_SOC": soc,
+        "STAND_IN_CANN": cann,
         "STAND_IN_CORES": str(cores),
         "LD_LIBRARY_PATH": f"{directory}:{directory / str(arch)}",
         "PYTHONPATH": os.pathsep.join([*map(os.path.abspath, sys.path), str(torch_npu.parent)]),

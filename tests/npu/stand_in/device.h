@@ -47,6 +47,12 @@ struct Machine {
     std::map<uint8_t*, Allocation> memory;
 };
 
+// Device memory, which memory.cpp holds for real and dry/device.cpp only pretends to.
+size_t Capacity();
+void* Allocate(size_t bytes);
+void Release(void* memory, size_t bytes);
+void CopyBytes(void* to, const void* from, size_t bytes, bool to_host);
+
 Machine& TheMachine();
 int CurrentDevice();
 

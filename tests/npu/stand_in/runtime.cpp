@@ -84,7 +84,9 @@ aclError aclrtPeekAtLastError(aclrtLastErrLevel) { return last_error; }
 aclError aclrtGetLastError(aclrtLastErrLevel) { return std::exchange(last_error, ACL_SUCCESS); }
 const char* aclrtGetSocName() { return std::getenv("STAND_IN_SOC"); }
 aclError aclsysGetCANNVersion(aclCANNPackageName, aclCANNPackageVersion* version) {
-    return Give(version, aclCANNPackageVersion{"8.5.0", "8", "5", "0", "", ""});
+    *version = {};
+    std::strcpy(version->version, std::getenv("STAND_IN_CANN"));
+    return ACL_SUCCESS;
 }
 aclError aclGetDeviceCapability(uint32_t, aclDeviceInfo, int64_t* value) {
     return Give(value, std::atoi(std::getenv("STAND_IN_CORES")));
@@ -106,31 +108,33 @@ aclError aclrtSetCurrentContext(aclrtContext context) {
 aclError aclrtSynchronizeDevice() { return Call(SynchroniseDevice); }
 
 aclError aclrtGetMemInfo(aclrtMemAttr, size_t* free, size_t* total) {
-    return Give(free, *total = size_t{8} << 30);
+    return Give(free, *total = Capacity());
 }
 aclError aclrtMalloc(void** pointer, size_t bytes, aclrtMemMallocPolicy) {
     return Call([&] {
-        *pointer = std::memset(std::aligned_alloc(512, (bytes + 511) / 512 * 512), 0xFF, bytes);
+        *pointer = Allocate(bytes);
         TheMachine().memory[static_cast<uint8_t*>(*pointer)] = {bytes, current_device};
     });
 }
 aclError aclrtFree(void* pointer) {
     return Call([&] {
+        Release(pointer, TheMachine().memory.at(static_cast<uint8_t*>(pointer)).bytes);
         TheMachine().memory.erase(static_cast<uint8_t*>(pointer));
-        std::free(pointer);
     });
 }
 aclError aclrtMallocHost(void** pointer, size_t bytes) { return Give(pointer, std::malloc(bytes)); }
 aclError aclrtFreeHost(void* pointer) {
     return Call([&] { std::free(pointer); });
 }
-aclError aclrtMemcpy(void* to, size_t, const void* from, size_t bytes, aclrtMemcpyKind) {
-    return Call([&] { std::memcpy(to, from, bytes); });
+aclError aclrtMemcpy(void* to, size_t, const void* from, size_t bytes, aclrtMemcpyKind kind) {
+    return Call([&] { CopyBytes(to, from, bytes, kind == ACL_MEMCPY_DEVICE_TO_HOST); });
 }
-aclError aclrtMemcpyAsync(void* to, size_t, const void* from, size_t bytes, aclrtMemcpyKind,
+aclError aclrtMemcpyAsync(void* to, size_t, const void* from, size_t bytes, aclrtMemcpyKind kind,
                           aclrtStream stream) {
     while (holding) std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    return Call([&] { AsStream(stream).Submit([=] { std::memcpy(to, from, bytes); }); });
+    return Call([&] {
+        AsStream(stream).Submit([=] { CopyBytes(to, from, bytes, kind == ACL_MEMCPY_DEVICE_TO_HOST); });
+    });
 }
 
 aclError aclrtCreateStream(aclrtStream* stream) {
