@@ -18,7 +18,7 @@ from ascend_kernels._built_ins.costs import Cost
 from ascend_kernels._built_ins.twins import twin_cost
 from ascend_kernels._calls import call
 from ascend_kernels._calls.record import OPERATORS
-from ascend_kernels._runtime.estimate import estimate, floor_us, plain_launch_us
+from ascend_kernels._runtime.estimate import estimate, floor_us
 from ascend_kernels._runtime.record import Launch
 from ascend_kernels._survey.traffic import distinct_bytes
 from ascend_kernels._tiling import chips
@@ -48,7 +48,7 @@ class Outcome(NamedTuple):
 
     @property
     def built_in_us(self) -> float:
-        return self.built_in.modelled_us(self.chip, plain_launch_us)
+        return self.built_in.modelled_us(self.chip)
 
     @property
     def over_built_in(self) -> float:

@@ -31,7 +31,7 @@ def cost(chip, op, *args):
 
 def kernels(chip, op, *args):
     found = cost(chip, op, *args).kernels
-    return " ".join(each.kernel + "*" * (each.unit == "AI CPU") for each in found)
+    return " ".join(each.name + "*" * (each.unit == "AI CPU") for each in found)
 
 
 FLOAT, BRAIN = tensor(64, 128), tensor(64, 128, dtype=torch.bfloat16)
@@ -63,6 +63,16 @@ WIDE = tensor(64, 256)
         (("foreach_copy_", list(BRAIN), list(FLOAT)), (2, 6), (2, 6)),
         (("foreach_sub_", list(FLOAT), list(FLOAT)), (3, 12), (3, 12)),
         (("foreach_sub_", list(FLOAT), list(BRAIN)), (128, 18), (128, 18)),
+        (("lerp_", FLOAT, FLOAT), (1, 12), (1, 12)),
+        (("lerp_", FLOAT, BRAIN), (2, 18), (2, 18)),
+        (("foreach_lerp_", list(FLOAT), list(FLOAT)), (3, 12), (3, 12)),
+        (("mul_", BRAIN), (1, 4), (1, 4)),
+        (("mul_", BRAIN, FLOAT[0, 0]), (3, 20), (2, 12)),
+        (("foreach_mul_", list(FLOAT)), (2, 8), (2, 8)),
+        (("foreach_mul_", list(FLOAT), FLOAT[0, 0]), (64, 8), (64, 8)),
+        (("fused_adamw_", *[list(FLOAT)] * 4), (128, 28), (128, 28)),
+        (("fused_adamw_", [FLOAT], [BRAIN], [FLOAT], [FLOAT]), (2, 26), (2, 26)),
+        (("fused_adamw_", [BRAIN], [BRAIN], [FLOAT], [FLOAT]), (5, 46), (5, 46)),
     ],
 )
 def test_launches_and_bytes_for_each_element(call, on_a2, on_950):
@@ -96,6 +106,18 @@ def test_a2_scatters_irregular_views_on_the_ai_cpu():
     assert {kernels(A950, "fill_", each) for each in targets} == {"Fill ViewCopy"}
     slow, quick = (cost(A2, "fill_", each).modelled_us(A2) for each in targets[:2])
     assert slow > quick
+
+
+def test_a2_has_kernels_for_two_transposed_views_with_gaps():
+    pairs, triples = tensor(4, 3, 64)[:, :2].mT, tensor(4, 4, 64)[:, :3].mT
+    matrix, too_large = (tensor(1 << 17).as_strided((1, 64, 2 * n), (1, 1, 80)) for n in (8, 512))
+    on_ai_cpu = [kernels(A2, "fill_", each).endswith("*") for each in (pairs, triples, matrix, too_large)]
+    assert on_ai_cpu == [False, True, False, True]
+
+
+def test_the_950_packs_many_short_rows_before_it_joins_them():
+    joined = [kernels(A950, "cat", list(tensor(rows, 32).chunk(2, 1)), 1) for rows in (64, 1 << 16)]
+    assert joined == ["ConcatD", "Slice Slice ConcatD"]
 
 
 def test_what_torch_npu_refuses():

@@ -22,7 +22,7 @@ def outcomes(name):
 
 X = random(64, 128)
 LONG = torch.zeros(1 << 23, dtype=torch.int8)
-PERMUTED = random(4, 16, 2, 64).transpose(1, 2)
+PERMUTED = random(4, 512, 2, 64).transpose(1, 2)
 
 CHOICES = {
     "a contiguous cast": ("copy_", lambda: X.half(), "saves no launch or pass"),

@@ -89,7 +89,7 @@ def test_the_chip_matters():
 
 
 def test_backward_is_charged_to_the_forward_line():
-    x = random(8, 128).requires_grad_()
+    x = random(512, 128).requires_grad_()
     with ak.survey() as report:
         line = next_line()
         left = x[:, :64]
@@ -173,7 +173,7 @@ def test_a_dtensor_counts_as_its_local_shard():
 
 
 def shift_labels(x, y, mask):
-    x.roll(-1, 1)[:, -1] = -100
+    x.roll(-1, 0)[-1] = -100
 
 
 def fill_the_middle(x, y, mask):

@@ -7,7 +7,7 @@ contiguous.cpp, view_copy.cpp and cast.cpp.
 
 import itertools
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from ascend_kernels._tiling.chips import A2, Chip
@@ -25,8 +25,8 @@ WIDE_UNSIGNED = frozenset({"uint16", "uint32", "uint64"})
 WIDE_FLOATS = frozenset({"float64", "complex64", "complex128"})
 
 
-class Launch(NamedTuple):
-    kernel: str  # CANN's name for it
+class BuiltInKernel(NamedTuple):
+    name: str  # CANN's
     bytes_moved: int  # each distinct byte read, and each byte written
     unit: Unit = "AI Core"
 
@@ -45,19 +45,29 @@ def packed_bytes(view: View) -> int:
 
 
 def distinct_bytes(view: View) -> int:
-    return math.prod(dim.size for dim in _moving_dims(view)) * view.width
+    """Broadcast elements count once. Where windows overlap, this is an upper bound."""
+    if 0 in view.shape:
+        return 0
+    dims = _moving_dims(view)
+    span = 1 + sum((dim.size - 1) * dim.stride for dim in dims)
+    return min(span, math.prod(dim.size for dim in dims)) * view.width
 
 
-def move(kernel: str, bytes_moved: int, dtype: str) -> Launch:
+def minimum_traffic(read: Iterable[View], written: Iterable[View]) -> int:
+    """The bytes to read each distinct element once, and to write each once. An updated tensor is in both."""
+    return sum(map(distinct_bytes, itertools.chain(read, written)))
+
+
+def move(kernel: str, bytes_moved: int, dtype: str) -> BuiltInKernel:
     """A kernel that only moves elements."""
-    return Launch(kernel, bytes_moved, unit_for(dtype, COMMON | WIDE_UNSIGNED | FLOAT8, WIDE_FLOATS))
+    return BuiltInKernel(kernel, bytes_moved, unit_for(dtype, COMMON | WIDE_UNSIGNED | FLOAT8, WIDE_FLOATS))
 
 
-def cast(chip: Chip, elements: int, source: str, target: str) -> list[Launch]:
+def cast(chip: Chip, elements: int, source: str, target: str) -> list[BuiltInKernel]:
     if source == target:
         return []
     bytes_moved = elements * (WIDTH.get(source, 1) + WIDTH.get(target, 1))
-    return [Launch("Cast", bytes_moved, _cast_unit(chip, source, target))]
+    return [BuiltInKernel("Cast", bytes_moved, _cast_unit(chip, source, target))]
 
 
 def _cast_unit(chip: Chip, source: str, target: str) -> Unit:
@@ -112,7 +122,7 @@ def _slicing_kernel(dims: Sequence[_Dim]) -> str | None:
     return "StridedSlice" if row >= last.stride * last.size else None
 
 
-def pack(chip: Chip, view: View) -> list[Launch]:
+def pack(chip: Chip, view: View) -> list[BuiltInKernel]:
     """Make an input contiguous: a slice, a transpose and a broadcast as needed, or else one AsStrided."""
     if is_contiguous(view):
         return []
@@ -138,8 +148,25 @@ def pack(chip: Chip, view: View) -> list[Launch]:
     ]
 
 
+def _a2_transposes_while_it_scatters(view: View) -> bool:
+    """Two kinds of view of rank 3 have a kernel of their own, if a matrix fits in UB and shares no block."""
+    if len(view.shape) != 3 or view.strides[1] != 1:
+        return False
+    (count, rows, columns), (matrix_stride, _, column_stride) = view.shape, view.strides
+    if columns == 2 and column_stride == rows:
+        run, pitch, buffered = 2 * rows, matrix_stride, 4 * rows
+    elif count == matrix_stride == 1:
+        run, pitch, buffered = rows, column_stride, rows * (columns + 1)
+    else:
+        return False
+    width = 8 if view.dtype == "bool" else view.width  # view_copy.cpp has no size for bool
+    return buffered * width < 192 * 1024 and (run * width % 32 == 0 or (pitch - run) * width >= 32)
+
+
 def _a2_scatters_on_ai_core(view: View) -> bool:
     """It does with one pitch of gaps, or with two or three between runs of at least 32 elements."""
+    if _a2_transposes_while_it_scatters(view):
+        return True
     pitches, run, expected = 0, 1, 1
     for size, stride in zip(reversed(view.shape), reversed(view.strides), strict=True):
         if stride != expected:
@@ -152,7 +179,7 @@ def _a2_scatters_on_ai_core(view: View) -> bool:
     return pitches == 1 or (pitches <= 3 and run >= 32)
 
 
-def unpack(chip: Chip, view: View) -> list[Launch]:
+def unpack(chip: Chip, view: View) -> list[BuiltInKernel]:
     """Put a computed result into `view`. A contiguous one is written by the last kernel itself."""
     if is_contiguous(view):
         return []

@@ -10,8 +10,15 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ascend_kernels._built_ins import aclnn
-from ascend_kernels._built_ins.aclnn import COMMON, FLOAT8, WIDE_FLOATS, WIDE_UNSIGNED, Launch, packed_bytes
-from ascend_kernels._runtime.estimate import floor_us
+from ascend_kernels._built_ins.aclnn import (
+    COMMON,
+    FLOAT8,
+    WIDE_FLOATS,
+    WIDE_UNSIGNED,
+    BuiltInKernel,
+    packed_bytes,
+)
+from ascend_kernels._runtime.estimate import plain_launch_us
 from ascend_kernels._tiling.chips import A2, Chip
 from ascend_kernels._tiling.dtypes import COMPLEX_PART, DTYPES, FLOATS, TRAINING_FLOATS, WIDTH
 from ascend_kernels._tiling.job import View, broadcast_strides, contiguous_strides
@@ -21,7 +28,7 @@ AI_CPU_BYTES_PER_US = 40e3
 
 
 class Cost(NamedTuple):
-    kernels: tuple[Launch, ...]
+    kernels: tuple[BuiltInKernel, ...]
     supported: bool  # otherwise torch_npu raises
 
     @property
@@ -32,17 +39,17 @@ class Cost(NamedTuple):
     def bytes_moved(self) -> int:
         return sum(kernel.bytes_moved for kernel in self.kernels)
 
-    def modelled_us(self, chip: Chip, dense_us: Callable[[Chip, int], float] = floor_us) -> float:
-        """Each kernel is taken to be as quick as a dense one of its traffic, whatever its strides."""
+    def modelled_us(self, chip: Chip) -> float:
+        """Each kernel is taken to be as quick as a good dense one of its traffic, whatever its strides."""
         return sum(
-            dense_us(chip, kernel.bytes_moved)
+            plain_launch_us(chip, kernel.bytes_moved)
             if kernel.unit != "AI CPU"
-            else dense_us(chip, 0) + kernel.bytes_moved / AI_CPU_BYTES_PER_US
+            else plain_launch_us(chip, 0) + kernel.bytes_moved / AI_CPU_BYTES_PER_US
             for kernel in self.kernels
         )
 
 
-def _cost(target: View, kernels: Sequence[Launch]) -> Cost:
+def _cost(target: View, kernels: Sequence[BuiltInKernel]) -> Cost:
     if 0 in target.shape:
         return Cost((), True)
     supported = len(target.shape) <= aclnn.MAX_RANK and all(kernel.unit != "none" for kernel in kernels)
@@ -58,7 +65,7 @@ def _contiguous(shape: Sequence[int], like: View) -> View:
     return View(tuple(shape), contiguous_strides(shape), like.dtype, like.width)
 
 
-def _pack_as(chip: Chip, view: View, dtype: str) -> list[Launch]:
+def _pack_as(chip: Chip, view: View, dtype: str) -> list[BuiltInKernel]:
     return aclnn.pack(chip, view) + aclnn.cast(chip, math.prod(view.shape), view.dtype, dtype)
 
 
@@ -82,7 +89,7 @@ def copy_(chip: Chip, target: View, source: View) -> Cost:
     kernels += aclnn.unpack(chip, target)
     if not kernels:
         unit = aclnn.unit_for(target.dtype, COMMON | WIDE_UNSIGNED | WIDE_FLOATS | FLOAT8)
-        kernels = [Launch("TensorMove", 2 * packed_bytes(target), unit)]
+        kernels = [BuiltInKernel("TensorMove", 2 * packed_bytes(target), unit)]
     return _cost(target, kernels)
 
 
@@ -90,7 +97,7 @@ def fill_(chip: Chip, target: View, value: View | None = None) -> Cost:
     """`value` is a 0-d tensor on the device, if it is not a number."""
     unit = aclnn.unit_for(target.dtype, (COMMON - {"uint8", "int16"}) | WIDE_UNSIGNED, COMMON | WIDE_FLOATS)
     converted = _pack_as(chip, value, target.dtype) if value else []
-    fill = Launch("Fill", packed_bytes(target), unit)
+    fill = BuiltInKernel("Fill", packed_bytes(target), unit)
     return _cost(target, [*converted, fill, *aclnn.unpack(chip, target)])
 
 
@@ -98,7 +105,7 @@ def zero_(chip: Chip, target: View) -> Cost:
     """It packs the old contents first, although nothing reads them."""
     on_ai_core = (COMMON - {"int16"}) | (frozenset() if chip.arch == A2 else FLOAT8)
     unit = aclnn.unit_for(target.dtype, on_ai_core, COMMON | WIDE_FLOATS)
-    zeros = Launch("ZerosLike", packed_bytes(target), unit)
+    zeros = BuiltInKernel("ZerosLike", packed_bytes(target), unit)
     return _cost(target, [*aclnn.pack(chip, target), zeros, *aclnn.unpack(chip, target)])
 
 
@@ -107,7 +114,7 @@ def masked_fill_(chip: Chip, x: View, mask: View, value: View | None = None) -> 
     supported = COMMON - {"uint8", "int16"}
     unit = aclnn.unit_for(x.dtype, supported - {"int64"} if chip.arch == A2 else supported, supported)
     converted = _pack_as(chip, value, x.dtype) if value else []
-    fill = Launch("MaskedFill", 2 * packed_bytes(x) + packed_bytes(mask), unit)
+    fill = BuiltInKernel("MaskedFill", 2 * packed_bytes(x) + packed_bytes(mask), unit)
     return _cost(x, [*aclnn.pack(chip, x), *aclnn.pack(chip, mask), *converted, fill, *aclnn.unpack(chip, x)])
 
 
@@ -126,7 +133,9 @@ def roll(chip: Chip, x: View, dims: Sequence[int] = ()) -> Cost:
         return copy_(chip, x, x)
     dtype = "int8" if x.dtype == "bool" else x.dtype
     unit = aclnn.unit_for(dtype, COMMON | {"uint32"} | (set() if chip.arch == A2 else {"complex64"}))
-    rolling, transpose = (Launch(kernel, 2 * packed_bytes(x), unit) for kernel in ("Roll", "Transpose"))
+    rolling, transpose = (
+        BuiltInKernel(kernel, 2 * packed_bytes(x), unit) for kernel in ("Roll", "Transpose")
+    )
     axes = [dim % len(x.shape) for dim in dims]
     one_row = len(x.shape) == 2 and x.shape[0] == 1 and 1 in axes
     kernels = _pack_as(chip, x, dtype)
@@ -149,14 +158,49 @@ def sub_(chip: Chip, target: View, other: View | None, scaled: bool = False) -> 
     kernels = _pack_as(chip, target, dtype) + (_pack_as(chip, other, dtype) if other else [])
     fused = scaled and (dtype in TRAINING_FLOATS or (chip.arch != A2 and dtype in ("int8", "int32", "int64")))
     if scaled and not fused:
-        kernels.append(Launch("Mul", 2 * others * width, unit))
-    kernels.append(Launch("Axpy" if fused else "Sub", (2 * elements + others) * width, unit))
+        kernels.append(BuiltInKernel("Mul", 2 * others * width, unit))
+    kernels.append(BuiltInKernel("Axpy" if fused else "Sub", (2 * elements + others) * width, unit))
     kernels += aclnn.cast(chip, elements, dtype, target.dtype)
     return _cost(target, kernels + aclnn.unpack(chip, target))
 
 
-def _950_joins_in_place(parts: Sequence[View], dim: int) -> bool:
-    """It needs no packing if the parts' only gaps come just outside `dim`."""
+def lerp_(chip: Chip, target: View, end: View | None, weight: View | None = None) -> Cost:
+    """`end` and `weight` are None for numbers. An `end` of another dtype has to be converted first."""
+    inputs = [view for view in (target, end, weight) if view]
+    packs = [kernel for view in inputs for kernel in _pack_as(chip, view, target.dtype)]
+    elements = sum(math.prod(view.shape) for view in (*inputs, target))
+    lerp = BuiltInKernel("Lerp", elements * target.width, aclnn.unit_for(target.dtype, TRAINING_FLOATS))
+    return _cost(target, [*packs, lerp, *aclnn.unpack(chip, target)])
+
+
+def mul_(chip: Chip, target: View, factor: View | None = None) -> Cost:
+    """`factor` is None for a number. Even a 0-d float32 tensor makes A2 widen a 16-bit `target`."""
+    dtype = promoted(target.dtype, factor.dtype) if factor else target.dtype
+    inputs = [target, factor] if factor else [target]
+    if chip.arch == A2 or dtype != "float32" or not all(view.dtype in TRAINING_FLOATS for view in inputs):
+        kernels = [kernel for view in inputs for kernel in _pack_as(chip, view, dtype)]
+        read = sum(math.prod(view.shape) for view in inputs) * WIDTH.get(dtype, target.width)
+    else:
+        kernels = [kernel for view in inputs for kernel in aclnn.pack(chip, view)]
+        read = sum(map(packed_bytes, inputs))
+    elements = math.prod(target.shape)
+    unit = aclnn.unit_for(dtype, (COMMON - {"int16"}) | {"complex64"}, COMMON | WIDE_FLOATS)
+    kernels.append(BuiltInKernel("Mul", read + elements * WIDTH.get(dtype, target.width), unit))
+    kernels += aclnn.cast(chip, elements, dtype, target.dtype)
+    return _cost(target, kernels + aclnn.unpack(chip, target))
+
+
+def logical_not(chip: Chip, mask: View) -> Cost:
+    return _cost(mask, [*aclnn.pack(chip, mask), BuiltInKernel("LogicalNot", 2 * packed_bytes(mask))])
+
+
+def _950_joins_in_place(chip: Chip, parts: Sequence[View], dim: int) -> bool:
+    """It needs no packing if the parts' only gaps come just outside `dim`, but for many short, close rows."""
+
+    def has_many_short_rows(part: View) -> bool:
+        row, pitch = math.prod(part.shape[dim:]) * part.width, part.strides[dim - 1] * part.width
+        return row < 128 and pitch <= 128 and packed_bytes(part) >= 8192 * chip.cores
+
     return (
         dim > 0
         and len(parts) <= 32
@@ -164,6 +208,7 @@ def _950_joins_in_place(parts: Sequence[View], dim: int) -> bool:
         and all(
             aclnn.is_contiguous(part._replace(shape=part.shape[dim:], strides=part.strides[dim:]))
             and all(part.strides[i] == part.strides[i + 1] * part.shape[i + 1] for i in range(dim - 1))
+            and not has_many_short_rows(part)
             for part in parts
         )
     )
@@ -177,7 +222,7 @@ def cat(chip: Chip, parts: Sequence[View], dim: int) -> Cost:
     if len(parts) == 1:
         return copy_(chip, _contiguous(parts[0].shape, parts[0]), parts[0])
     kernels = []
-    if chip.arch == A2 or not _950_joins_in_place(parts, dim):
+    if chip.arch == A2 or not _950_joins_in_place(chip, parts, dim):
         kernels = [kernel for part in parts for kernel in _pack_as(chip, part, dtype)]
     sizes = [math.prod(part.shape) * WIDTH.get(dtype, part.width) for part in parts]
     aligned_rows = dim == 0 and all(part.shape[-1] * part.width % 32 == 0 for part in parts)
@@ -189,23 +234,40 @@ def cat(chip: Chip, parts: Sequence[View], dim: int) -> Cost:
     return _cost(parts[0], kernels)
 
 
+def lie_alike(member: Sequence[View]) -> bool:
+    """Whether a list kernel can take these tensors as one of its members."""
+    first = member[0]
+    return aclnn.is_dense(first) and all(
+        view.shape == first.shape
+        and all(
+            a == b for a, b, size in zip(view.strides, first.strides, view.shape, strict=True) if size != 1
+        )
+        for view in member[1:]
+    )
+
+
+def in_batches(kernel: str, batch: int, member_bytes: Sequence[int]) -> Cost:
+    starts = range(0, len(member_bytes), batch)
+    return Cost(tuple(BuiltInKernel(kernel, sum(member_bytes[i : i + batch])) for i in starts), True)
+
+
 def _foreach(
     kernel: str,
     batch: int,
-    pairs: Sequence[tuple[View, View]],
+    members: Sequence[Sequence[View]],
     dtypes_fit: bool,
-    single: Callable[[View, View], Cost],
+    single: Callable[..., Cost],
     target_passes: int,
 ) -> Cost:
-    """Batches if every pair is dense and lies alike, and otherwise a loop."""
-    if not dtypes_fit or not all(
-        (target.shape, target.strides) == (source.shape, source.strides) and aclnn.is_dense(target)
-        for target, source in pairs
-    ):
-        return in_turn([single(*pair) for pair in pairs])
-    sizes = [target_passes * packed_bytes(target) + packed_bytes(source) for target, source in pairs]
-    starts = range(0, len(sizes), batch)
-    return Cost(tuple(Launch(kernel, sum(sizes[first : first + batch])) for first in starts), True)
+    """Batches if each member's tensors are dense and lie alike, and otherwise a loop."""
+    if not dtypes_fit or not all(map(lie_alike, members)):
+        return in_turn([single(*member) for member in members])
+    sizes = [target_passes * packed_bytes(first) + sum(map(packed_bytes, rest)) for first, *rest in members]
+    return in_batches(kernel, batch, sizes)
+
+
+def _share_a_dtype(*lists: Sequence[View]) -> bool:
+    return len({view.dtype for views in lists for view in views}) == 1
 
 
 def foreach_copy_(chip: Chip, targets: Sequence[View], sources: Sequence[View]) -> Cost:
@@ -222,6 +284,47 @@ def foreach_copy_(chip: Chip, targets: Sequence[View], sources: Sequence[View]) 
 
 
 def foreach_sub_(chip: Chip, targets: Sequence[View], others: Sequence[View], scaled: bool = False) -> Cost:
-    fit = len({view.dtype for view in (*targets, *others)}) == 1
+    fit = _share_a_dtype(targets, others)
     pairs = list(zip(targets, others, strict=True))
     return _foreach("ForeachSubList", 24, pairs, fit, functools.partial(sub_, chip, scaled=scaled), 2)
+
+
+def foreach_lerp_(chip: Chip, targets: Sequence[View], ends: Sequence[View]) -> Cost:
+    fit = _share_a_dtype(targets, ends)
+    pairs = list(zip(targets, ends, strict=True))
+    return _foreach("ForeachLerpScalar", 24, pairs, fit, functools.partial(lerp_, chip), 2)
+
+
+def foreach_mul_(chip: Chip, targets: Sequence[View], factor: View | None = None) -> Cost:
+    """`factor` is None for a number. torch_npu has no list kernel for a tensor."""
+    fit = factor is None and _share_a_dtype(targets)
+    single = functools.partial(mul_, chip, factor=factor)
+    return _foreach("ForeachMulScalar", 48, [[target] for target in targets], fit, single, 2)
+
+
+def apply_adamw(chip: Chip, param: View, grad: View, exp_avg: View, exp_avg_sq: View) -> Cost:
+    """One parameter's update. Mixed dtypes are all widened, unless only the gradient has 16 bits."""
+    written, elements = (param, exp_avg, exp_avg_sq), math.prod(param.shape)
+    as_given = _share_a_dtype(written) and param.dtype in (grad.dtype, "float32")
+    kernels, after, moved = [], [], 4
+    for view, passes in ((param, 2), (grad, 1), (exp_avg, 2), (exp_avg_sq, 2)):
+        dtype = view.dtype if as_given else "float32"
+        kernels += _pack_as(chip, view, dtype)
+        moved += passes * elements * WIDTH.get(dtype, view.width)
+        if passes == 2:
+            after += aclnn.cast(chip, elements, dtype, view.dtype) + aclnn.unpack(chip, view)
+    update = BuiltInKernel("ApplyAdamWV2", moved, aclnn.unit_for(param.dtype, TRAINING_FLOATS))
+    return _cost(param, [*kernels, update, *after])
+
+
+def fused_adamw_(
+    chip: Chip,
+    params: Sequence[View],
+    grads: Sequence[View],
+    exp_avgs: Sequence[View],
+    exp_avg_sqs: Sequence[View],
+) -> Cost:
+    """For each parameter, one launch subtracts 1 from its step count, and another updates it."""
+    earlier_step = Cost((BuiltInKernel("Sub", 8),), True)
+    members = zip(params, grads, exp_avgs, exp_avg_sqs, strict=True)
+    return in_turn([cost for member in members for cost in (earlier_step, apply_adamw(chip, *member))])

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ascend_kernels._built_ins import aclnn, costs
+from ascend_kernels._built_ins import costs
 from ascend_kernels._built_ins.costs import Cost
 from ascend_kernels._calls.operands import Scalar, tensor_or_none
 from ascend_kernels._calls.record import Operator
@@ -26,8 +26,7 @@ def _assign_sub(chip: Chip, var: View, value: View | Scalar, alpha: View | Scala
 
 def _masked_fill(fill: Callable[..., Cost]) -> Callable[..., list[Cost]]:
     def twin(chip: Chip, x: View, mask: View, value: View | Scalar, invert: bool, *_: Any) -> list[Cost]:
-        inversion = Cost((aclnn.Launch("LogicalNot", 2 * aclnn.packed_bytes(mask)),), True)
-        return [inversion] * invert + [fill(chip, x, mask, tensor_or_none(value))]
+        return [costs.logical_not(chip, mask)] * invert + [fill(chip, x, mask, tensor_or_none(value))]
 
     return twin
 

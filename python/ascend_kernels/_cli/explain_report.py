@@ -8,7 +8,7 @@ import torch
 
 from ascend_kernels import _C
 from ascend_kernels._built_ins.costs import Cost
-from ascend_kernels._runtime.estimate import floor_us, plain_launch_us
+from ascend_kernels._runtime.estimate import floor_us
 from ascend_kernels._runtime.record import Launch
 from ascend_kernels._tiling import roll
 from ascend_kernels._tiling.chips import Chip
@@ -156,10 +156,8 @@ def _call_rows(explanation: Explanation) -> Rows:
     if theirs and not theirs.supported:
         yield "built-in", "torch_npu does not support this call"
     elif theirs:
-        totals = _totals(
-            theirs.launches, theirs.bytes_moved, theirs.modelled_us(explanation.chip, plain_launch_us)
-        )
+        totals = _totals(theirs.launches, theirs.bytes_moved, theirs.modelled_us(explanation.chip))
         names = dict.fromkeys(
-            each.kernel + " on the AI CPU" * (each.unit == "AI CPU") for each in theirs.kernels
+            each.name + " on the AI CPU" * (each.unit == "AI CPU") for each in theirs.kernels
         )
         yield "built-in", f"{totals}: {', '.join(names)}"

@@ -56,7 +56,7 @@ def link(directory, name, torch_npu, *arguments):
 
 
 def build_runtime(directory, torch_npu, device, ignored_calls=IGNORED_CALLS):
-    """Build the libraries that torch_npu links, on the sources in `device`. Returns the flags to link them."""
+    """Build the libraries that torch_npu links, with the sources in `device`. Returns the linker flags."""
     (directory / "stubs.cpp").write_text(_stubs(torch_npu, ignored_calls))
     link(directory, "ascendcl", torch_npu, HERE / "runtime.cpp", directory / "stubs.cpp", *device)
     runtime = [f"-L{directory}", "-Wl,--no-as-needed", "-lascendcl"]

@@ -103,7 +103,7 @@ def run(*arguments, chip="a2", **options):
 
 class BuiltInCall(NamedTuple):
     name: str  # such as aclnnInplaceCopy
-    # In order: a `View` for a tensor, a float for a scalar and a list for a list. Plain C values are left out.
+    # In order: a `View` for a tensor, a float for a scalar, a list for a list. Plain C values are left out.
     operands: list
 
 

@@ -1,0 +1,23 @@
+"""The real torch_npu on the dry runtime. It takes seconds to start, so all scenarios share one process."""
+
+from pathlib import Path
+
+import pytest
+import torch
+
+from npu import stand_in
+from npu.stand_in import dry
+
+pytestmark = [
+    pytest.mark.torch_npu,
+    pytest.mark.skipif(not stand_in.find_torch_npu(), reason="needs the torch_npu that `make test` installs"),
+    pytest.mark.skipif(torch.version.cuda is not None, reason="torch_npu refuses a CUDA build of torch"),
+]
+
+
+@pytest.mark.parametrize("marks", ["not slow", pytest.param("slow", marks=pytest.mark.slow)])
+def test_scenarios(marks):
+    files = sorted(Path(__file__).parent.glob("dry_*_scenarios.py"))
+    arguments = ["-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", marks, *files]
+    process = dry.run(*arguments, cwd=stand_in.ROOT, capture_output=True, text=True, timeout=900)
+    assert process.returncode == 0, process.stdout + process.stderr
