@@ -1,10 +1,11 @@
-// How entries are listed and defined. An entry is one `__global__` function: what a launch starts.
+// How entries are listed, and what each runs. An entry is one `__global__` function: what a launch starts.
+// csrc/npu/kernel_library.asc defines those functions.
 //
 // Lists of them have lines of the form
 //
 //     X(entry, kernel, pointers, tiling struct, (tiling keys), kernel class, body)
 //
-// The pointers are the operands, and then alpha and the seed if the kernel can read those from GM.
+// The pointers are the operands, and then the scalars that the kernel can read from GM.
 // The host refuses a key that the entry does not list.
 #pragma once
 
@@ -26,7 +27,7 @@
     X(kernel##_general, kernel, pointers, GeneralTiling<ak::Roles>, keys, StridedKernel, Body)
 // clang-format on
 
-// Makes a line's name a type, with which `Entry2<name>` and so on are its function.
+// Makes a line's name a type, with which `ak::Run<name>` is the entry's body.
 #define AK_DECLARE_ENTRY(entry, kernel, pointers, Tiling, keys, Kernel, ...) \
     struct entry {                                                           \
         using Op = ak::Kernel<ak::Tiling, ak::__VA_ARGS__>;                  \
@@ -38,49 +39,18 @@
 #define AK_POINTERS_4(F) AK_POINTERS_3(F), F(3)
 #define AK_POINTERS_5(F) AK_POINTERS_4(F), F(4)
 #define AK_POINTERS_6(F) AK_POINTERS_5(F), F(5)
+#define AK_POINTERS_7(F) AK_POINTERS_6(F), F(6)
+#define AK_POINTERS_8(F) AK_POINTERS_7(F), F(7)
 
 namespace ak {
 
-template <typename Op, typename Tiling>
+template <typename Entry, typename Tiling>
 __aicore__ inline void Run(GM_ADDR* pointers, const Tiling& tiling) {
     // Outside the kernel object, which Huawei measures to save 17% of the scalar time.
     AscendC::TPipe pipe;
-    Op op;
+    typename Entry::Op op;
     op.Init(pipe, pointers, tiling);
     op.Process();
 }
 
 }  // namespace ak
-
-// Written out, because CANN 8.5 does not see `__vector__` on a function that a macro defines.
-
-template <typename Entry, typename Tiling>
-__global__ __vector__ void Entry2(GM_ADDR p0, GM_ADDR p1, Tiling tiling) {
-    GM_ADDR pointers[] = {p0, p1};
-    ak::Run<typename Entry::Op>(pointers, tiling);
-}
-
-template <typename Entry, typename Tiling>
-__global__ __vector__ void Entry3(GM_ADDR p0, GM_ADDR p1, GM_ADDR p2, Tiling tiling) {
-    GM_ADDR pointers[] = {p0, p1, p2};
-    ak::Run<typename Entry::Op>(pointers, tiling);
-}
-
-template <typename Entry, typename Tiling>
-__global__ __vector__ void Entry4(GM_ADDR p0, GM_ADDR p1, GM_ADDR p2, GM_ADDR p3, Tiling tiling) {
-    GM_ADDR pointers[] = {p0, p1, p2, p3};
-    ak::Run<typename Entry::Op>(pointers, tiling);
-}
-
-template <typename Entry, typename Tiling>
-__global__ __vector__ void Entry5(GM_ADDR p0, GM_ADDR p1, GM_ADDR p2, GM_ADDR p3, GM_ADDR p4, Tiling tiling) {
-    GM_ADDR pointers[] = {p0, p1, p2, p3, p4};
-    ak::Run<typename Entry::Op>(pointers, tiling);
-}
-
-template <typename Entry, typename Tiling>
-__global__ __vector__ void Entry6(GM_ADDR p0, GM_ADDR p1, GM_ADDR p2, GM_ADDR p3, GM_ADDR p4, GM_ADDR p5,
-                                  Tiling tiling) {
-    GM_ADDR pointers[] = {p0, p1, p2, p3, p4, p5};
-    ak::Run<typename Entry::Op>(pointers, tiling);
-}

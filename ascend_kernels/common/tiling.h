@@ -9,7 +9,7 @@
 
 namespace ak {
 
-constexpr uint32_t kMaxPointers = 6;
+constexpr uint32_t kMaxPointers = 8;
 // The runtime copies a launch's arguments quickly up to 1,024 bytes on x86-64, and 4,096 on aarch64.
 constexpr uint32_t kMaxTilingBytes = 4096;
 

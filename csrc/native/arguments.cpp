@@ -38,9 +38,10 @@ Number NumberOf(T value) {
 struct Extent {
     uintptr_t start, end;
     size_t slot;
+    bool written;
 };
 
-std::vector<Cluster> FindClusters(c10::SmallVectorImpl<Extent>& extents, size_t written_slots) {
+std::vector<Cluster> FindClusters(c10::SmallVectorImpl<Extent>& extents) {
     // The usual call of one source needs no sorting.
     if (extents.size() == 2 && (extents[0].end <= extents[1].start || extents[1].end <= extents[0].start))
         return {};
@@ -52,7 +53,7 @@ std::vector<Cluster> FindClusters(c10::SmallVectorImpl<Extent>& extents, size_t 
         bool written = false;
         for (uintptr_t end = first->end; next != extents.end() && next->start < end; ++next) {
             end = std::max(end, next->end);
-            written |= next->slot < written_slots;
+            written |= next->written;
         }
         if (!written || next - first == 1) continue;
         Cluster& cluster = clusters.emplace_back();
@@ -101,18 +102,15 @@ std::optional<Number> NumberIn(const c10::IValue& argument, const Parameter& par
 
 Arguments::Arguments(const Site& site, c10::ArrayRef<c10::IValue> values, bool with_shapes)
     : site(site), values(values), with_shapes_(with_shapes) {
-    const c10::IValue& first = values[0];
-    const c10::IValue& leader = first.isList() && !first.toListRef().empty() ? first.toListRef()[0] : first;
-    if (!leader.isTensor() || !leader.toTensor().defined()) {
+    const c10::IValue* leader = &values[0];
+    if (leader->isList() && !leader->toListRef().empty()) leader = leader->toListRef().data();
+    if (!leader->isTensor() || !leader->toTensor().defined()) {
         kind = Kind::kUnusual;
         return;
     }
-    device = leader.toTensor().device();
+    device = leader->toTensor().device();
     key.push_back(reinterpret_cast<intptr_t>(&site));
-    for (const Parameter& parameter : site.parameters) {
-        Add(parameter);
-        if (site.writes && written_slots_ == 0) written_slots_ = tensors_.size();
-    }
+    for (const Parameter& parameter : site.parameters) Add(parameter);
 }
 
 void Arguments::Add(const Parameter& parameter) {
@@ -123,11 +121,12 @@ void Arguments::Add(const Parameter& parameter) {
         number->position = parameter.position;
         numbers.push_back(*number);
     } else if (argument.isTensor()) {
-        return AddTensor(argument.toTensor());
+        return AddTensor(argument.toTensor(), parameter.written);
     } else if (argument.isTensorList()) {
         key.reserve(key.size() + kWordsForEachMember * argument.toListRef().size());
         key.append({kTensors, static_cast<int64_t>(argument.toListRef().size())});
-        return ForEachTensor(argument, [&](const at::Tensor& member) { AddTensor(member); });
+        return ForEachTensor(argument,
+                             [&](const at::Tensor& member) { AddTensor(member, parameter.written); });
     } else if (argument.isList()) {
         key.append({kIntegers, static_cast<int64_t>(argument.toListRef().size())});
         for (const c10::IValue& member : argument.toListRef()) {
@@ -141,17 +140,17 @@ void Arguments::Add(const Parameter& parameter) {
     } else {
         kind = Kind::kUnusual;
     }
-    tensors_.push_back(nullptr);
+    slots_.push_back({nullptr, false});
 }
 
-void Arguments::AddTensor(const at::Tensor& tensor) {
+void Arguments::AddTensor(const at::Tensor& tensor, bool written) {
     const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
     if (!IsPlain(tensor) || impl.is_wrapped_number()) {
         kind = Kind::kUnusual;
         return;
     }
     if (kind == Kind::kPlain && impl.device() != device) kind = Kind::kOnSeveralDevices;
-    tensors_.push_back(&tensor);
+    slots_.push_back({&tensor, written});
     const c10::IntArrayRef sizes = impl.sizes(), strides = impl.strides();
     const size_t rank = with_shapes_ ? sizes.size() : !sizes.empty();
     key.push_back(kTensor | static_cast<int64_t>(tensor.scalar_type()) << 8 | rank << 16);
@@ -162,12 +161,13 @@ void Arguments::AddTensor(const at::Tensor& tensor) {
 }
 
 const at::Tensor* Arguments::CommonDenseLayout() const {
-    const at::Tensor& first = *tensors_[0];
+    const at::Tensor& first = *slots_[0].tensor;
     if (first.numel() < 2 || !first.is_non_overlapping_and_dense()) return nullptr;
     // A dim of size 1 may have any stride, which some results keep and others do not.
     if (first.is_contiguous() && first.strides() != c10::IntArrayRef(c10::contiguous_strides(first.sizes())))
         return nullptr;
-    const bool common = std::all_of(tensors_.begin() + 1, tensors_.end(), [&](const at::Tensor* other) {
+    const bool common = std::all_of(slots_.begin() + 1, slots_.end(), [&](const Slot& slot) {
+        const at::Tensor* other = slot.tensor;
         return other == nullptr || other->dim() == 0 ||
                (other->sizes() == first.sizes() && other->strides() == first.strides());
     });
@@ -176,20 +176,22 @@ const at::Tensor* Arguments::CommonDenseLayout() const {
 
 bool Arguments::Locate() {
     c10::SmallVector<Extent, 8> extents;
-    addresses.assign(tensors_.size(), 0);
-    for (size_t slot = 0; slot < tensors_.size(); ++slot) {
-        if (tensors_[slot] == nullptr) continue;
-        if (!device.is_cpu() && !HasPlainFormat(*tensors_[slot])) return false;
-        c10::TensorImpl& tensor = *tensors_[slot]->unsafeGetTensorImpl();
-        const int64_t span = SpanOf(tensor);
-        if (span == 0) continue;
-        if (!StorageHolds(tensor, span)) return false;
-        // Asking to write gives a copy-on-write tensor memory of its own. The written ones come first.
-        addresses[slot] =
-            reinterpret_cast<uintptr_t>(slot < written_slots_ ? tensor.mutable_data() : tensor.data());
-        extents.push_back({addresses[slot], addresses[slot] + span, slot});
+    addresses.assign(slots_.size(), 0);
+    // Asking to write gives a copy-on-write tensor memory of its own, which moves its views too. So the
+    // written tensors come first.
+    for (const bool written : {true, false}) {
+        for (size_t slot = 0; slot < slots_.size(); ++slot) {
+            if (slots_[slot].tensor == nullptr || slots_[slot].written != written) continue;
+            if (!device.is_cpu() && !HasPlainFormat(*slots_[slot].tensor)) return false;
+            c10::TensorImpl& tensor = *slots_[slot].tensor->unsafeGetTensorImpl();
+            const int64_t span = SpanOf(tensor);
+            if (span == 0) continue;
+            if (!StorageHolds(tensor, span)) return false;
+            addresses[slot] = reinterpret_cast<uintptr_t>(written ? tensor.mutable_data() : tensor.data());
+            extents.push_back({addresses[slot], addresses[slot] + span, slot, written});
+        }
     }
-    if (written_slots_ != 0) clusters = FindClusters(extents, written_slots_);
+    if (site.writes) clusters = FindClusters(extents);
     for (const Cluster& cluster : clusters) {
         key.push_back(cluster.size());
         for (const auto& [slot, offset] : cluster) key.append({slot, offset});

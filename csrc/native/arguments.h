@@ -54,12 +54,16 @@ public:
     std::vector<Cluster> clusters;
 
 private:
+    struct Slot {
+        const at::Tensor* tensor;  // Null where the slot holds none on the device.
+        bool written;
+    };
+
     void Add(const Parameter& parameter);
-    void AddTensor(const at::Tensor& tensor);
+    void AddTensor(const at::Tensor& tensor, bool written);
 
     bool with_shapes_;
-    c10::SmallVector<const at::Tensor*, 8> tensors_;  // By slot. Null where it holds none on the device.
-    size_t written_slots_ = 0;
+    c10::SmallVector<Slot, 8> slots_;
 };
 
 }  // namespace ak::native

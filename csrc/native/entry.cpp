@@ -114,13 +114,13 @@ struct Entry {
 
     // Overloads differ only in which arguments are tensors.
     const Overload* Choose(const Given& given) const {
+        const auto suits = [](const Input& input, PyObject* argument) {
+            if (argument != nullptr && THPVariable_CheckExact(argument)) return input.form == Form::kTensor;
+            return input.form != Form::kTensor || input.optional;
+        };
         for (const Overload& overload : overloads) {
-            size_t i = 0;
-            while (i < given.size() && (overload.inputs[i].form == Form::kTensor) ==
-                                           (given[i] != nullptr && THPVariable_CheckExact(given[i]))) {
-                ++i;
-            }
-            if (i == given.size()) return &overload;
+            if (std::equal(overload.inputs.begin(), overload.inputs.end(), given.begin(), suits))
+                return &overload;
         }
         return nullptr;
     }

@@ -20,9 +20,15 @@ void BackendKernel(const Site& site, c10::DispatchKeySet, Stack& stack) {
 }
 
 void VersionKernel(const Site& site, c10::DispatchKeySet keys, Stack& stack) {
-    const c10::IValue written = site.ArgumentsOn(stack)[0];
+    c10::SmallVector<c10::IValue, 3> written;  // The call takes its arguments off the stack.
+    for (const Parameter& parameter : site.parameters) {
+        if (parameter.written) written.push_back(site.ArgumentsOn(stack)[parameter.position]);
+    }
+    const auto for_each_written = [&](auto visit) {
+        for (const c10::IValue& argument : written) ForEachTensor(argument, visit);
+    };
     if (!c10::InferenceMode::is_enabled()) {
-        ForEachTensor(written, [&](const at::Tensor& tensor) {
+        for_each_written([&](const at::Tensor& tensor) {
             TORCH_CHECK(!tensor.defined() || !tensor.is_inference(), site.name,
                         ": Inplace update to inference tensor outside InferenceMode is not allowed. "
                         "Clone it to get a normal tensor.");
@@ -32,7 +38,7 @@ void VersionKernel(const Site& site, c10::DispatchKeySet keys, Stack& stack) {
         const at::AutoDispatchBelowADInplaceOrView below;
         site.op.redispatchBoxed(keys & c10::after_ADInplaceOrView_keyset, &stack);
     }
-    ForEachTensor(written, [](const at::Tensor& tensor) { tensor.unsafeGetTensorImpl()->bump_version(); });
+    for_each_written([](const at::Tensor& tensor) { tensor.unsafeGetTensorImpl()->bump_version(); });
 }
 
 }  // namespace ak::native

@@ -28,9 +28,10 @@ const Site* MakeSite(const std::string& op, const std::string& overload, std::st
                           gradient.release()};
     for (const auto& [parameter, takes_number] : parameters) {
         const size_t position = schema.argumentIndexWithName(parameter).value();
-        const bool is_dtype =
-            schema.arguments()[position].real_type()->kind() == c10::TypeKind::ScalarTypeType;
-        site->parameters.push_back({position, takes_number, is_dtype});
+        const c10::Argument& declared = schema.arguments()[position];
+        const bool is_dtype = declared.real_type()->kind() == c10::TypeKind::ScalarTypeType;
+        const bool written = declared.alias_info() != nullptr && declared.alias_info()->isWrite();
+        site->parameters.push_back({position, takes_number, is_dtype, written});
     }
     return site;
 }

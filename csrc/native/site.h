@@ -15,6 +15,7 @@ struct Parameter {
     size_t position;    // Among the overload's arguments.
     bool takes_number;  // A number here reaches the kernel by value, and is no part of the layout.
     bool is_dtype;
+    bool written;  // As the schema says. For a list, every member is.
 };
 
 // Sites are never freed, so their Python objects can be held, and their addresses compared, without the GIL.
@@ -24,7 +25,7 @@ struct Site {
     std::string name;
     std::string backward_name;
     std::vector<Parameter> parameters;  // In the order in which the Python functions take them.
-    bool writes;                        // Its first argument. Otherwise it returns a new tensor.
+    bool writes;                        // Some argument. Otherwise it returns a new tensor.
     pybind11::handle prepare;
     pybind11::handle encode;
     pybind11::handle gradient;

@@ -34,10 +34,10 @@ const std::vector<Entry>& Entries() {
 
 void RunKernel3510(const Launch& launch) {
 #define AK_POINTER(index) bound.pointers[index]
-#define AK_CALL(entry, kernel, pointers, Tiling, ...)                                                    \
-    [](const Launch& bound) {                                                                            \
-        AK_ARCH_NAMESPACE::Entry##pointers<AK_ARCH_NAMESPACE::entry>(AK_POINTERS_##pointers(AK_POINTER), \
-                                                                     bound.TilingAs<Tiling>());          \
+#define AK_CALL(entry, kernel, count, Tiling, ...)                                                        \
+    [](const Launch& bound) {                                                                             \
+        GM_ADDR pointers[] = {AK_POINTERS_##count(AK_POINTER)};                                           \
+        AK_ARCH_NAMESPACE::ak::Run<AK_ARCH_NAMESPACE::entry>(pointers, Tiling(bound.TilingAs<Tiling>())); \
     },
     static constexpr void (*calls[])(const Launch&) = {AK_ENTRIES(AK_CALL)};
     calls[launch.entry](launch);

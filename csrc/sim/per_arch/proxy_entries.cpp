@@ -18,11 +18,12 @@ using namespace ::ak;
 namespace ak::sim::proxy {
 
 #define AK_POINTER(index) launch.pointers[index]
-#define AK_DEFINE(entry, kernel, pointers, Tiling, ...)                            \
-    static void entry(const void* argument) {                                      \
-        const Launch& launch = *static_cast<const Launch*>(argument);              \
-        device::Entry##pointers<device::entry>(AK_POINTERS_##pointers(AK_POINTER), \
-                                               launch.TilingAs<Tiling>());         \
+// The tiling is copied, as an entry takes it by value.
+#define AK_DEFINE(entry, kernel, count, Tiling, ...)                                 \
+    static void entry(const void* argument) {                                        \
+        const Launch& launch = *static_cast<const Launch*>(argument);                \
+        GM_ADDR pointers[] = {AK_POINTERS_##count(AK_POINTER)};                      \
+        device::ak::Run<device::entry>(pointers, Tiling(launch.TilingAs<Tiling>())); \
     }
 AK_ENTRIES(AK_DEFINE)
 

@@ -24,8 +24,8 @@ if "STAND_IN_COMPILE" not in os.environ:
 translated = output.with_suffix(".cpp")
 translated.write_text(
     re.sub(
-        r"Entry##pointers<(\w+), [^>]*><<<(.*?)>>>",
-        rf"stand_in::Launcher{{k_##\1, #\1, {arch}, \2}}",
+        r"(Entry##pointers<(\w+), [^>]*>)<<<(.*?)>>>",
+        rf"stand_in::Launcher<decltype(\1)>{{k_##\2, #\2, {arch}, \3}}",
         source.read_text(),
         flags=re.S,
     )

@@ -18,8 +18,12 @@ namespace stand_in {
 
 void Submit(const ak::Launch& launch, int arch, void* stream);
 
+template <typename Signature>
+struct Launcher;
+
 // entry<<<block_dim, dynamic_bytes, stream>>>
-struct Launcher {
+template <typename... Arguments>
+struct Launcher<void(Arguments...)> {
     uint32_t entry;
     const char* name;
     int arch;
@@ -27,7 +31,6 @@ struct Launcher {
     uint32_t dynamic_bytes;
     void* stream;
 
-    template <typename... Arguments>
     void operator()(const Arguments&... arguments) const {
         ak::Launch launch{};
         launch.entry = entry;
