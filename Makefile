@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 TORCH ?= 2.13.0
+TORCH_NPU ?= $(TORCH)
 PYTEST_ARGS ?= -n 2
 
 BIN := $(abspath $(VENV))/bin
@@ -12,7 +13,7 @@ ASCEND_SITE := $(shell $(PYTHON) -c "import importlib.util as u, pathlib; \
 PACKAGE_FILES = CMakeLists.txt setup.py pyproject.toml $(wildcard *.md) cmake csrc ascend_kernels python
 CXX_FILES = $(shell find ascend_kernels csrc tests -name '*.h' -o -name '*.cpp' -o -name '*.asc')
 
-.PHONY: demo test bench host-cost lint sanitize build clean
+.PHONY: demo test bench census host-cost lint sanitize build clean
 
 demo: build
 	$(BIN)/python examples/train_language_model.py
@@ -20,13 +21,16 @@ demo: build
 # Spinning OpenMP threads make test processes that share cores ten times slower.
 test sanitize: export OMP_WAIT_POLICY ?= passive
 
-test: build $(VENV)/has-test $(VENV)/has-torch-npu
+test: build $(VENV)/has-test $(VENV)/has-torch-npu-$(TORCH_NPU)
 	PATH="$(BIN):$$PATH" $(BIN)/python -m pytest $(PYTEST_ARGS)
 
 bench: build $(VENV)/has-bench
 	$(BIN)/python benchmarks/run.py $(BENCH_ARGS)
 
-host-cost: build $(VENV)/has-test $(VENV)/has-torch-npu
+census: build $(VENV)/has-test $(VENV)/has-torch-npu-$(TORCH_NPU)
+	$(BIN)/python benchmarks/census.py $(CENSUS_ARGS) $(if $(SURVEY),--survey $(SURVEY))
+
+host-cost: build $(VENV)/has-test $(VENV)/has-torch-npu-$(TORCH_NPU)
 	$(BIN)/python benchmarks/host_cost.py --device cpu
 	$(BIN)/python benchmarks/host_cost.py --device stand-in
 
@@ -71,8 +75,9 @@ $(VENV)/has-test $(VENV)/has-bench $(VENV)/has-lint: $(VENV)/has-%: $(VENV)/has-
 	touch $@
 
 # Off the import path, because `import torch` fails where torch_npu is installed and CANN is not.
-$(VENV)/has-torch-npu: | $(BIN)/python
+$(VENV)/has-torch-npu-$(TORCH_NPU): | $(BIN)/python
 ifeq ($(ASCEND_SITE),)
-	$(PIP_INSTALL) --no-deps --upgrade --target $(VENV)/torch-npu torch_npu==$(TORCH)
+	rm -rf $(VENV)/torch-npu $(VENV)/has-torch-npu*
+	$(PIP_INSTALL) --no-deps --target $(VENV)/torch-npu torch_npu==$(TORCH_NPU)
 endif
 	touch $@

@@ -1,20 +1,31 @@
-"""What `ak.enable()` saves in one training step of whole models, at full size on fake tensors.
+"""What `ak.enable()` saves in one training step of whole models, under the real torch_npu.
 
-The models are Hugging Face's, built from the configurations below, so nothing is downloaded.
+The models run at full size on `npu` tensors, on the dry runtime of tests/npu, which needs no chip and
+computes no values. They are Hugging Face's, built from the configurations below, so nothing is downloaded.
+
+With --survey, this surveys your own script on that runtime instead.
 """
 
 import argparse
-import time
+import os
+import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 import transformers
-from torch._subclasses import FakeTensorMode
 
 import ascend_kernels as ak
+from ascend_kernels._built_ins import costs
+from ascend_kernels._tiling import chips
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from npu.stand_in import dry
 
 Batch = dict[str, torch.Tensor]
+
+WARM_UP_STEPS = 1
 
 
 class Model(NamedTuple):
@@ -26,6 +37,13 @@ class Model(NamedTuple):
     def build(self) -> torch.nn.Module:
         architecture = getattr(transformers, self.architecture)
         return architecture._from_config(architecture.config_class(**self.config), dtype=self.weights).train()
+
+    def build_empty(self, device: str) -> torch.nn.Module:
+        """Return the model without values, and so without the host's memory."""
+        with torch.device("meta"):
+            model = self.build()
+        model.to_empty(device=device).tie_weights()
+        return model
 
 
 def text(rows: int, length: int, labels: int | None = None) -> Callable[[], Batch]:
@@ -53,12 +71,12 @@ def decoder(
     }
 
 
+_QWEN = Model(
+    "Qwen2ForCausalLM", decoder(151936, 896, 4864, 24, 14, 2) | {"tie_word_embeddings": True}, text(2, 2048)
+)
 MODELS = {
-    "Qwen2.5-0.5B": Model(
-        "Qwen2ForCausalLM",
-        decoder(151936, 896, 4864, 24, 14, 2) | {"tie_word_embeddings": True},
-        text(2, 2048),
-    ),
+    "Qwen2.5-0.5B": _QWEN,
+    "Qwen2.5-0.5B-bf16": _QWEN._replace(weights=torch.bfloat16),
     "Swin-T": Model("SwinForImageClassification", {"num_labels": 1000}, images(64, 224)),
     "T5-base": Model(
         "T5ForConditionalGeneration",
@@ -77,15 +95,17 @@ MODELS = {
 }
 
 
-def trainer(model: torch.nn.Module) -> Callable[[Batch], torch.Tensor]:
-    """Return one step: bf16 autocast, gradient clipping and foreach AdamW."""
-    optimizer = torch.optim.AdamW(model.parameters(), foreach=True)
+def trainer(model: torch.nn.Module, fused: bool = True) -> Callable[[Batch], torch.Tensor]:
+    """Return the step of Hugging Face's Trainer with `bf16=True`: autocast, clipping and fused AdamW."""
+    parameters = list(model.parameters())
+    groups = [{"params": [each for each in parameters if (each.dim() > 1) == decays]} for decays in (1, 0)]
+    optimizer = torch.optim.AdamW(groups, weight_decay=0, **{"fused" if fused else "foreach": True})
 
     def step(batch: Batch) -> torch.Tensor:
-        with torch.autocast("cpu", torch.bfloat16):
+        with torch.autocast(parameters[0].device.type, torch.bfloat16):
             loss = model(**batch).loss
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
+        torch.nn.utils.clip_grad_norm_(parameters, 1.0)
         optimizer.step()
         optimizer.zero_grad()
         return loss
@@ -93,40 +113,101 @@ def trainer(model: torch.nn.Module) -> Callable[[Batch], torch.Tensor]:
     return step
 
 
-def survey(model: Model, chip: str) -> Any:
-    with FakeTensorMode():
-        step, batch = trainer(model.build()), model.batch()
-        step(batch)  # The first one also makes the optimizer's state.
-        with ak.survey(chip) as report:
+def launches_inside(call: dry.BuiltInCall, chip: chips.Chip) -> int:
+    """The kernels of a logged call, by the table of the built-ins. A call outside the table counts as one."""
+    match call:
+        case "aclnnInplaceCopy", [target, source]:
+            return costs.copy_(chip, target, source).launches
+        case "aclnnCast", [source, target]:
+            return costs.copy_(chip, target, source).launches
+        case "aclnnInplaceFillScalar" | "aclnnInplaceFillTensor", [target, _]:
+            return costs.fill_(chip, target).launches
+        case "aclnnInplaceZero", [target]:
+            return costs.zero_(chip, target).launches
+        case "aclnnInplaceMaskedFillScalar" | "aclnnInplaceMaskedFillTensor", [target, mask, _]:
+            return costs.masked_fill_(chip, target, mask).launches
+        case "aclnnRoll", [x, _, dims, _]:
+            return costs.roll(chip, x, dims).launches
+        case "aclnnInplaceSub", [target, other, alpha]:
+            return costs.sub_(chip, target, other, alpha != 1).launches
+        case "aclnnCat", [parts, result]:
+            sizes = zip(parts[0].shape, result.shape, strict=False)
+            return costs.cat(chip, parts, next((i for i, (a, b) in enumerate(sizes) if a != b), 0)).launches
+        case "aclnnApplyAdamWV2", [param, exp_avg, exp_avg_sq, grad, _]:
+            return costs.apply_adamw(chip, param, grad, exp_avg, exp_avg_sq).launches
+    return 1
+
+
+def launches(log: dry.Log, chip: chips.Chip) -> int:
+    return len(log.ours) + sum(launches_inside(call, chip) for call in log.built_ins)
+
+
+class Census(NamedTuple):
+    plain: dry.Log
+    enabled: dry.Log
+    stats: dict[str, Any]
+    report: Any  # a survey's
+
+
+def take(model: Model, chip: str, fused: bool = True) -> Census:
+    """One step, after the optimiser has made its state and the drop-in has met every layout."""
+    step = trainer(model.build_empty("npu"), fused)
+    batch = {name: tensor.npu() for name, tensor in model.batch().items()}
+    step(batch)
+    with dry.log() as plain:
+        step(batch)
+    with ak.survey(chip) as report:
+        step(batch)
+    with ak.enable():
+        for _ in range(WARM_UP_STEPS):
             step(batch)
-    return report
+        ak.stats(reset=True)
+        with dry.log() as enabled:
+            step(batch)
+    return Census(plain, enabled, ak.stats(), report)
 
 
-def main() -> None:
+def _row(name: str, census: Census, chip: chips.Chip) -> str:
+    plain, enabled, _, report = census
+    before, after = launches(plain, chip), launches(enabled, chip)
+    return (
+        f"| {name} | {len(plain):,} | {len(plain) - len(enabled):,} | {before:,} "
+        f"| {before - after:,} ({1 - after / before:.1%}) | {report.launches_saved:,} "
+        f"| {report.bytes_saved / 1e9:.1f} ({report.bytes_saved / report.step_bytes:.1%}) |"
+    )
+
+
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", metavar="MODEL", help=f"of {', '.join(MODELS)}; all by default")
-    parser.add_argument("--chip", default="a2")
-    parser.add_argument("--reports", action="store_true", help="print each whole report, not a table")
+    parser.add_argument("--chip", type=chips.find, default="a2")
+    parser.add_argument("--foreach", action="store_true", help="use PyTorch's default AdamW, not Trainer's")
+    parser.add_argument("--reports", action="store_true", help="also print each model's survey")
+    parser.add_argument("--survey", nargs=argparse.REMAINDER, help="the arguments of the survey command")
     args = parser.parse_args()
     if unknown := set(args.models) - MODELS.keys():
         parser.error(f"unknown models: {', '.join(sorted(unknown))}")
-    if not args.reports:
-        print("| Model | Calls served | Launches saved | GB saved | Modelled ms saved | Seconds to survey |")
-        print("|---|--:|--:|--:|--:|--:|")
+    if args.survey is not None:
+        print("No values are computed on the dry runtime: every npu tensor reads as zeros.", flush=True)
+        command = ["-m", "ascend_kernels", "survey", "--chip", args.chip.name, *args.survey]
+        return dry.run(*command, chip=args.chip.name).returncode
+    if "STAND_IN_SOC" not in os.environ:
+        return dry.run(*sys.argv, chip=args.chip.name).returncode
+
+    import torch_npu
+
+    print(f"torch_npu {torch_npu.__version__}, transformers {transformers.__version__}, {args.chip.name}.")
+    print("Calls are counted. The launches inside them come from the table of the built-ins.")
+    print("The last two columns are the survey's, and are modelled.\n")
+    print("| Model | Calls | Calls saved | Launches | Launches saved | Predicted | GB saved |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
     for name in args.models or MODELS:
-        start = time.perf_counter()
-        report = survey(MODELS[name], args.chip)
+        census = take(MODELS[name], args.chip.name, fused=not args.foreach)
+        print(_row(name, census, args.chip), flush=True)
         if args.reports:
-            print(f"{name}\n{report}\n")
-            continue
-        print(
-            f"| {name} | {sum(row.calls for row in report.calls if row.served)} "
-            f"| {report.launches_saved} ({report.launches_saved / report.step_launches:.1%}) "
-            f"| {report.bytes_saved / 1e9:.1f} ({report.bytes_saved / report.step_bytes:.1%}) "
-            f"| {report.modelled_us_saved / 1e3:.1f} | {time.perf_counter() - start:.0f} |",
-            flush=True,
-        )
+            print(f"\n{census.report}\n")
+    return 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -1,4 +1,4 @@
-"""Unmodified Hugging Face models: tiny ones train, and full-size ones are surveyed on fake tensors."""
+"""Tiny, unmodified Hugging Face models train under the drop-in."""
 
 import contextlib
 import functools
@@ -52,7 +52,7 @@ def train(name, context):
     """Return the parameters' bytes after two steps under `context`, and what it yielded."""
     torch.manual_seed(0)
     model, batch = TINY[name].build(), TINY[name].batch()
-    step, start = census.trainer(model), as_bytes(model)
+    step, start = census.trainer(model, fused=False), as_bytes(model)
     with context as yielded:
         step(batch), step(batch)
     assert as_bytes(model) != start
@@ -107,17 +107,3 @@ def test_training_under_the_trainer(tmp_path):
 
     assert trained(enabled("a2")) == trained(contextlib.nullcontext())
     assert served()["copy_"]
-
-
-@pytest.mark.parametrize(
-    ("name", "launches", "gigabytes"),
-    [
-        ("Swin-T", 230, 8.9),
-        pytest.param("Qwen2.5-0.5B", 240, 5.2, marks=pytest.mark.slow),
-        pytest.param("T5-base", 360, 8.8, marks=pytest.mark.slow),
-    ],
-)
-def test_a_full_size_step_gains(name, launches, gigabytes):
-    report = census.survey(MODELS[name], "a2")
-    assert report.launches_saved >= launches
-    assert report.bytes_saved >= gigabytes * 1e9
