@@ -74,6 +74,7 @@ enum class Op : uint8_t {
     kAdd,
     kSub,
     kMul,
+    kDiv,
     kMin,
     kMax,
     kAnd,
@@ -87,6 +88,7 @@ enum class Op : uint8_t {
     kShiftRight,
     // dst = op(src0)
     kNot,
+    kSqrt,
     kAbs,
     kCast,
     kDuplicate,       // dst = scalar

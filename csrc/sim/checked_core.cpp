@@ -1,9 +1,34 @@
 #include "sim/checked_core.h"
 
+#include <vector>
+
 #include "cpu/vector_math.h"
 #include "sim/taint.h"
 
 namespace ak::sim {
+namespace {
+
+void FlushSubnormals(uint8_t* to, const uint8_t* from, int64_t count) {
+    constexpr uint32_t kSign = 0x80000000, kExponent = 0x7F800000;
+    for (int64_t i = 0; i < count; ++i) {
+        uint32_t bits;
+        std::memcpy(&bits, from + i * sizeof(bits), sizeof(bits));
+        if ((bits & kExponent) == 0) bits &= kSign;
+        std::memcpy(to + i * sizeof(bits), &bits, sizeof(bits));
+    }
+}
+
+// The 950's Div and Sqrt flush subnormal floats to zero. Huawei says so of results; the root of a float is
+// never subnormal, so it must hold for sources too.
+void ExecuteWithoutSubnormals(const Instruction& in, uint8_t* dst, const uint8_t* src0, const uint8_t* src1) {
+    std::vector<uint8_t> first(in.count * sizeof(float)), second(first.size());
+    FlushSubnormals(first.data(), src0, in.count);
+    if (src1 != nullptr) FlushSubnormals(second.data(), src1, in.count);
+    Execute(in, dst, first.data(), second.data());
+    FlushSubnormals(dst, dst, in.count);
+}
+
+}  // namespace
 
 CheckedCore::CheckedCore(const Chip& chip, uint32_t index, uint32_t count, GlobalMemory& global,
                          UnifiedBuffer& local)
@@ -191,7 +216,8 @@ void CheckedCore::Vector(const Instruction& in, Site site) {
         Select(in, local_.Data(in.dst), a.data, b.data, local_.Data(in.bits));
     } else {
         PropagateTaint(in, local_.Taint(in.dst), a, b);
-        Execute(in, local_.Data(in.dst), a.data, b.data);
+        const bool flushes = arch_ != kA2 && (in.op == Op::kDiv || in.op == Op::kSqrt);
+        (flushes ? ExecuteWithoutSubnormals : Execute)(in, local_.Data(in.dst), a.data, b.data);
     }
     timeline_.Vector(in, reads1 ? local_.Address(in.src1) - local_.Address(in.src0) : 0);
 }

@@ -33,12 +33,14 @@ struct OpRule {
     uint32_t more_types_on_950;
 };
 
+// The chips also have Div and Sqrt for half, which our Ascend C lacks.
 OpRule RuleFor(Op op) {
     // clang-format off
     switch (op) {
         case Op::kAdd:             return {"Add",            2, kArithmetic, kIntegers | BF16};
         case Op::kSub:             return {"Sub",            2, kArithmetic, kIntegers | BF16};
         case Op::kMul:             return {"Mul",            2, kArithmetic, U16 | U32 | k8Bytes | BF16};
+        case Op::kDiv:             return {"Div",            2, F32, 0};
         case Op::kMin:             return {"Min",            2, kArithmetic, kIntegers | BF16};
         case Op::kMax:             return {"Max",            2, kArithmetic, kIntegers | BF16};
         case Op::kAnd:             return {"And",            2, I16 | U16, kIntegers};
@@ -50,6 +52,7 @@ OpRule RuleFor(Op op) {
         case Op::kShiftLeft:       return {"ShiftLeft",      1, I16 | U16 | I32 | U32, kIntegers};
         case Op::kShiftRight:      return {"ShiftRight",     1, I16 | U16 | I32 | U32, kIntegers};
         case Op::kNot:             return {"Not",            1, I16 | U16, kIntegers};
+        case Op::kSqrt:            return {"Sqrt",           1, F32, 0};
         case Op::kAbs:             return {"Abs",            1, F16 | F32, I8 | I16 | I32 | I64};
         case Op::kCast:            return {"Cast",           1, ~0u, 0};
         case Op::kDuplicate:       return {"Duplicate",      0, k2Or4Bytes, k1Byte | k8Bytes};

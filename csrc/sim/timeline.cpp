@@ -38,6 +38,8 @@ constexpr int64_t kSectorBytes = 128;
 constexpr double kWorstMisalignedEfficiency = 0.7;
 constexpr double kGatheredPerCycleOnA2 = 5;
 constexpr double kGatherCyclesPerRepeatOn950 = 4;
+// For Sqrt too.
+constexpr double kDivideCyclesPerRepeatOnA2 = 2, kDivideCyclesPerRepeatOn950 = 4;
 constexpr int64_t kBankGroups = 16;
 
 const Costs& CostsOf(const Chip& chip) { return chip.arch == kA2 ? kA2Costs : k950Costs; }
@@ -205,6 +207,9 @@ double Timeline::VectorCycles(const Instruction& in, int64_t source_distance) co
         case Op::kGather:
             if (arch_ == kA2) return in.count / kGatheredPerCycleOnA2;
             return repeats * (kGatherCyclesPerRepeatOn950 + per_repeat);
+        case Op::kDiv:
+        case Op::kSqrt:
+            return repeats * (arch_ == kA2 ? kDivideCyclesPerRepeatOnA2 : kDivideCyclesPerRepeatOn950);
         case Op::kGatherMask:
             return in.count * std::max(2.0, conflicts);
         case Op::kDuplicateMasked:

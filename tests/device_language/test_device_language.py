@@ -31,7 +31,7 @@ __global__ __vector__ void entry(GM_ADDR x, int32_t n) {
     AscendC::GlobalTensor<uint8_t> memory;
     memory.SetGlobalBuffer(start);
     Body body;
-    const float scale = body.Scale(Twice(n));
+    const float scale = sqrt(body.Scale(Twice(n)));
     ak::vec::Muls<float>(ak::Bytes(), ak::Bytes(), scale, kCount);
 }
 """

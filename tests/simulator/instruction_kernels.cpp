@@ -99,3 +99,18 @@ KERNEL(Tile, bare_cast_to_e4m3fn) {
     Cast(As<fp8_e4m3fn_t>(result), As<float>(a), RoundMode::CAST_RINT, count);
     Output(result);
 }
+
+KERNEL(Tile, divide) {
+    Div(As<float>(a), As<float>(a), As<float>(b), count);
+    Output(a);
+}
+
+KERNEL(Tile, root) {
+    Sqrt(As<float>(result), As<float>(a), count);
+    Output(result);
+}
+
+KERNEL(Tile, scalar_root) {
+    As<float>(result).SetValue(0, sqrt(As<float>(a).GetValue(0)));
+    Output(result);
+}

@@ -1,4 +1,4 @@
-"""The 950's comparisons, selections and float8 casts give PyTorch's bits."""
+"""The 950's comparisons, selections, quotients, roots and float8 casts give PyTorch's bits."""
 
 import pytest
 import torch
@@ -78,3 +78,20 @@ def test_the_cast_alone_overflows_e4m3fn_to_nan():
     x = torch.tensor([448, 464, 465, torch.inf])
     codes = run("bare_cast_to_e4m3fn", [x], torch.empty(4, dtype=torch.uint8))
     assert codes.tolist() == [0x7E, 0x7E, 0x7F, 0x7F]
+
+
+def flushed(x):
+    return torch.where(x.abs() < torch.finfo(x.dtype).tiny, x * 0, x)
+
+
+def test_quotients_and_roots_flush_subnormals():
+    x, y = random_bits(4099, torch.float32, 4), random_bits(4099, torch.float32, 5)
+    assert not any(flushed(each).nan_to_num().equal(each.nan_to_num()) for each in (x, y, x / y))
+    exact = {"rtol": 0, "atol": 0, "equal_nan": True}
+    quotient, root = run("divide", [x, y], torch.empty_like(x)), run("root", [x], torch.empty_like(x))
+    torch.testing.assert_close(quotient, flushed(flushed(x) / flushed(y)), **exact)
+    torch.testing.assert_close(root, flushed(x).double().sqrt().float(), **exact)
+
+
+def test_the_scalar_units_root():
+    assert run("scalar_root", [torch.tensor([6.25])], torch.empty(1)).item() == 2.5

@@ -47,6 +47,13 @@ struct fp8_e5m2_t {
 };
 #endif
 
+// The scalar unit's square root, which CANN's compiler declares outside any namespace. It is a template so
+// that it can stand beside the one in <math.h>, which Python's headers include.
+template <typename = void>
+float sqrt(float value) {
+    return __builtin_sqrtf(value);
+}
+
 enum pipe_t { PIPE_S, PIPE_MTE2, PIPE_V, PIPE_MTE3, PIPE_ALL };
 
 namespace AscendC {

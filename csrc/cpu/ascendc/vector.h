@@ -55,6 +55,7 @@ Instruction Make(Op op, int64_t count, LocalRef dst, LocalRef src0 = {}, LocalRe
 AK_BINARY(Add)
 AK_BINARY(Sub)
 AK_BINARY(Mul)
+AK_BINARY(Div)
 AK_BINARY(Min)
 AK_BINARY(Max)
 AK_BINARY(And)
@@ -82,6 +83,7 @@ AK_WITH_SCALAR(ShiftRight)
         host::current_core->Vector(host::Make<T>(host::Op::k##name, count, dst.ref, src.ref), site); \
     }
 AK_UNARY(Not)
+AK_UNARY(Sqrt)
 AK_UNARY(Abs)
 #undef AK_UNARY
 

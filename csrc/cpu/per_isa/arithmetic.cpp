@@ -56,6 +56,18 @@ void Bitwise(const Instruction& in, uint8_t* dst, const uint8_t* a, const uint8_
     }
 }
 
+void DivideOrRoot(const Instruction& in, uint8_t* dst, const uint8_t* a, const uint8_t* b) {
+    switch (in.op) {
+        case Op::kDiv:
+            return Generate<float>(dst, in.count,
+                                   [=](auto i) { return Get<float>(a, i) / Get<float>(b, i); });
+        case Op::kSqrt:
+            return Generate<float>(dst, in.count, [=](auto i) { return __builtin_sqrtf(Get<float>(a, i)); });
+        default:
+            NotImplemented();
+    }
+}
+
 // Returns how many elements it did.
 int64_t SubtractHalves([[maybe_unused]] uint8_t* dst, [[maybe_unused]] const uint8_t* a,
                        [[maybe_unused]] const uint8_t* b, [[maybe_unused]] int64_t count) {
@@ -109,6 +121,7 @@ void Compute(const Instruction& in, uint8_t* dst, const uint8_t* a, const uint8_
             return Generate<T>(dst, n, [=](auto i) { return Wrapping(s) + Wrapping(static_cast<V>(i)); });
         default:
             if constexpr (std::is_integral_v<T>) return Bitwise<T>(in, dst, a, b);
+            if constexpr (std::is_same_v<T, float>) return DivideOrRoot(in, dst, a, b);
             NotImplemented();
     }
 }
