@@ -75,6 +75,7 @@ enum class Op : uint8_t {
     kSub,
     kMul,
     kDiv,
+    kAxpy,  // dst = src0 * scalar + src1, where src1 is dst
     kMin,
     kMax,
     kAnd,

@@ -1,5 +1,6 @@
 #include "sim/checked_core.h"
 
+#include <cmath>
 #include <vector>
 
 #include "cpu/vector_math.h"
@@ -26,6 +27,24 @@ void ExecuteWithoutSubnormals(const Instruction& in, uint8_t* dst, const uint8_t
     if (src1 != nullptr) FlushSubnormals(second.data(), src1, in.count);
     Execute(in, dst, first.data(), second.data());
     FlushSubnormals(dst, dst, in.count);
+}
+
+void FusedAxpy(const Instruction& in, uint8_t* dst, const uint8_t* src) {
+    float scalar, x, y;
+    std::memcpy(&scalar, &in.scalar, sizeof(float));
+    for (int64_t i = 0; i < in.count; ++i, src += sizeof(float), dst += sizeof(float)) {
+        std::memcpy(&x, src, sizeof(float));
+        std::memcpy(&y, dst, sizeof(float));
+        y = std::fma(x, scalar, y);
+        std::memcpy(dst, &y, sizeof(float));
+    }
+}
+
+// Where the 950's arithmetic differs from the host's.
+void ExecuteOn950(const Instruction& in, uint8_t* dst, const uint8_t* src0, const uint8_t* src1) {
+    if (in.op == Op::kAxpy) return FusedAxpy(in, dst, src0);
+    if (in.op == Op::kDiv || in.op == Op::kSqrt) return ExecuteWithoutSubnormals(in, dst, src0, src1);
+    Execute(in, dst, src0, src1);
 }
 
 }  // namespace
@@ -216,8 +235,7 @@ void CheckedCore::Vector(const Instruction& in, Site site) {
         Select(in, local_.Data(in.dst), a.data, b.data, local_.Data(in.bits));
     } else {
         PropagateTaint(in, local_.Taint(in.dst), a, b);
-        const bool flushes = arch_ != kA2 && (in.op == Op::kDiv || in.op == Op::kSqrt);
-        (flushes ? ExecuteWithoutSubnormals : Execute)(in, local_.Data(in.dst), a.data, b.data);
+        (arch_ == kA2 ? Execute : ExecuteOn950)(in, local_.Data(in.dst), a.data, b.data);
     }
     timeline_.Vector(in, reads1 ? local_.Address(in.src1) - local_.Address(in.src0) : 0);
 }

@@ -33,7 +33,7 @@ struct OpRule {
     uint32_t more_types_on_950;
 };
 
-// The chips also have Div and Sqrt for half, which our Ascend C lacks.
+// The chips also have Div, Axpy and Sqrt for half, which our Ascend C lacks.
 OpRule RuleFor(Op op) {
     // clang-format off
     switch (op) {
@@ -41,6 +41,7 @@ OpRule RuleFor(Op op) {
         case Op::kSub:             return {"Sub",            2, kArithmetic, kIntegers | BF16};
         case Op::kMul:             return {"Mul",            2, kArithmetic, U16 | U32 | k8Bytes | BF16};
         case Op::kDiv:             return {"Div",            2, F32, 0};
+        case Op::kAxpy:            return {"Axpy",           2, F32, 0};
         case Op::kMin:             return {"Min",            2, kArithmetic, kIntegers | BF16};
         case Op::kMax:             return {"Max",            2, kArithmetic, kIntegers | BF16};
         case Op::kAnd:             return {"And",            2, I16 | U16, kIntegers};

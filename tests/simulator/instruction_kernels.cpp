@@ -114,3 +114,8 @@ KERNEL(Tile, scalar_root) {
     As<float>(result).SetValue(0, sqrt(As<float>(a).GetValue(0)));
     Output(result);
 }
+
+KERNEL(Tile, add_a_third) {
+    Axpy(As<float>(a), As<float>(b), 1.0f / 3, count);
+    Output(a);
+}

@@ -95,3 +95,11 @@ def test_quotients_and_roots_flush_subnormals():
 
 def test_the_scalar_units_root():
     assert run("scalar_root", [torch.tensor([6.25])], torch.empty(1)).item() == 2.5
+
+
+def test_axpy_rounds_once():
+    y = torch.linspace(1, 2, 99)
+    third = torch.tensor(1 / 3)
+    error = run("add_a_third", [-(y * third), y], torch.empty_like(y))
+    assert error.any()
+    assert error.double().equal(y.double() * third.double() - (y * third).double())

@@ -88,6 +88,14 @@ AK_UNARY(Abs)
 #undef AK_UNARY
 
 template <typename T, typename U>
+void Axpy(const LocalTensor<T>& dst, const LocalTensor<U>& src, const U& scalarValue, const int32_t& count,
+          AK_SITE) {
+    static_assert(std::is_same_v<T, U>, "our Ascend C lacks Axpy from half to float");
+    host::current_core->Vector(
+        host::Make<T>(host::Op::kAxpy, count, dst.ref, src.ref, dst.ref, host::BitsOf(scalarValue)), site);
+}
+
+template <typename T, typename U>
 void Cast(const LocalTensor<T>& dst, const LocalTensor<U>& src, const RoundMode& roundMode,
           const uint32_t count, AK_SITE) {
     auto instruction = host::Make<T, U>(host::Op::kCast, count, dst.ref, src.ref);

@@ -56,8 +56,12 @@ void Bitwise(const Instruction& in, uint8_t* dst, const uint8_t* a, const uint8_
     }
 }
 
-void DivideOrRoot(const Instruction& in, uint8_t* dst, const uint8_t* a, const uint8_t* b) {
+void OnlyForFloat(const Instruction& in, uint8_t* dst, const uint8_t* a, const uint8_t* b) {
+    const auto scalar = BitCast<float>(static_cast<uint32_t>(in.scalar));
     switch (in.op) {
+        case Op::kAxpy:  // Rounded twice, because not every host can fuse it.
+            return Generate<float>(dst, in.count,
+                                   [=](auto i) { return Get<float>(a, i) * scalar + Get<float>(b, i); });
         case Op::kDiv:
             return Generate<float>(dst, in.count,
                                    [=](auto i) { return Get<float>(a, i) / Get<float>(b, i); });
@@ -121,7 +125,7 @@ void Compute(const Instruction& in, uint8_t* dst, const uint8_t* a, const uint8_
             return Generate<T>(dst, n, [=](auto i) { return Wrapping(s) + Wrapping(static_cast<V>(i)); });
         default:
             if constexpr (std::is_integral_v<T>) return Bitwise<T>(in, dst, a, b);
-            if constexpr (std::is_same_v<T, float>) return DivideOrRoot(in, dst, a, b);
+            if constexpr (std::is_same_v<T, float>) return OnlyForFloat(in, dst, a, b);
             NotImplemented();
     }
 }
