@@ -3,9 +3,9 @@
 import pytest
 import torch
 
-from torch_integration import twins
+import references
 from torch_integration.calls import assert_equal
-from torch_integration.released_programs import FOLDER, EveryOverload, inputs
+from torch_integration.released_programs import FOLDER, PROGRAMS, inputs
 
 SCHEMAS = [
     torch._C.parse_schema(line)
@@ -16,6 +16,11 @@ SCHEMAS = [
 
 def full_name(schema):
     return f"{schema.name.replace('::', '.')}.{schema.overload_name or 'default'}"
+
+
+def functional_name(schema):
+    name = "_".join(filter(None, [schema.name.replace("::", "."), schema.overload_name]))
+    return f"_functional_{name}.default"
 
 
 @pytest.mark.parametrize("released", SCHEMAS, ids=full_name)
@@ -29,12 +34,14 @@ def test_a_released_schema_only_gains_optional_keywords_at_its_end(released):
 
 @pytest.mark.skipif(torch.__version__ < "2.13", reason="the programs were saved by torch 2.13")
 @pytest.mark.parametrize("form", ["mutating", "functionalised"])
-def test_a_program_exported_by_the_first_release(form):
-    program = torch.export.load(FOLDER / f"0.1.0-{form}.pt2")
-    first_release = (FOLDER / "0.1.0-schemas.txt").read_text().splitlines()
+@pytest.mark.parametrize("release", PROGRAMS)
+def test_a_program_exported_by_a_release(release, form):
+    program = torch.export.load(FOLDER / f"{release}-{form}.pt2")
+    schemas = map(torch._C.parse_schema, (FOLDER / f"{release}-schemas.txt").read_text().splitlines())
     called = {str(op) for node in program.graph.nodes for op in (node.target, *node.args[:1])}
-    assert called >= {full_name(torch._C.parse_schema(line)) for line in first_release}
+    public = [each for each in schemas if each.name.startswith("ascend_kernels::")]
+    assert not [str(each) for each in public if called.isdisjoint([full_name(each), functional_name(each)])]
     for rows in (6, 9):
         actual, expected = inputs(rows), inputs(rows)
-        assert_equal(program.module()(*actual), EveryOverload(twins)(*expected))
+        assert_equal(program.module()(*actual), PROGRAMS[release](references)(*expected))
         assert_equal(actual, expected)
