@@ -8,6 +8,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+from ascend_kernels._compat import releases
 from targets import A2, ASCEND_950, CPU, NPU
 
 settings.register_profile(
@@ -19,6 +20,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# This suite is what makes a release a tested one, so it takes the private fast paths on any.
+releases.NEWEST_TESTED = (999, 0)
 
 # Two on any machine: enough to cross a core boundary, and test processes do not crowd each other out.
 torch.set_num_threads(2)

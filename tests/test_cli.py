@@ -12,6 +12,7 @@ import ascend_kernels as ak
 from ascend_kernels import _C
 from ascend_kernels._cases.case import Case
 from ascend_kernels._cli import main, selftest
+from ascend_kernels._compat import internals, releases
 from ascend_kernels._runtime import npu
 from ascend_kernels._runtime.simulate import Simulation
 from ascend_kernels._tiling.steps import STEPS
@@ -85,6 +86,27 @@ def test_selftest_reports_a_faulty_kernel(monkeypatch, capsys, kernel, report):
     monkeypatch.setattr(selftest, "_groups", lambda: {"faulty": lambda: [case]})
     assert main(["selftest", "--device", "cpu"]) == 1
     assert f"0 of 1 cases pass\n    the case: {report}" in capsys.readouterr().out
+
+
+@without_ascend
+@pytest.mark.parametrize(
+    ("version", "is_newer"), [("2.7.1", False), ("2.14.9+cpu", False), ("2.15.0.dev1", True), ("3.0.0", True)]
+)
+def test_info_says_when_torch_is_newer_than_any_tested(monkeypatch, capsys, version, is_newer):
+    monkeypatch.setattr(releases, "NEWEST_TESTED", (2, 14))
+    monkeypatch.setattr(torch, "__version__", version)
+    assert main(["info"]) == 0
+    output = capsys.readouterr().out
+    assert ("newer than any that was tested" in output) == is_newer
+    assert ("No problem found" in output) != is_newer
+
+
+def test_selftest_notices_a_torch_on_which_transforms_fail(monkeypatch, capsys):
+    features = {name: cases for name, cases in selftest._groups().items() if "PyTorch" in name}
+    monkeypatch.setattr(selftest, "_groups", lambda: features)
+    monkeypatch.setattr(internals, "record", lambda function, *args: function.apply(*args))
+    assert main(["selftest", "--device", "cpu"]) == 1
+    assert "2 of 3 cases pass\n    torch.func.vjp: RuntimeError" in capsys.readouterr().out
 
 
 @without_ascend

@@ -27,6 +27,18 @@ def quick_compiler():
         yield
 
 
+@contextlib.contextmanager
+def as_on_an_untested_release():
+    """Inductor without our lowerings, so that it calls each functional form as it is."""
+    from torch._inductor.lowering import lowerings
+
+    ours = {op: lowerings.pop(op) for op in list(lowerings) if "ascend_kernels" in str(op)}
+    try:
+        yield
+    finally:
+        lowerings.update(ours)
+
+
 @pytest.fixture(autouse=True)
 def fresh_compiler():
     """A module that imports this gets it for every test."""

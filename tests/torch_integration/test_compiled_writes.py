@@ -10,7 +10,7 @@ from torch.testing._internal.two_tensor import TwoTensor
 import ascend_kernels as ak
 from torch_integration import twins
 from torch_integration.calls import MASK, MUTATIONS, assert_equal, each, random
-from torch_integration.compiler import fresh_compiler  # noqa: F401
+from torch_integration.compiler import as_on_an_untested_release, fresh_compiler  # noqa: F401
 from torch_integration.programs import draw_graph
 
 BACKENDS = pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
@@ -286,3 +286,21 @@ def test_generated_programs_match_eager(backend, seeds):
     for seed in seeds:
         wrong = draw_graph(seed).differences(backend)
         assert not wrong, f"seed {seed}, inputs {wrong[0].layouts}:\n{wrong[0].source()}"
+
+
+def test_on_an_untested_release_inductor_calls_the_functional_form():
+    def function(ops, x, y):
+        ops.foreach_assign_sub([x[1], y], [x[0], y.clone()])
+
+    actual, expected = ([random(3, 4), random(5)] for _ in range(2))
+    with as_on_an_untested_release():
+        _, (code,) = run_and_get_code(torch.compile(function, fullgraph=True), ak, *actual)
+    function(twins, *expected)
+    assert_equal(actual, expected)
+    assert "= torch.ops._functional_ascend_kernels.foreach_assign_sub" in code
+
+
+@pytest.mark.slow
+def test_generated_programs_match_eager_on_an_untested_release():
+    with as_on_an_untested_release():
+        test_generated_programs_match_eager("inductor", range(6))

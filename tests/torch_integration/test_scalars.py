@@ -6,6 +6,7 @@ from torch._dynamo.testing import CompileCounterWithBackend
 
 import ascend_kernels as ak
 from torch_integration.calls import assert_equal, random
+from torch_integration.compiler import fresh_compiler  # noqa: F401
 
 bf16 = torch.bfloat16
 
@@ -30,7 +31,6 @@ def operands():
 )
 def test_a_schedule_compiles_once(backend, as_seed, compilations):
     """Dynamo compiles for an integer's first value, and once more for all the others."""
-    torch.compiler.reset()
     counter = CompileCounterWithBackend(backend)
     compiled = torch.compile(step, backend=counter, fullgraph=True)
     actual, expected = operands(), operands()

@@ -167,7 +167,7 @@ def _find_clusters(
     operator: Operator, described: tuple[Any, ...], tensors: Sequence[Tensor | None]
 ) -> tuple[memory.Cluster, ...]:
     """Check that each tensor's storage holds it, and see which lie among one another."""
-    written_slots = len(described[0]) if operator.single else int(operator.written)
+    written_slots = len(described[0]) if operator.single else len(operator.written)
     extents = []
     slots = zip(_slot_names(operator, described), spread(operator, described), tensors, strict=True)
     for slot, (name, view, tensor) in enumerate(slots):

@@ -74,9 +74,9 @@ class Operator:
         return tuple(parameter.name for parameter in self.parameters)
 
     @functools.cached_property
-    def written(self) -> bool:
-        """Whether it writes its first argument."""
-        return "!" in self.parameters[0].types[0]
+    def written(self) -> tuple[int, ...]:
+        """The indices of the parameters that it writes."""
+        return tuple(index for index, parameter in enumerate(self.parameters) if parameter.is_written)
 
     @functools.cached_property
     def _defaults(self) -> dict[str, Any]:

@@ -36,6 +36,10 @@ class Parameter:
         return any(kind in _NUMBER_TYPES for kind in self.types)
 
     @functools.cached_property
+    def is_written(self) -> bool:
+        return "!" in self.types[0]
+
+    @functools.cached_property
     def is_list(self) -> bool:
         """Of tensors."""
         return self.takes_tensor and self.types[0].endswith("[]")

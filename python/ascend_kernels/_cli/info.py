@@ -11,13 +11,14 @@ from pathlib import Path
 import torch
 
 from ascend_kernels import _C, __version__
+from ascend_kernels._compat import releases
 from ascend_kernels._runtime import extension, npu
 
 _VARIABLES = ("ASCEND_HOME_PATH", "ASCEND_RT_VISIBLE_DEVICES", "ASCEND_LAUNCH_BLOCKING", "TASK_QUEUE_ENABLE")
 
 
 @dataclass
-class Survey:
+class Findings:
     facts: dict[str, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     expects_npu: bool = False
@@ -32,15 +33,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    found = survey()
+    found = examine()
     print(found)
     if not found.problems:
-        print("No problem found.")
+        print(
+            "No problem found." if releases.is_tested() else "Run `python -m ascend_kernels selftest` next."
+        )
     return 1 if found.problems else 0
 
 
-def survey() -> Survey:
-    found = Survey()
+def examine() -> Findings:
+    found = Findings()
     found.facts = {
         "ascend-kernels": f"{__version__} ({Path(__file__).parents[1]})",
         "back ends": "npu, cpu, simulate" if npu.has_kernels() else "cpu, simulate (built without CANN)",
@@ -49,24 +52,34 @@ def survey() -> Survey:
         else f"absent, so calls take longer: {extension.why_missing}",
         "host": f"{platform.platform()}, {torch.get_num_threads()} threads, {_C.INSTRUCTION_SET} vectors",
         "Python": platform.python_version(),
-        "torch": torch.__version__,
+        "torch": _torch_version(),
         "torch_npu": _version("torch_npu"),
         **{name: os.environ[name] for name in _VARIABLES if name in os.environ},
     }
+    found.problems += [
+        f"with this torch, do not rely on {each}: {cause}" for each, cause in releases.MISSING.items()
+    ]
     if importlib.util.find_spec("torch_npu"):
         found.expects_npu = True
-        _survey_torch_npu(found)
+        _examine_torch_npu(found)
     elif npu.has_kernels() or "ASCEND_HOME_PATH" in os.environ or Path("/dev/davinci_manager").exists():
         found.expects_npu = True
         found.problems.append(missing_torch_npu())
     return found
 
 
+def _torch_version() -> str:
+    if releases.is_tested():
+        return torch.__version__
+    newest = ".".join(map(str, releases.NEWEST_TESTED))
+    return f"{torch.__version__}, newer than any that was tested ({newest}), so a compiled write costs a copy"
+
+
 def missing_torch_npu() -> str:
     return f"torch_npu is missing; install its release for torch {_release(torch.__version__)}"
 
 
-def _survey_torch_npu(found: Survey) -> None:
+def _examine_torch_npu(found: Findings) -> None:
     if _release(found.facts["torch_npu"]) != _release(torch.__version__):
         found.problems.append("torch and torch_npu are of different releases; install a matching pair")
     try:

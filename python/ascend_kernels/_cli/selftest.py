@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from ascend_kernels._calls.record import OPERATORS
-from ascend_kernels._cases import chip_state
+from ascend_kernels._cases import chip_state, pytorch_features
 from ascend_kernels._cases.case import Case
 from ascend_kernels._cli import info
 
@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    found = info.survey()
+    found = info.examine()
     print(found)
     name = (args.device or ("npu" if found.expects_npu else "cpu")).lower()
     if name.startswith("npu") and not importlib.util.find_spec("torch_npu"):
@@ -50,7 +50,7 @@ def main(args: argparse.Namespace) -> int:
 
 def _groups() -> dict[str, Callable[[], Iterable[Case]]]:
     own = {name: operator.cases for name, operator in sorted(OPERATORS.items()) if operator.cases}
-    return own | {"after other kernels": chip_state.cases}
+    return own | {"after other kernels": chip_state.cases, "PyTorch's features": pytorch_features.cases}
 
 
 def _check_kernel(kernel: str, cases: Iterable[Case], device: torch.device) -> int:

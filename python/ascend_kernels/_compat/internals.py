@@ -5,15 +5,17 @@ tests/torch_integration/test_internals.py pins what each is relied on to do.
 
 import contextlib
 import functools
+import os
 import pkgutil
 import sys
-import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import torch
 from torch.autograd import forward_ad
+
+from ascend_kernels._compat import releases
 
 Kernel: TypeAlias = Callable[..., Any]
 KeySet: TypeAlias = torch._C.DispatchKeySet
@@ -25,18 +27,9 @@ _C: Any = torch._C
 _Key = _C.DispatchKey
 
 
-@contextlib.contextmanager
-def needed_for(feature: str) -> Iterator[None]:
-    """At import, go on without `feature` if this torch lacks something that the block uses."""
-    try:
-        yield
-    except (ImportError, AttributeError) as error:
-        warnings.warn(f"ascend_kernels: do not rely on {feature} with this torch: {error}", stacklevel=1)
-
-
 def _find(path: str, feature: str) -> Any:
     """Return a private class or function, or else a class in its place that raises when it is called."""
-    with needed_for(feature):
+    with releases.needed_for(feature):
         return pkgutil.resolve_name(path)
 
     class Missing:
@@ -50,12 +43,16 @@ if TYPE_CHECKING:
     from torch._subclasses.functional_tensor import FunctionalTensor
     from torch.utils._python_dispatch import TorchDispatchMode as TorchDispatchMode
 else:
-    FunctionalTensor = _find("torch._subclasses.functional_tensor:FunctionalTensor", "torch.compile")
+    FunctionalTensor = _find("torch._subclasses.functional_tensor:FunctionalTensor", releases.COMPILE)
     TorchDispatchMode = _find("torch.utils._python_dispatch:TorchDispatchMode", "ak.survey")
-FunctionalTensorMode = _find("torch._subclasses.functional_tensor:FunctionalTensorMode", "torch.compile")
+FunctionalTensorMode = _find("torch._subclasses.functional_tensor:FunctionalTensorMode", releases.COMPILE)
 context_decorator = _find("torch.utils._contextlib:context_decorator", "ak.enable as a decorator")
-tree_leaves: Callable[..., list[Any]] = _find("torch.utils._pytree:tree_leaves", "torch.compile")
-tree_map_only = _find("torch.utils._pytree:tree_map_only", "torch.compile")
+tree_leaves: Callable[..., list[Any]] = _find("torch.utils._pytree:tree_leaves", "ak.survey")
+
+TRANSFORMS_KEY = "FuncTorchDynamicLayerFrontMode"  # ahead of every torch.func transform
+OLDER_VMAP_KEY = "Batched"  # the vmap behind torch.autograd.functional
+# Where DTensor tries an op out, to learn its result's shape.
+SHARDING_TRIALS = os.path.join(os.path.dirname(torch.__file__), "distributed", "tensor", "_sharding_prop.py")
 
 transforms_active: Callable[[], bool] = getattr(_C, "_are_functorch_transforms_active", lambda: False)
 
@@ -66,7 +63,7 @@ def hide_from_dynamo(function: _Function) -> _Function:
     After a graph break, it takes every Python frame that it meets for the user's, a kernel's too. On a
     torch without this switch it tries to compile them, which costs time.
     """
-    with contextlib.suppress(AttributeError):
+    with contextlib.suppress(AttributeError, TypeError):
         frames = _C._dynamo.eval_frame
         skip = frames._FrameAction.SKIP
         frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
@@ -179,16 +176,21 @@ def call_autograd(op: Overload, *args: Any, **kwargs: Any) -> Any:
     return op._op_dk(_Key.Autograd, *_with_numbers_as_tensors(op, args), **kwargs)
 
 
+@functools.cache
+def _single_level(function: type[torch.autograd.Function]) -> Any:
+    methods = {name: staticmethod(getattr(function, name)) for name in ("forward", "backward", "jvp")}
+    return type(function.__name__, (torch.autograd.function._SingleLevelFunction,), methods)
+
+
 def record(function: type[torch.autograd.Function], *args: Any) -> Any:
     """Apply `function` from a kernel at the Autograd key.
 
     torch.func has already picked out one level by then, and `Function.apply` would hand the call back to it.
     """
-    apply = super(torch.autograd.Function, function).apply  # type: ignore[misc]
     if not transforms_active():
-        return apply(*args)
+        return function.apply(*args)
     with torch._functorch.utils.enable_single_level_autograd_function():
-        return apply(*args)
+        return _single_level(function).apply(*args)
 
 
 def forward_mode_on() -> Any:
@@ -198,9 +200,7 @@ def forward_mode_on() -> Any:
 
 def has_tangent(tensor: torch.Tensor) -> bool:
     # A compiled jvp does not set the level.
-    if forward_ad._current_level < 0 and not transforms_active():
-        return False
-    return forward_ad.unpack_dual(tensor, level=0).tangent is not None
+    return forward_ad.unpack_dual(tensor, level=0 if transforms_active() else None).tangent is not None
 
 
 def why_not_rewritable(tensor: torch.Tensor) -> str | None:
@@ -239,8 +239,8 @@ def replace_entry(op: Any, wrap: Callable[[Kernel], Kernel]) -> Kernel:
     if isinstance(entry, FunctionType):
         entry.__name__, entry.__doc__ = own.__name__, own.__doc__
     op._op = entry
-    if isinstance(op, torch._ops.OpOverloadPacket):
-        torch.jit._builtins._register_builtin(entry, op._qualified_op_name)
+    if hasattr(op, "overloads"):
+        torch.jit._builtins._register_builtin(entry, str(op).replace(".", "::"))
     return own
 
 
@@ -253,6 +253,13 @@ def forget_traced_kernels(ops: Iterable[Overload]) -> None:
     """Tracing remembers which key served an op. If that kernel is gone, the op loses its gradient."""
     for op in ops:
         op._dispatch_cache.clear()
+
+
+def local_tensors(operands: Sequence[Any]) -> list[Any]:
+    """Return each DTensor's `to_local()`, and anything else as it is. For a parameter, that makes a view."""
+    if releases.is_tested():
+        return [getattr(each, "_local_tensor", each) for each in operands]
+    return [each.to_local() if hasattr(each, "to_local") else each for each in operands]
 
 
 def replicates_plain_tensors(dtensor_class: Any) -> bool:
@@ -312,11 +319,6 @@ is_jit_tracing: Callable[[], bool] = torch.jit.is_tracing  # type: ignore[attr-d
 
 def schema(op: Overload) -> torch.FunctionSchema:
     return op._schema
-
-
-def find_overload(namespace: str, name: str) -> Overload:
-    """Return the op that a library has defined as `name` or `name.overload`."""
-    return torch._library.utils.lookup_op(f"{namespace}::{name}")
 
 
 def register_functionalize_kernel(op: Overload, kernel: Kernel) -> None:
@@ -385,7 +387,7 @@ def add_call(op: Overload, source: torch.fx.Node, *args: Any) -> torch.fx.Node:
 def storage_id(tensor: torch.Tensor) -> int:
     """Return a number that aliases share, for a real, fake or functional tensor."""
     inner: torch.Tensor = getattr(tensor, "elem", tensor)
-    return int(inner.untyped_storage()._cdata)
+    return id(inner.untyped_storage())  # PyTorch keeps that object for as long as the storage lives.
 
 
 # Inductor. It takes seconds to import, so each function imports what it needs.
@@ -416,7 +418,8 @@ def node_being_lowered() -> torch.fx.Node:
 
 
 def _storages(node: torch.fx.Node) -> set[int]:
-    values = tree_leaves(node.meta.get("val"))
+    values: list[Any] = []
+    torch.fx.node.map_aggregate(node.meta.get("val"), values.append)
     return {storage_id(v) for v in values if isinstance(v, torch.Tensor) and v.layout == torch.strided}
 
 

@@ -11,12 +11,13 @@ from ascend_kernels._calls.operands import Scalar
 from ascend_kernels._calls.record import RESULT, Gradient, Operator, Work
 from ascend_kernels._cases.cast import cases
 from ascend_kernels._compat import internals
-from ascend_kernels._compat.internals import Kernel, Overload
+from ascend_kernels._compat.internals import Kernel
 from ascend_kernels._tiling import cast as tiling
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.job import View, contiguous_strides
 from ascend_kernels._torch import autograd, library, sharding
 from ascend_kernels._torch.batching import BatchDim
+from ascend_kernels._torch.forms import Form
 
 _ops = torch.ops.ascend_kernels
 
@@ -119,13 +120,13 @@ def _vmap(
 
 
 def _dtensor(
-    name: str, op: Overload, whole: Tensor, x: Any, dtype: torch.dtype, *seed: Any, **named_seed: Any
+    name: str, form: Form, whole: Tensor, x: Any, dtype: torch.dtype, *seed: Any, **named_seed: Any
 ) -> Tensor:
     # As with `.to`, partial sums stay partial between float types. Truncation does not distribute over a sum.
     linear = x.dtype == dtype or (x.dtype.is_floating_point and dtype.is_floating_point)
 
     def cast(shard: Tensor, placements: Sequence[Any]) -> Any:
-        return sharding.call_on_shard(op, (shard, dtype, *seed), named_seed, x.device_mesh, placements)
+        return sharding.call_on_shard(form, (shard, dtype, *seed), named_seed, x.device_mesh, placements)
 
     return sharding.unary(name, cast, whole, x, linear=linear)
 

@@ -272,12 +272,12 @@ library.register(
         autograd=_autograd_in_place,
         gradient=_gradient,
         vmap=_vmap_in_place,
-        dtensor=sharding.in_place,
+        dtensor=sharding.update,
         cases=in_place_cases,
         other_kernels={
-            "FuncTorchDynamicLayerFrontMode": _fill_under_transform,
-            # The older vmap, behind `torch.autograd.functional`, can loop over a new result but not a write.
-            "Batched": _fill_by_copy,
+            internals.TRANSFORMS_KEY: _fill_under_transform,
+            # That vmap can loop over a new result but not a write.
+            internals.OLDER_VMAP_KEY: _fill_by_copy,
         },
     )
 )

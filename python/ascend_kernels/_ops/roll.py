@@ -11,12 +11,13 @@ from ascend_kernels._calls.operands import Number, Scalar
 from ascend_kernels._calls.record import RESULT, Gradient, Operator, Work
 from ascend_kernels._cases.roll import cases
 from ascend_kernels._compat import internals
-from ascend_kernels._compat.internals import Kernel, Overload
+from ascend_kernels._compat.internals import Kernel
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._tiling import roll as tiling
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.job import View, contiguous_strides
 from ascend_kernels._torch import library, sharding
+from ascend_kernels._torch.forms import Form
 
 _ops = torch.ops.ascend_kernels
 
@@ -134,7 +135,7 @@ def _vmap(
 
 def _dtensor(
     name: str,
-    op: Overload,
+    form: Form,
     whole: Tensor,
     x: Any,
     shifts: Sequence[int],
@@ -145,7 +146,7 @@ def _dtensor(
     rolled = {dim % max(x.dim(), 1) for dim in dims} if dims else range(x.dim())
     return sharding.unary(
         name,
-        lambda shard, _: op(shard, shifts, dims, fill=fill),
+        lambda shard, _: form.op(shard, shifts, dims, fill=fill),
         whole,
         x,
         linear=fill is None,

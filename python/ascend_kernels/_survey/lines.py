@@ -11,7 +11,6 @@ from ascend_kernels._compat import internals
 
 _TORCH = os.path.dirname(torch.__file__)
 _BACKWARD = os.path.join(_TORCH, "autograd", "graph.py")
-_SHARDING = os.path.join(_TORCH, "distributed", "tensor", "_sharding_prop.py")
 _NOT_THE_USERS = (
     *(folder + os.sep for folder in (_TORCH, _TORCH + "_npu", os.path.dirname(os.path.dirname(__file__)))),
     contextlib.__file__,
@@ -40,7 +39,7 @@ class LineFinder:
         """
         line, frame = Line("", 0), inspect.currentframe()
         while frame and frame.f_code.co_filename.startswith(_NOT_THE_USERS):
-            if frame.f_code.co_filename == _SHARDING:
+            if frame.f_code.co_filename == internals.SHARDING_TRIALS:
                 return None
             if frame.f_code.co_filename == _BACKWARD and (forward := self._running_node_line()):
                 return forward

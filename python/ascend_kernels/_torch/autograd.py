@@ -7,36 +7,44 @@ optimiser decay a weight that took no part.
 A rule takes the op's name, `below` (the rest of the call) and the op's arguments.
 """
 
-import itertools
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from ascend_kernels._calls.record import OPERATORS, Operator
 from ascend_kernels._compat import internals
 from ascend_kernels._compat.internals import Kernel
+from ascend_kernels._torch import members
 
 
 def differentiable(dtype: torch.dtype) -> bool:
     return dtype.is_floating_point or dtype.is_complex
 
 
+def _called(operator: Operator, place: int, index: int) -> str:
+    """Return what an error calls a tensor. An op with several destinations needs their own names."""
+    parameter, operands = operator.parameters[place], members.places(operator)
+    if len(operator.written) > 1 or place not in operands:
+        return f"{parameter.name}[{index}]" if parameter.is_list else parameter.name
+    role = "the destination" if parameter.is_written else "the value"
+    return f"{role} at index {index}" if parameter.is_list else role
+
+
 def update(name: str, below: Kernel, *args: Any, **kwargs: Any) -> None:
     """Refuse a parameter update that autograd would have to see."""
-    roles = itertools.chain(["the destination", "the value"], itertools.repeat("an argument"))
-    for role, operand in zip(roles, args, strict=False):
-        for index, tensor in enumerate(operand if isinstance(operand, list) else [operand]):
+    for place, argument in enumerate(args):
+        for index, tensor in enumerate(argument if isinstance(argument, list) else [argument]):
             if not isinstance(tensor, Tensor):
                 continue
-            which = f"{role} at index {index}" if isinstance(operand, list) else role
             if tensor.requires_grad and torch.is_grad_enabled():
-                raise RuntimeError(
-                    f"{name}: {which} requires grad, but a parameter update is not differentiable. "
-                    "Call it under torch.no_grad()."
-                )
-            if internals.has_tangent(tensor):
-                raise RuntimeError(
-                    f"{name}: {which} has a forward-mode tangent, but a parameter update is not "
-                    "differentiable. Detach it first."
-                )
+                fault, cure = "requires grad", "Call it under torch.no_grad()"
+            elif internals.has_tangent(tensor):
+                fault, cure = "has a forward-mode tangent", "Detach it first"
+            else:
+                continue
+            raise RuntimeError(
+                f"{name}: {_called(OPERATORS[name], place, index)} {fault}, "
+                f"but a parameter update is not differentiable. {cure}."
+            )
     below(*args, **kwargs)

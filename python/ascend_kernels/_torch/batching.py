@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ascend_kernels._calls import schema
-from ascend_kernels._calls.record import Operator
+from ascend_kernels._calls.record import OPERATORS, Operator
+from ascend_kernels._torch import members
 
 BatchDim = int | None
 
@@ -50,10 +50,10 @@ def _require_unbatched(name: str, shared_dims: Sequence[BatchDim]) -> None:
         raise NotImplementedError(f"{name}: vmap cannot give each sample its own number; loop over them")
 
 
-def by_signature(operator: Operator, overload: schema.Overload) -> Callable[..., Any]:
-    """Return the op's rule for one overload, which may take a keyword's tensor by position."""
+def by_signature(operator: Operator) -> Callable[..., Any]:
+    """Return the op's rule for any of its overloads, which may take a keyword's tensor by position."""
     positional = sum(not parameter.keyword_only for parameter in operator.parameters)
-    names = [parameter.name for parameter in overload.parameters[positional:]]
+    names = operator.names[positional:]
 
     def rule(info: Any, in_dims: Sequence[Any], *args: Any, **kwargs: Any) -> Any:
         _require_unbatched(operator.name, in_dims[positional:])
@@ -63,34 +63,32 @@ def by_signature(operator: Operator, overload: schema.Overload) -> Callable[...,
     return rule
 
 
-def update(
-    name: str,
-    info: Any,
-    in_dims: Sequence[BatchDim],
-    destination: Tensor,
-    value: Any,
-    *shared: Any,
-    **kwargs: Any,
-) -> tuple[None, None]:
-    _require_unbatched(name, in_dims[2:])
-    aligned = align_with_destination(name, destination, in_dims[0], value, in_dims[1])
-    getattr(torch.ops.ascend_kernels, name)(*aligned, *shared, **kwargs)
-    return None, None
+def _align_member(name: str, written: int, operands: Sequence[Any], dims: Sequence[BatchDim]) -> list[Any]:
+    """Put the batch first in one member's operands, of which the first `written` are destinations."""
+    batched = [dim is not None for dim in dims]
+    if not any(batched):
+        return list(operands)
+    if not all(batched[:written]):
+        raise RuntimeError(f"{name}: vmap cannot write a batched operand into an unbatched destination")
+    first = align(operands[0], dims[0], sample_rank(operands[0], dims[0]))
+    aligned = [first]
+    for operand, dim in zip(operands[1:], dims[1:], strict=True):
+        operand = align_with_destination(name, first, 0, operand, dim)[1]
+        # An op that broadcasts nothing must still take one source for all samples.
+        if dim is None and isinstance(operand, Tensor) and 0 < operand.dim() == first.dim() - 1:
+            operand = operand.expand(first.shape[0], *operand.shape)
+        aligned.append(operand)
+    return aligned
 
 
-def update_list(
-    name: str,
-    info: Any,
-    in_dims: Sequence[Any],
-    destinations: list[Tensor],
-    values: list[Tensor],
-    *shared: Any,
-    **kwargs: Any,
-) -> tuple[None, None]:
-    _require_unbatched(name, in_dims[2:])
-    if len(destinations) == len(values):  # otherwise the op itself says what is wrong
-        members = zip(destinations, in_dims[0], values, in_dims[1], strict=True)
-        pairs = [align_with_destination(name, *member) for member in members]
-        destinations, values = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
-    getattr(torch.ops.ascend_kernels, name)(destinations, values, *shared, **kwargs)
+def update(name: str, info: Any, in_dims: Sequence[Any], *args: Any, **kwargs: Any) -> tuple[None, None]:
+    """The rule of a parameter update, of one tensor or of lists."""
+    operator = OPERATORS[name]
+    _require_unbatched(name, [dim for at, dim in enumerate(in_dims) if at not in members.places(operator)])
+    columns, dims = members.columns(operator, args), members.columns(operator, in_dims)
+    if columns[0] and len(set(map(len, columns))) == 1:  # otherwise the op itself says what is wrong
+        each = zip(zip(*columns, strict=True), zip(*dims, strict=True), strict=True)
+        aligned = [_align_member(name, len(operator.written), *member) for member in each]
+        columns = [list(column) for column in zip(*aligned, strict=True)]
+    getattr(torch.ops.ascend_kernels, name)(*members.replaced(operator, args, columns), **kwargs)
     return None, None

@@ -5,6 +5,7 @@ numbers as JSON, which has no infinity, and cannot pass one that is computed fro
 empty list into None, which this form accepts.
 """
 
+import dataclasses
 import functools
 from typing import Any
 
@@ -12,39 +13,29 @@ import torch
 from torch import Tensor
 
 from ascend_kernels._compat import internals
-from ascend_kernels._compat.internals import Kernel, Overload
-from ascend_kernels._torch import private_ops
+from ascend_kernels._compat.internals import Kernel
+from ascend_kernels._torch import forms
+from ascend_kernels._torch.forms import Arguments, Form
 
-_NAMESPACE = "_boxed_ascend_kernels"
-_BOX_OF_TYPE = {"Scalar": "Tensor", "Scalar?": "Tensor?", "SymInt[]": "Tensor[]"}
-
-
-def _declarations(op: Overload) -> list[tuple[str, str]]:
-    """Return each argument's type and name."""
-    declarations = (text.partition("=")[0].split() for text in private_ops.arguments(op) if text != "*")
-    return [(kind.replace("[1]", "[]"), name) for kind, name in declarations]
+_BOX_OF_TYPE = {"Scalar": "Tensor", "Scalar?": "Tensor?", "SymInt[1]": "Tensor[]"}
+_DIMS = "int[1]"
 
 
-def _given(op: Overload, args: Any, kwargs: Any) -> list[tuple[str, Any]]:
-    """Return each argument's type, and its value in this call."""
-    rest = internals.schema(op).arguments[len(args) :]
-    values = *args, *(kwargs.get(argument.name, argument.default_value) for argument in rest)
-    return [(kind, value) for (kind, _), value in zip(_declarations(op), values, strict=True)]
-
-
-def takes_numbers(op: Overload) -> bool:
-    return any(kind in _BOX_OF_TYPE for kind, _ in _declarations(op))
+@functools.cache
+def numbers(form: Form) -> tuple[str, ...]:
+    """Return the names of the arguments to box."""
+    return tuple(each.name for each in form.parameters if each.types[0] in _BOX_OF_TYPE)
 
 
 def _suits_aot_inductor(kind: str, value: Any) -> bool:
     if kind in ("Scalar", "Scalar?") and value is not None:
         return type(value) in (int, float) and abs(value) < 2**63
-    return kind != "int[]" or len(value) > 0
+    return kind != _DIMS or len(value) > 0
 
 
-def suits_aot_inductor(op: Overload, args: Any, kwargs: Any) -> bool:
+def suits_aot_inductor(form: Form, arguments: Arguments) -> bool:
     """Tell whether AOTInductor can pass every argument of this call as it is."""
-    return all(_suits_aot_inductor(kind, value) for kind, value in _given(op, args, kwargs))
+    return all(_suits_aot_inductor(each.types[0], arguments[each.name]) for each in form.parameters)
 
 
 def _box(number: Any) -> Any:
@@ -69,42 +60,44 @@ def _unbox(tensor: Tensor) -> Any:
     return complex(*tensor.tolist()) if tensor.dim() else tensor.item()
 
 
-def box(op: Overload, args: Any, kwargs: Any) -> list[Any]:
-    """Turn the arguments of `op` into those of its boxed form."""
-    return [_box(value) if kind in _BOX_OF_TYPE else value for kind, value in _given(op, args, kwargs)]
+def box(form: Form, arguments: Arguments) -> Arguments:
+    """Turn the arguments of `form` into those of its boxed form."""
+    return arguments | {name: _box(arguments[name]) for name in numbers(form)}
 
 
-def follow_traced_numbers(op: Overload, entry: Kernel) -> Kernel:
-    """Wrap `op`'s entry. Under torch.jit.trace, a call with a tensor for a number goes to the boxed form."""
+def follow_traced_numbers(form: Form, boxed: Form, entry: Kernel) -> Kernel:
+    """Wrap `form`'s entry. Under torch.jit.trace, a call with a tensor for a number goes to `boxed`."""
 
     def follow(*args: Any, **kwargs: Any) -> Any:
         if internals.is_jit_tracing():
-            numbers = [value for kind, value in _given(op, args, kwargs) if kind in _BOX_OF_TYPE]
-            if any(isinstance(number, Tensor) for number in internals.tree_leaves(numbers)):
-                return internals.find_overload(_NAMESPACE, private_ops.name(op))(*box(op, args, kwargs))
+            arguments = form.bind(args, kwargs)
+            if forms.tensors_in(arguments[name] for name in numbers(form)):
+                return boxed.call(box(form, arguments))
         return entry(*args, **kwargs)
 
     return internals.hide_from_dynamo(follow)
 
 
-def define(op: Overload) -> Overload:
-    """Define and return the boxed form of `op`. All its arguments are positional."""
-    declarations = _declarations(op)
-    types = _BOX_OF_TYPE | {"int[]": "int[]?"}
+def define(form: Form) -> Form:
+    """Define and return the boxed form. All its arguments are positional."""
+    types = _BOX_OF_TYPE | {_DIMS: "int[]?"}
+    parameters = [
+        dataclasses.replace(
+            each, types=(types.get(each.types[0], each.types[0]),), default_text="", keyword_only=False
+        )
+        for each in form.parameters
+    ]
 
-    def call(unbox: Any, *args: Any) -> Any:
-        given = {
-            name: internals.tree_map_only(Tensor, unbox, each) if kind in _BOX_OF_TYPE else each
-            for (kind, name), each in zip(declarations, args, strict=True)
-            if each is not None  # left to the default
-        }
-        return op(**given)
+    def call(unbox: Kernel, arguments: Arguments) -> Any:
+        unboxed = {name: forms.map_tensors(unbox, arguments[name]) for name in numbers(form)}
+        dims = {each.name: arguments[each.name] or [] for each in form.parameters if each.types[0] == _DIMS}
+        return form.call(arguments | unboxed | dims)
 
-    return private_ops.define(
-        _NAMESPACE,
-        private_ops.name(op),
-        [f"{types.get(kind, kind)} {name}" for kind, name in declarations],
-        returns="Tensor" if internals.schema(op).returns else "()",
+    return forms.define_private(
+        f"_boxed_{form.namespace}",
+        form.name,
+        parameters,
+        form.returns,
         kernel=functools.partial(call, _unbox),
         fake=functools.partial(call, lambda _: 0),  # no result's shape depends on a number
     )

@@ -27,6 +27,8 @@ def _members(op: str, name: str, given: Any) -> Any:
     if isinstance(given, Tensor) or not isinstance(given, Iterable):
         raise TypeError(f"{op}: {name} must be a list of tensors, not {type(given).__name__}")
     members = list(given)
+    if all(issubclass(kind, Tensor) for kind in set(map(type, members))):
+        return members
     for index, member in enumerate(members):
         if not isinstance(member, (Tensor, torch.fx.Proxy)):
             found = "None" if member is None else f"of type {type(member).__name__}, and not a tensor"

@@ -5,18 +5,19 @@
 It copies each base (`x`), takes the destinations (`x[1]`) from the copies, and makes the same call on them.
 As it changes nothing, it stays right when a compiler drops a clone or reuses a buffer.
 
-Exported programs hold these ops, so the meaning of `views` must not change.
+`views` has every destination, in the order of the arguments. Exported programs hold these ops, so its meaning
+must not change.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 
-from ascend_kernels._compat import internals
-from ascend_kernels._compat.internals import Overload
-from ascend_kernels._torch import private_ops
+from ascend_kernels._calls import schema
+from ascend_kernels._torch import forms
+from ascend_kernels._torch.forms import Arguments, Form
 
 _Value = TypeVar("_Value")
 
@@ -66,16 +67,20 @@ def windowed_bases(packed: Sequence[int]) -> set[int]:
     return {base for base, window in unpack(packed) if window}
 
 
-def destination(
-    op: Overload, bases: Sequence[_Value], packed: Sequence[int], as_strided: Callable[..., _Value]
-) -> _Value | list[_Value]:
-    """Return the first argument of `op`."""
-    members = [as_strided(bases[base], *window) if window else bases[base] for base, window in unpack(packed)]
-    return members if takes_lists(op) else members[0]
-
-
-def takes_lists(op: Overload) -> bool:
-    return isinstance(internals.schema(op).arguments[0].type, torch.ListType)
+def written_into(
+    form: Form, arguments: Arguments, bases: Sequence[_Value], as_strided: Callable[..., _Value]
+) -> Arguments:
+    """From the arguments of its functional form, return those of `form`, with the destinations in `bases`."""
+    views = unpack(arguments["views"])
+    found = [as_strided(bases[base], *window) if window else bases[base] for base, window in views]
+    count = len(found) // len(form.written)  # of members, which is the same in each list
+    destinations = {
+        name: found[place * count : (place + 1) * count] if name in form.lists else found[place]
+        for place, name in enumerate(form.written)
+    }
+    return {
+        each.name: (destinations if each.is_written else arguments)[each.name] for each in form.parameters
+    }
 
 
 def _copy(base: Tensor) -> Tensor:
@@ -85,38 +90,30 @@ def _copy(base: Tensor) -> Tensor:
     return base.new_empty_strided(base.shape, base.stride()).copy_(base)
 
 
-def define(op: Overload) -> Overload:
-    """Define and return the functional form of an op that writes its first argument."""
+def define(form: Form) -> Form:
+    """Define and return the functional form of an op that writes."""
 
-    def write_copies(bases: list[Tensor], views: list[int], *args: Any, **kwargs: Any) -> list[Tensor]:
-        windowed = windowed_bases(views)
+    def write_copies(arguments: Arguments) -> list[Tensor]:
+        windowed = windowed_bases(arguments["views"])
         copies = [
             base.clone(memory_format=torch.contiguous_format) if index in windowed else _copy(base)
-            for index, base in enumerate(bases)
+            for index, base in enumerate(arguments["bases"])
         ]
-        op(destination(op, copies, views, torch.as_strided), *args, **kwargs)
+        form.call(written_into(form, arguments, copies, torch.as_strided))
         return copies
 
-    return private_ops.define(
-        f"_functional_{op.namespace}",
-        private_ops.name(op),
-        ["Tensor[] bases", "int[] views", *private_ops.arguments(op)[1:]],
-        returns="Tensor[]",
-        kernel=write_copies,
-        fake=write_copies,
+    read = [each for each in form.parameters if not each.is_written]
+    parameters = [*schema.parse("Tensor[] bases, int[] views"), *read]
+    return forms.define_private(
+        f"_functional_{form.namespace}", form.name, parameters, "Tensor[]", write_copies
     )
 
 
-def _copies(bases: list[Tensor]) -> list[Tensor]:
-    return [_copy(base) for base in bases]
-
-
 # A functional write that writes nothing. Like the others, it stays in place only where that is safe.
-UNCHANGED = private_ops.define(
+UNCHANGED = forms.define_private(
     "_functional_ascend_kernels",
     "unchanged",
-    ["Tensor[] bases"],
-    returns="Tensor[]",
-    kernel=_copies,
-    fake=_copies,
+    schema.parse("Tensor[] bases"),
+    "Tensor[]",
+    lambda arguments: [_copy(base) for base in arguments["bases"]],
 )

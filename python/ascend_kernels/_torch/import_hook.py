@@ -7,6 +7,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from ascend_kernels._compat import releases
+
 
 class _Finder:
     def __init__(self, name: str) -> None:
@@ -18,7 +20,9 @@ class _Finder:
     ) -> ModuleSpec | None:
         if name != self._name:
             return None
-        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        later = [
+            each for each in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(each, "find_spec")
+        ]
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in later)), None)
         if spec is not None:
             spec.loader = _Loader(spec.loader, self.callbacks)  # type: ignore[assignment]
@@ -47,9 +51,13 @@ def _finder_for(name: str) -> _Finder:
     return finder
 
 
-def after_import(name: str, callback: Callable[[], None]) -> None:
-    """Call `callback` now if the module `name` is imported, or else as the last step of its import."""
+def after_import(name: str, feature: str, callback: Callable[[], None]) -> None:
+    """Call `callback` now if the module `name` is imported, or else as the last step of its import.
+
+    That import is the user's, and may have nothing to do with our ops. So a failure only costs `feature`.
+    """
+    guarded = releases.needed_for(feature)(callback)
     if name in sys.modules:
-        callback()
+        guarded()
     else:
-        _finder_for(name).callbacks.append(callback)
+        _finder_for(name).callbacks.append(guarded)

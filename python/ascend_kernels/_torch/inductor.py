@@ -2,16 +2,22 @@
 
 By now Inductor has finished rewriting the graph, so nothing here is a guess about what it will do. A base
 is overwritten in two cases, each with its reason below. Any other is copied first, which is always right.
+
+All this leans on Inductor's internals, so it is left out on a torch that is newer than any tested. Inductor
+then calls the functional form as it is, copies and all.
 """
 
+import functools
 import operator
+from collections.abc import Callable
 from typing import Any
 
 from torch.fx import Node
 
-from ascend_kernels._compat import internals
+from ascend_kernels._compat import internals, releases
 from ascend_kernels._compat.internals import InductorValue, Kernel, Overload
 from ascend_kernels._torch import functional, graphs
+from ascend_kernels._torch.forms import Form
 from ascend_kernels._torch.import_hook import after_import
 
 _functional_ops: set[Overload] = set()
@@ -99,9 +105,10 @@ def _writable(bases: list[InductorValue], windowed: set[int]) -> tuple[list[Indu
     return results, overwritten
 
 
-def _lower(op: Overload, bases: list[InductorValue], views: list[int], *args: Any, **kwargs: Any) -> Any:
+def _lower(form: Form, functional_form: Form, *args: Any, **kwargs: Any) -> Any:
     write: Any = internals.node_being_lowered()
-    results, overwritten = _writable(bases, functional.windowed_bases(views))
+    arguments, nodes = functional_form.bind(args, kwargs), functional_form.bind(write.args, write.kwargs)
+    results, overwritten = _writable(arguments.pop("bases"), functional.windowed_bases(arguments["views"]))
 
     def as_it_was(value: Any, source: Any) -> Any:
         """Copy a source that the call overwrites. It may be one whose clone() Inductor has dropped."""
@@ -109,23 +116,29 @@ def _lower(op: Overload, bases: list[InductorValue], views: list[int], *args: An
             return list(map(as_it_was, value, source))
         return internals.lower_copy(value) if source in overwritten else value
 
-    args = as_it_was(args, write.args[2:])
-    kwargs = {name: as_it_was(value, write.kwargs[name]) for name, value in kwargs.items()}
-    internals.lower_call(
-        op, functional.destination(op, results, views, internals.lower_view), *args, **kwargs
-    )
+    arguments = {name: as_it_was(value, nodes[name]) for name, value in arguments.items()}
+    positional, keywords = form.split(functional.written_into(form, arguments, results, internals.lower_view))
+    internals.lower_call(form.op, *positional, **keywords)
     return results
 
 
-def _register(functional_op: Overload, lower: Kernel) -> None:
-    _functional_ops.add(functional_op)
-    after_import(internals.INDUCTOR_LOWERING, lambda: internals.register_lowering(functional_op, lower))
+def _when_inductor_loads(register: Callable[[], None]) -> None:
+    def register_if_tested() -> None:
+        if releases.is_tested():
+            register()
+
+    after_import(internals.INDUCTOR_LOWERING, "writes in place under Inductor", register_if_tested)
 
 
-def register(functional_op: Overload, op: Overload) -> None:
-    """Have Inductor call `op` for `functional_op`. Without this, it would call the functional op as it is."""
-    _register(functional_op, lambda *args, **kwargs: _lower(op, *args, **kwargs))
+def _register(functional_form: Form, lower: Kernel) -> None:
+    _functional_ops.add(functional_form.op)
+    _when_inductor_loads(lambda: internals.register_lowering(functional_form.op, lower))
+
+
+def register(form: Form, functional_form: Form) -> None:
+    """Have Inductor call `form` for its functional form."""
+    _register(functional_form, functools.partial(_lower, form, functional_form))
 
 
 _register(functional.UNCHANGED, lambda bases: _writable(bases, set())[0])
-after_import(internals.INDUCTOR_LOWERING, lambda: internals.declare_operands_in_memory(functional.UNCHANGED))
+_when_inductor_loads(lambda: internals.declare_operands_in_memory(functional.UNCHANGED.op))

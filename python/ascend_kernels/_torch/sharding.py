@@ -3,11 +3,13 @@
 DTensor's own strategy tables may redistribute any argument of an op that returns nothing, and a write
 would then land in a temporary. These rules never move a destination.
 
-A rule takes the op's name, the overload, `whole` (a meta result of the global shape) and the op's arguments.
+A rule takes the op's name, its `Form`, `whole` (a meta result of the global shape, unless the op writes) and
+the op's arguments.
 """
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Container, Sequence
 from typing import TYPE_CHECKING, Any
@@ -16,14 +18,21 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from ascend_kernels._calls.record import OPERATORS, Operator
 from ascend_kernels._compat import internals
-from ascend_kernels._compat.internals import Kernel, Overload
-from ascend_kernels._torch import seeds
+from ascend_kernels._compat.internals import Overload
+from ascend_kernels._torch import forms, members, seeds
+from ascend_kernels._torch.forms import Form
+from ascend_kernels._torch.import_hook import after_import
+from ascend_kernels._torch.members import Columns
 
 # `dist.tensor` is slow to import. Whoever made a DTensor has imported it by the time that a rule runs.
 if TYPE_CHECKING:
     from torch.distributed.device_mesh import DeviceMesh
     from torch.distributed.tensor import DTensor, Placement
+
+    # The mesh, the placements and the global shape. A plain tensor has no mesh, and a number no shape either.
+    Layout = tuple[DeviceMesh | None, Sequence[Placement], torch.Size | None]
 
 
 def _sharded_dim(placement: Placement) -> int | None:
@@ -35,13 +44,13 @@ def _is_sum(placement: Placement) -> bool:
     return type(placement) is dist.tensor.Partial and placement.reduce_op in ("sum", "avg")
 
 
-def _whole(operand: Any) -> Any:
-    """Return a meta tensor of the global shape. Checking those, every rank raises the same error."""
-    if isinstance(operand, list):
-        return [_whole(member) for member in operand]
-    if isinstance(operand, Tensor):
-        return torch.empty_strided(operand.shape, operand.stride(), dtype=operand.dtype, device="meta")
-    return operand
+def _meta(tensor: Tensor) -> Tensor:
+    return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device="meta")
+
+
+def _call_on_whole(form: Form, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Call the op on meta tensors of the global shapes, so that every rank raises the same error."""
+    return form.op(*forms.map_tensors(_meta, args), **kwargs)
 
 
 def _local(
@@ -76,39 +85,61 @@ def _distribute(local: Tensor, mesh: DeviceMesh, placements: Sequence[Placement]
     return dist.tensor.DTensor.from_local(local, mesh, placements, shape=whole.shape, stride=whole.stride())
 
 
-def _local_update(name: str, destination: Tensor, sources: Sequence[Any]) -> list[Any]:
-    """Return the local operands of a write to `destination`."""
-    if not isinstance(destination, dist.tensor.DTensor):
-        if any(isinstance(source, dist.tensor.DTensor) for source in sources):
+def _layouts(column: Sequence[Any]) -> list[Layout]:
+    distributed = dist.tensor.DTensor
+    return [
+        (each.device_mesh, each.placements, each.shape)
+        if isinstance(each, distributed)
+        else (None, (), getattr(each, "shape", None))
+        for each in column
+    ]
+
+
+def _local_member(name: str, written: int, operands: Sequence[Any]) -> list[Any]:
+    """Return the local parts of one member's operands, of which the first `written` are destinations."""
+    (mesh, placements, shape), *others = _layouts(operands)
+    if mesh is None or shape is None:
+        if any(layout[0] is not None for layout in others):
             raise RuntimeError(f"{name}: cannot write a DTensor into a torch.Tensor. Use full_tensor().")
-        return [destination, *sources]
-    for axis, placement in enumerate(destination.placements):
+        return list(operands)
+    if any(layout[:2] != (mesh, placements) for layout in others[: written - 1]):
+        raise RuntimeError(f"{name}: the destinations must all be DTensors with the same mesh and placements")
+    for axis, placement in enumerate(placements):
         if placement.is_partial() and not (
-            _is_sum(placement)
-            and all(
-                isinstance(source, dist.tensor.DTensor) and source.placements[axis] == placement
-                for source in sources
-            )
+            _is_sum(placement) and all(placement in layout[1][axis : axis + 1] for layout in others)
         ):
             raise NotImplementedError(
                 f"{name}: a destination placed {placement} takes only a partial sum placed the same way. "
                 "Redistribute it first."
             )
-    layout = destination.device_mesh, destination.placements, destination.shape
-    return [destination.to_local(), *(_local(name, source, *layout) for source in sources)]
+    sources = [_local(name, source, mesh, placements, shape) for source in operands[written:]]
+    return internals.local_tensors(operands[:written]) + sources
 
 
-def in_place(name: str, op: Overload, whole: None, destination: Tensor, *sources: Any, **kwargs: Any) -> None:
-    """The rule of an op that writes its first argument, element by element."""
-    op(*_local_update(name, destination, sources), **kwargs)
+def _is_one_number(layout: Layout, mesh: DeviceMesh | None) -> bool:
+    return not layout[2] and layout[0] in (None, mesh) and all(each.is_replicate() for each in layout[1])
 
 
-def _layout(destination: Tensor) -> tuple[DeviceMesh | None, Sequence[Placement]]:
-    return (
-        (destination.device_mesh, destination.placements)
-        if isinstance(destination, dist.tensor.DTensor)
-        else (None, ())
-    )
+def _lies_as(column: Sequence[Any], layouts: list[Layout], is_written: bool) -> bool:
+    """Tell whether each member's local part fits its destination's as it is, as in an optimiser's lists."""
+    own = _layouts(column)
+    if own == layouts or is_written or len(own) != len(layouts):
+        return own == layouts
+    pairs = zip(own, [layout[0] for layout in layouts], strict=True)
+    return all(_is_one_number(*pair) for pair, _ in itertools.groupby(pairs))
+
+
+def _check_each_kind(operator: Operator, form: Form, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    """Check lists whose members lie alike. Only their dtypes can be wrong, so one of each kind will do."""
+    columns = members.columns(operator, args)
+    kinds = zip(*([each.dtype for each in column] for column in columns), strict=True)
+    chosen = dict(zip(kinds, itertools.count())).values()
+    try:
+        few = [[column[member] for member in chosen] for column in columns]
+        _call_on_whole(form, members.replaced(operator, args, few), kwargs)
+    except (RuntimeError, TypeError):
+        _call_on_whole(form, args, kwargs)  # for the member's true index
+        raise
 
 
 def _shard_number(mesh: DeviceMesh | None, placements: Sequence[Placement]) -> int:
@@ -121,53 +152,71 @@ def _shard_number(mesh: DeviceMesh | None, placements: Sequence[Placement]) -> i
 
 
 def call_on_shard(
-    op: Overload,
+    form: Form,
     args: Sequence[Any],
     kwargs: dict[str, Any],
     mesh: DeviceMesh | None,
     placements: Sequence[Placement],
-    first_member: int = 0,
 ) -> Any:
-    """Call `op` on local tensors. Replicas round alike, and each shard has random bits of its own."""
-    args = [replica(each) for each in args]
-    if seeds.has_seed(op, args, kwargs):
-        by = _shard_number(mesh, placements) * seeds.SHARD_STEP + first_member * seeds.MEMBER_STEP
-        args, kwargs = seeds.advanced(op, args, kwargs, by)
-    return op(*args, **kwargs)
+    """Call the op on local tensors. Replicas round alike, and each shard has random bits of its own."""
+    arguments = form.bind([_replica(each) for each in args], kwargs)
+    if seeds.has_seed(arguments):
+        arguments = seeds.advanced(arguments, _shard_number(mesh, placements) * seeds.SHARD_STEP)
+    return form.call(arguments)
 
 
-def update(
-    name: str, op: Overload, whole: None, destination: Tensor, value: Any, *shared: Any, **kwargs: Any
-) -> None:
-    """The same for a parameter update, whose further arguments are numbers."""
-    call_on_shard(op, (*_local_update(name, destination, [value]), *shared), kwargs, *_layout(destination))
-
-
-def update_list(
-    name: str,
-    op: Overload,
-    whole: None,
-    destinations: list[Tensor],
-    values: list[Tensor],
-    *shared: Any,
-    **kwargs: Any,
-) -> None:
-    pairs = [_local_update(name, member, [value]) for member, value in zip(destinations, values, strict=True)]
-    rounds = seeds.has_seed(op, (destinations, values, *shared), kwargs)
-
-    def shard_of(member: int) -> int:
-        return _shard_number(*_layout(destinations[member])) if rounds else 0
-
-    # A call has one seed, so it takes only neighbours of one shard number.
-    for _, run in itertools.groupby(range(len(pairs)), shard_of):
-        members = list(run)
-        lists = [[pairs[member][side] for member in members] for side in (0, 1)]
-        call_on_shard(op, (*lists, *shared), kwargs, *_layout(destinations[members[0]]), members[0])
-
-
-def replica(number: Any) -> Any:
+def _replica(number: Any) -> Any:
     """Return a number or a 0-d tensor as each rank must see it."""
-    return number.full_tensor() if isinstance(number, dist.tensor.DTensor) else number
+    if not isinstance(number, dist.tensor.DTensor):
+        return number
+    return (
+        number.to_local() if all(each.is_replicate() for each in number.placements) else number.full_tensor()
+    )
+
+
+def _runs(layouts: list[Layout], rounds: bool) -> list[tuple[int, int]]:
+    """Return the first member and the shard number of each call. A call has one seed, so one such number."""
+    runs: list[tuple[int, int]] = []
+    numbers: dict[Any, int] = {}
+    previous = None
+    for member, (mesh, placements, shape) in enumerate(layouts if rounds else ()):
+        # An empty plain tensor, which only keeps a place in the list, goes with any call.
+        if (mesh, placements) == previous or (mesh is None and shape and 0 in shape):
+            continue
+        previous = mesh, placements
+        if previous not in numbers:
+            numbers[previous] = _shard_number(mesh, placements)
+        if not runs or runs[-1][1] != numbers[previous]:
+            runs.append((member if runs else 0, numbers[previous]))
+    return runs or [(0, 0)]
+
+
+def update(name: str, form: Form, whole: None, *args: Any, **kwargs: Any) -> None:
+    """The rule of an op that writes element by element, into one tensor, several, or lists of them."""
+    operator = OPERATORS[name]
+    columns, written = members.columns(operator, args), len(form.written)
+    layouts = _layouts(columns[0])
+    runs = _runs(layouts, seeds.has_seed(form.bind(args, kwargs)))
+    placed = (placements for placements, _ in itertools.groupby([layout[1] for layout in layouts]))
+    local: Columns
+    if not any(each.is_partial() for placements in placed for each in placements) and all(
+        _lies_as(column, layouts, place < written) for place, column in enumerate(columns) if place
+    ):
+        # Every rank finds the same faults in its own parts, but only one call finds them before any write.
+        if len(runs) > 1:
+            _check_each_kind(operator, form, args, kwargs)
+        local = [internals.local_tensors(column) for column in columns]
+    else:
+        _call_on_whole(form, args, kwargs)
+        by_member = [_local_member(name, written, member) for member in zip(*columns, strict=True)]
+        local = [list(column) for column in zip(*by_member, strict=True)]
+    shared = [_replica(each) for each in members.replaced(operator, args, local)]
+    stops = [first for first, _ in runs[1:]]
+    for (first, shard), stop in zip(runs, [*stops, None], strict=True):
+        part = members.replaced(operator, shared, [column[first:stop] for column in local])
+        form.call(
+            seeds.advanced(form.bind(part, kwargs), shard * seeds.SHARD_STEP + first * seeds.MEMBER_STEP)
+        )
 
 
 def unary(
@@ -187,7 +236,7 @@ def unary(
     return result if gathered == kept else result.redistribute(mesh, kept)
 
 
-def elementwise(name: str, op: Overload, whole: Tensor, *operands: Any, **kwargs: Any) -> DTensor:
+def elementwise(name: str, form: Form, whole: Tensor, *operands: Any, **kwargs: Any) -> DTensor:
     """The rule of an op whose operands broadcast to a new result."""
     distributed = [operand for operand in operands if isinstance(operand, dist.tensor.DTensor)]
     mesh = distributed[0].device_mesh
@@ -205,17 +254,22 @@ def elementwise(name: str, op: Overload, whole: Tensor, *operands: Any, **kwargs
         return dist.tensor.Replicate()
 
     placements = [placement_along(axis) for axis in range(mesh.ndim)]
-    local = op(*(_local(name, operand, mesh, placements, whole.shape) for operand in operands), **kwargs)
+    local = form.op(*(_local(name, operand, mesh, placements, whole.shape) for operand in operands), **kwargs)
     return _distribute(local, mesh, placements, whole)
 
 
-def register(name: str, op: Overload, rule: Kernel, library: torch.library.Library) -> None:
+def _register(operator: Operator, form: Form) -> None:
     from torch.distributed.tensor import DTensor
 
     def dispatch(_class: type, _op: Overload, _types: Any, args: Any, kwargs: Any) -> Any:
         # Autograd has already recorded the call on the whole tensors.
         with torch.no_grad():
-            whole = op(*map(_whole, args), **kwargs)
-            return rule(name, op, whole, *args, **kwargs)
+            whole = None if form.written else _call_on_whole(form, args, kwargs)
+            return operator.dtensor(operator.name, form, whole, *args, **kwargs)
 
-    torch.library.register_torch_dispatch(op, DTensor, dispatch, lib=library)
+    torch.library.register_torch_dispatch(form.op, DTensor, dispatch, lib=form.library)
+
+
+def register(operator: Operator, form: Form) -> None:
+    # DTensor is slow to import, and no DTensor can exist until someone has imported it.
+    after_import("torch.distributed.tensor", "DTensor", functools.partial(_register, operator, form))

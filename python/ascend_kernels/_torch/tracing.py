@@ -4,47 +4,56 @@ PyTorch's own way to make such an op functional misplaces writes into views, and
 memory that is still needed. So each write is recorded as its pure form, from functional.py, instead.
 """
 
-from collections.abc import Iterator, Sequence
+import dataclasses
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from ascend_kernels._compat import internals
+from ascend_kernels._compat import internals, releases
 from ascend_kernels._compat.internals import Overload
-from ascend_kernels._torch import boxed, functional, graphs, inductor, private_ops, seeds
+from ascend_kernels._torch import boxed, forms, functional, graphs, inductor, seeds
+from ascend_kernels._torch.forms import Arguments, Form
 from ascend_kernels._torch.functional import View, Window
+
+_Place = tuple[Tensor, Window | None]  # the tensor that a write replaces, and the part of it that changes
 
 
 class _Call(NamedTuple):
-    """The arguments of an op that writes. A single destination counts as a list of one."""
+    """A call of an op that writes. One without lists counts as one member."""
 
-    op: Overload
-    destinations: list[Tensor]
-    args: Sequence[Any]
-    kwargs: dict[str, Any]
+    form: Form
+    arguments: Arguments
 
-    def members(self, first: int, stop: int) -> "_Call":
-        """Return the call for these members alone. This is the only place where a list is cut."""
-        lists = [arg[first:stop] if isinstance(arg, list) else arg for arg in (self.destinations, *self.args)]
-        (destinations, *args), kwargs = seeds.advanced(self.op, lists, self.kwargs, first * seeds.MEMBER_STEP)
-        return _Call(self.op, destinations, args, kwargs)
-
-    def sources(self, member: int) -> list[Tensor]:
-        args = [arg[member] if isinstance(arg, list) else arg for arg in self.args]
-        return [leaf for leaf in internals.tree_leaves((args, self.kwargs)) if isinstance(leaf, Tensor)]
-
-    def require_equal_lists(self) -> None:
-        lengths = [len(arg) for arg in (self.destinations, *self.args) if isinstance(arg, list)]
+    def length(self) -> int:
+        lengths = [len(self.arguments[name]) for name in self.form.lists] or [1]
         if len(set(lengths)) > 1 or 0 in lengths:
             raise RuntimeError(
-                f"{private_ops.name(self.op)}: the lists must have the same number of tensors, "
+                f"{self.form.name}: the lists must have the same number of tensors, "
                 f"and at least one tensor, but have {' and '.join(map(str, lengths))}"
             )
+        return lengths[0]
+
+    def members(self, first: int, stop: int) -> "_Call":
+        """Return the call for these members alone."""
+        cut = {name: self.arguments[name][first:stop] for name in self.form.lists}
+        return _Call(self.form, seeds.advanced(self.arguments | cut, first * seeds.MEMBER_STEP))
+
+    def tensors(self, member: int, names: Iterable[str]) -> list[Tensor]:
+        given, lists = self.arguments, self.form.lists
+        return forms.tensors_in(given[name][member] if name in lists else given[name] for name in names)
+
+    def read(self) -> Arguments:
+        return {name: value for name, value in self.arguments.items() if name not in self.form.written}
 
 
 def _is_lazy(tensor: Tensor) -> bool:
     return tensor.is_conj() or tensor.is_neg()
+
+
+def _is_empty(tensor: Tensor) -> bool:
+    return any(type(size) is int and size == 0 for size in tensor.shape)
 
 
 def _resolved(tensor: Tensor) -> Tensor:
@@ -52,8 +61,8 @@ def _resolved(tensor: Tensor) -> Tensor:
     return torch.ops.ascend_kernels.cast(tensor, tensor.dtype) if _is_lazy(tensor) else tensor
 
 
-def _locate(destination: Tensor) -> tuple[Tensor, Window | None]:
-    """Return the tensor that a write to `destination` replaces, and the part of it that changes.
+def _locate(destination: Tensor) -> _Place:
+    """Return the place of a write to `destination`.
 
     The destination itself is always a right answer: PyTorch carries the change to its aliases. Its base is
     a better one, where fixed numbers can say which part, since views of one base can then share a call.
@@ -74,22 +83,39 @@ def _locate(destination: Tensor) -> tuple[Tensor, Window | None]:
     return base, Window(part.shape, part.stride(), offset)
 
 
+def _locate_member(call: _Call, member: int) -> list[_Place]:
+    """Return the place of each of a member's destinations.
+
+    A base's new value would undo the write to any of its views that has a copy of its own. So destinations
+    in one storage either have one base, or each stands for itself.
+    """
+    destinations = call.tensors(member, call.form.written)
+    places = [_locate(destination) for destination in destinations]
+    bases = {id(base): base for base, _ in places}.values()
+    if len(set(map(internals.storage_id, bases))) < len(bases):
+        return [(destination, None) for destination in destinations]
+    return places
+
+
 def _independent_runs(call: _Call) -> Iterator[_Call]:
     """Cut a list before each member that would otherwise miss an earlier member's write.
 
     A functional call writes into one copy of each base, and reads its sources as they were before.
     """
-    first = 0
-    written: dict[int, Tensor] = {}  # the base that stands for each storage
-    for index, destination in enumerate(call.destinations):
-        storage, (base, _) = internals.storage_id(destination), _locate(destination)
-        reads_a_write = any(internals.storage_id(source) in written for source in call.sources(index))
-        if reads_a_write or written.get(storage, base) is not base:
-            yield call.members(first, index)
-            first, written = index, {}
-            base, _ = _locate(destination)  # the run before has just changed it
-        written[storage] = base
-    yield call.members(first, len(call.destinations))
+    first, read = 0, call.read()
+    written: dict[int, Tensor | None] = {}  # the base that stands for a storage, or None if several do
+    for member in range(call.length()):
+        bases = [base for base, _ in _locate_member(call, member)]
+        sources = [source for source in call.tensors(member, read) if not _is_empty(source)]
+        reads_a_write = any(internals.storage_id(source) in written for source in sources)
+        if reads_a_write or any(written.get(internals.storage_id(base), base) is not base for base in bases):
+            yield call.members(first, member)
+            first, written = member, {}
+            bases = [base for base, _ in _locate_member(call, member)]  # the run before has changed them
+        for base in bases:
+            storage = internals.storage_id(base)
+            written[storage] = base if written.get(storage, base) is base else None
+    yield call.members(first, call.length())
 
 
 def _guard_viewed_tensor(written: Tensor) -> None:
@@ -97,18 +123,20 @@ def _guard_viewed_tensor(written: Tensor) -> None:
     input's own memory, and then return the input for a clone of it. Our op in between prevents this."""
     viewed = internals.functional_base(written)
     if viewed is not written and not _is_lazy(viewed):
-        internals.replace_value(viewed, functional.UNCHANGED([viewed])[0])
+        internals.replace_value(viewed, functional.UNCHANGED.op([viewed])[0])
 
 
-def _write(functional_op: Overload, call: _Call) -> None:
-    located = [_locate(destination) for destination in call.destinations]
-    bases = list({id(base): base for base, _ in located}.values())
+def _write(functional_form: Form, call: _Call) -> None:
+    by_member = [_locate_member(call, member) for member in range(call.length())]
+    places = [place for column in zip(*by_member, strict=True) for place in column]
+    bases = list({id(base): base for base, _ in places}.values())
     for base in bases:
         graphs.keep_old_value(base)
     index_of = {id(base): index for index, base in enumerate(bases)}
-    views = functional.pack([View(index_of[id(base)], window) for base, window in located])
-    args, kwargs = internals.tree_map_only(Tensor, _resolved, ((bases, views, *call.args), call.kwargs))
-    for base, result in zip(bases, functional_op(*args, **kwargs), strict=True):
+    views = functional.pack([View(index_of[id(base)], window) for base, window in places])
+    arguments = {"bases": bases, "views": views} | call.read()
+    resolved = {name: forms.map_tensors(_resolved, value) for name, value in arguments.items()}
+    for base, result in zip(bases, functional_form.call(resolved), strict=True):
         if _is_lazy(base):
             base.copy_(result)
         else:
@@ -116,31 +144,54 @@ def _write(functional_op: Overload, call: _Call) -> None:
             _guard_viewed_tensor(base)
 
 
-def _box_for_aot_inductor(op: Overload, boxed_op: Overload) -> None:
-    """Have AOTInductor trace `boxed_op` for a call of `op` with a number that it cannot pass."""
+def _box_for_aot_inductor(form: Form, boxed_form: Form) -> None:
+    """Have AOTInductor trace the boxed form for a call with a number that it cannot pass."""
 
-    def rule(mode: Any, _op: Overload, types: Any, args: Any, kwargs: Any) -> Any:
-        if internals.compiling_ahead_of_time() and not boxed.suits_aot_inductor(op, args, kwargs):
+    def rule(mode: Any, op: Overload, types: Any, args: Any, kwargs: Any) -> Any:
+        arguments = form.bind(args, kwargs)
+        if internals.compiling_ahead_of_time() and not boxed.suits_aot_inductor(form, arguments):
             with mode:
-                return boxed_op(*boxed.box(op, args, kwargs))
+                return boxed_form.call(boxed.box(form, arguments))
         return mode.__torch_dispatch__(op, types, args, kwargs)
 
-    owner = private_ops.library(op.namespace)
-    torch.library.register_torch_dispatch(op, internals.FunctionalTensorMode, rule, lib=owner)
+    torch.library.register_torch_dispatch(form.op, internals.FunctionalTensorMode, rule, lib=form.library)
 
 
-def _register_write(op: Overload) -> Overload:
-    """Register the rules of an op that writes its first argument, and return its functional form."""
-    functional_op, takes_lists = functional.define(op), functional.takes_lists(op)
+def _for_one_member(form: Form) -> Form:
+    """Return the op that takes a tensor for each list of `form`. If no public one does, define one."""
+    if single := forms.FORMS.get((form.namespace, form.name.removeprefix("foreach_"))):
+        return single
+    parameters = [
+        dataclasses.replace(each, types=(each.types[0].removesuffix("[]"),)) for each in form.parameters
+    ]
 
-    def as_call(destination: Any, *args: Any, **kwargs: Any) -> _Call:
-        call = _Call(op, destination if takes_lists else [destination], args, kwargs)
-        call.require_equal_lists()
-        return call
+    def kernel(arguments: Arguments) -> None:
+        form.call(arguments | {name: [arguments[name]] for name in form.lists})
+
+    return forms.define_private(f"_member_{form.namespace}", form.name, parameters, "()", kernel)
+
+
+def _trace_each_member(form: Form) -> None:
+    """torch.jit.trace does not see a write into a list's members, and would drop the call as dead."""
+    single = _for_one_member(form)
+
+    def trace(*args: Any, **kwargs: Any) -> None:
+        call = _Call(form, form.bind(args, kwargs))
+        for member in range(call.length()):
+            given = call.members(member, member + 1).arguments
+            values = [value[0] if name in form.lists else value for name, value in given.items()]
+            single.call({each.name: value for each, value in zip(single.parameters, values, strict=True)})
+
+    form.implement("Tracer", trace)
+
+
+def _register_write(form: Form) -> Form:
+    """Register the rules of an op that writes, and return its functional form."""
+    functional_form = functional.define(form)
 
     def write(*args: Any, **kwargs: Any) -> None:
-        for run in _independent_runs(as_call(*args, **kwargs)):
-            _write(functional_op, run)
+        for run in _independent_runs(_Call(form, form.bind(args, kwargs))):
+            _write(functional_form, run)
 
     def functionalise(mode: Any, _op: Overload, types: Any, args: Any, kwargs: Any) -> Any:
         # A subclass such as DTensor goes first, and comes back here with the tensors that it wraps.
@@ -149,31 +200,20 @@ def _register_write(op: Overload) -> Overload:
         with mode:
             return write(*args, **kwargs)
 
-    def trace_each_member(*args: Any, **kwargs: Any) -> None:
-        call = as_call(*args, **kwargs)
-        single = internals.find_overload(*op.name().replace("::foreach_", "::").split("::"))
-        for index, destination in enumerate(call.destinations):
-            member = call.members(index, index + 1)
-            single(
-                destination,
-                *(arg[0] if isinstance(arg, list) else arg for arg in member.args),
-                **member.kwargs,
-            )
-
-    owner = private_ops.library(op.namespace)
-    torch.library.register_torch_dispatch(op, internals.FunctionalTensorMode, functionalise, lib=owner)
-    internals.register_functionalize_kernel(op, write)  # for a write inside nested_compile_region
-    inductor.register(functional_op, op)
-    if takes_lists:
-        # torch.jit.trace does not see a write into a list's members, and drops the call as dead.
-        owner.impl(op, trace_each_member, "Tracer")
-    return functional_op
+    if form.lists:
+        _trace_each_member(form)
+    inductor.register(form, functional_form)
+    with releases.needed_for(releases.COMPILE):
+        mode = internals.FunctionalTensorMode
+        torch.library.register_torch_dispatch(form.op, mode, functionalise, lib=form.library)
+        internals.register_functionalize_kernel(form.op, write)  # for a write inside nested_compile_region
+    return functional_form
 
 
-def register(op: Overload) -> None:
+def register(form: Form, boxed_form: Form | None) -> None:
     """Register what the tracers need for one overload of a public op."""
-    forms = [op, boxed.define(op)] if boxed.takes_numbers(op) else [op]
-    if internals.schema(op).is_mutable:
-        forms = [_register_write(form) for form in forms]
-    if len(forms) == 2:
-        _box_for_aot_inductor(*forms)
+    if form.written:
+        form, boxed_form = _register_write(form), boxed_form and _register_write(boxed_form)
+    if boxed_form:
+        with releases.needed_for(releases.COMPILE):
+            _box_for_aot_inductor(form, boxed_form)
