@@ -1,8 +1,10 @@
 // Every entry of every kernel. Include this in one translation unit for each architecture.
 #pragma once
 
+#include "adamw/adamw.h"
 #include "assign/assign.h"
 #include "assign_lerp/assign_lerp.h"
+#include "assign_mul/assign_mul.h"
 #include "assign_sub/assign_sub.h"
 #include "cast/cast.h"
 #include "common/entry.h"
@@ -12,8 +14,10 @@
 
 // This one list feeds the binding and all three back ends. entry.h explains its lines.
 #define AK_ENTRIES(X)           \
+    AK_ADAMW_ENTRIES(X)         \
     AK_ASSIGN_ENTRIES(X)        \
     AK_ASSIGN_LERP_ENTRIES(X)   \
+    AK_ASSIGN_MUL_ENTRIES(X)    \
     AK_ASSIGN_SUB_ENTRIES(X)    \
     AK_CAST_ENTRIES(X)          \
     AK_CONTROL_PROBE_ENTRIES(X) \

@@ -15,7 +15,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import ascend_kernels as ak
 from ascend_kernels._built_ins.costs import Cost
-from ascend_kernels._built_ins.twins import twin_cost
 from ascend_kernels._calls import call
 from ascend_kernels._calls.record import OPERATORS
 from ascend_kernels._runtime.estimate import estimate, floor_us
@@ -99,7 +98,7 @@ def estimated(make_call: Callable[[], object], chip: chips.Chip) -> Outcome:
     minimum = sum(
         distinct_bytes(each) for each in [*arguments[only_written:], *written] if torch.is_tensor(each)
     )
-    return Outcome(chip, minimum, plans, launches, twin_cost(seen.operator, chip, described, prepared.result))
+    return Outcome(chip, minimum, plans, launches, seen.operator.twin(chip, *described, prepared.result))
 
 
 def estimated_row(workload: Workload, chip: chips.Chip) -> Outcome:

@@ -1,4 +1,4 @@
-// ascend_kernels._C: the five kernels, and the targets that run them. No torch headers, so one build
+// ascend_kernels._C: the kernels, and the targets that run them. No torch headers, so one build
 // serves every PyTorch release.
 #include <pybind11/stl.h>
 
@@ -48,6 +48,7 @@ PYBIND11_MODULE(_C, module) {
         entries[entry.name] = py::make_tuple(entry.kernel, py::tuple(py::cast(entry.keys)), argument_bytes);
     }
     module.attr("ENTRIES") = entries;
+    ExportLayout(module);
     module.def("launch", Run);
     module.attr("INSTRUCTION_SET") = cpu::InstructionSet();
     BindSimulator(module);

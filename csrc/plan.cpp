@@ -195,6 +195,23 @@ void PackAs(PackedPlan& plan, py::handle source) {
     PackTiling(plan, *reinterpret_cast<Tiling*>(plan.launch.tiling), source);
 }
 
+py::tuple CapacityOf(const DenseTiling&) { return py::make_tuple(1, 0, 0); }
+
+template <typename Roles, uint32_t kMemberBytes>
+py::tuple CapacityOf(const DenseListTiling<Roles, kMemberBytes>& tiling) {
+    return py::make_tuple(std::size(tiling.members), 0, 0);
+}
+
+template <typename Roles, bool kWide, uint32_t... kCapacities>
+py::tuple CapacityOf(const BasicStridedTiling<Roles, kWide, kCapacities...>& tiling) {
+    return py::make_tuple(std::size(tiling.members), std::size(tiling.dims), std::size(tiling.steps));
+}
+
+template <typename Tiling>
+py::tuple Capacity() {
+    return CapacityOf(Tiling());
+}
+
 uint32_t EntryNumber(const std::string& name) {
     static const auto numbers = [] {
         std::unordered_map<std::string, uint32_t> found;
@@ -232,9 +249,30 @@ PackedPlan PackPlan(py::handle source) {
     return plan;
 }
 
+void ExportLayout(py::module_& module) {
+    py::dict capacities;
+#define AK_CAPACITY(entry, kernel, pointers, Tiling, ...) {#entry, Capacity<Tiling>},
+    static constexpr std::pair<const char*, py::tuple (*)()> entries[] = {AK_ENTRIES(AK_CAPACITY)};
+    for (const auto& [name, capacity] : entries) capacities[name] = capacity();
+    module.attr("CAPACITIES") = capacities;
+
+#define AK_OFFSET(Struct, field) py::arg(#field) = offsetof(Struct, field)
+    module.attr("SCALAR_OFFSETS") =
+        py::dict(AK_OFFSET(Scalars, constant), AK_OFFSET(Scalars, alpha), AK_OFFSET(Scalars, seed));
+    module.attr("ADAMW_SCALAR_OFFSETS") =
+        py::dict(AK_OFFSET(AdamWScalars, lr), AK_OFFSET(AdamWScalars, one_minus_beta1),
+                 AK_OFFSET(AdamWScalars, one_minus_beta2), AK_OFFSET(AdamWScalars, eps),
+                 AK_OFFSET(AdamWScalars, weight_decay), AK_OFFSET(AdamWScalars, grad_scale),
+                 AK_OFFSET(AdamWScalars, seed));
+
+    module.attr("MAX_AXES") = kMaxAxes;
+    module.attr("NO_AXIS") = kNoAxis;
+    module.attr("QUEUE_PLACE") = kQueuePlace;
+}
+
 Scalars ScalarsFrom(std::string_view bytes) {
     Scalars scalars = {};
-    if (bytes.size() > sizeof(scalars)) throw py::value_error("the scalars are a constant, alpha and a seed");
+    if (bytes.size() > sizeof(scalars)) throw py::value_error("there are too many bytes of scalars");
     std::memcpy(&scalars, bytes.data(), bytes.size());
     return scalars;
 }

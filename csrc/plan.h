@@ -13,6 +13,9 @@ namespace ak {
 // that does not fit its field.
 PackedPlan PackPlan(pybind11::handle plan);
 
+// Tells Python what it must know of common/tiling.h: each entry's capacities, and where each scalar lies.
+void ExportLayout(pybind11::module_& module);
+
 // `bytes` holds the leading fields. The rest are 0.
 Scalars ScalarsFrom(std::string_view bytes);
 

@@ -70,14 +70,24 @@ def assign_sub(var, value, *, alpha=1, **rounding):
     if not isinstance(value, torch.Tensor):
         value = torch.tensor(value, dtype=torch.float64)
     # Type promotion: only a float with dimensions keeps more precision than var has.
-    if not value.is_floating_point() or (value.dim() == 0 and var.dim() > 0):
+    promoted = not value.is_floating_point() or (value.dim() == 0 and var.dim() > 0)
+    if promoted and rounding.get("rounding_seed") is None:
         value = value.to(var.dtype)
     return assign(var, var.float() - value.float() * torch.tensor(alpha, dtype=torch.float32), **rounding)
 
 
 def assign_lerp(var, value, weight, **rounding):
     weight = torch.as_tensor(weight, dtype=torch.float32)
-    return assign(var, var.float() + weight * (value.float() - var.float()), **rounding)
+    difference = value.float() - var.float()
+    if weight.abs() < 0.5:
+        return assign(var, var.float() + weight * difference, **rounding)
+    return assign(var, value.float() - (1 - weight) * difference, **rounding)
+
+
+def assign_mul(var, factor, *, rounding_seed=None, place=0):
+    if rounding_seed is None:
+        return var.mul_(factor)
+    return assign(var, var.float() * factor, rounding_seed=rounding_seed, place=place)
 
 
 def masked_fill(x, mask, value, *, invert=False):
@@ -115,3 +125,7 @@ def _each(op, destinations, values, *args, **kwargs):
 foreach_assign = functools.partial(_each, assign)
 foreach_assign_sub = functools.partial(_each, assign_sub)
 foreach_assign_lerp = functools.partial(_each, assign_lerp)
+
+
+def foreach_assign_mul(vars, factor, **rounding):
+    return [assign_mul(var, factor, place=place, **rounding) for place, var in enumerate(vars)]

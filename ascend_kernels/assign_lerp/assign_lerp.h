@@ -11,6 +11,12 @@ namespace ak {
 struct Lerp {
     __aicore__ static inline void Apply(const Bytes& dst, const Bytes& var, const Bytes& value, float weight,
                                         const Bytes& work, uint32_t count) {
+        if (weight >= 0.5f || weight <= -0.5f) {
+            // As in PyTorch, from the nearer end, so that a weight of 1 gives `value` itself.
+            vec::Sub<float>(dst, value, var, count);
+            vec::Muls<float>(dst, dst, 1.0f - weight, count);
+            return vec::Sub<float>(dst, value, dst, count);
+        }
         vec::Sub<float>(work, value, var, count);
         vec::Muls<float>(work, work, weight, count);
         vec::Add<float>(dst, var, work, count);
@@ -21,10 +27,10 @@ template <typename Var, typename Value>
 using DenseLerp = FloatUpdate<Lerp, Var, Value>;
 
 // Steps have brought both inputs to float.
-struct StridedLerp : UpdateBody {
+struct StridedLerp : UpdateBody<2> {
     __aicore__ static inline void Compute(const Bytes& dst, const Bytes* inputs, const Context& context,
                                           uint32_t, uint32_t count) {
-        Lerp::Apply(dst, inputs[0], inputs[1], FloatFromBits(context.scalars.alpha[0]), context.temp, count);
+        Lerp::Apply(dst, inputs[0], inputs[1], Alpha(context), context.temp, count);
     }
 };
 

@@ -46,17 +46,17 @@ __aicore__ inline void SubtractIntegers(const Bytes& dst, const Bytes& x, const 
 
 template <typename Var, typename Value>
 struct DenseFloatSub : FloatUpdate<ScaledDifference, Var, Value> {
-    static constexpr bool kTakesNumber = sizeof(Var) == sizeof(Value);
+    // A number has var's dtype, but stays a float until it is rounded stochastically.
+    static constexpr bool kTakesNumber = kSame<Var, StochasticBf16> ? kSame<Value, float> : kSame<Var, Value>;
 
-    __aicore__ static inline void Compute(const Bytes& out, const Bytes* inputs, const Context& context,
+    __aicore__ static inline void Compute(const Bytes* outputs, const Bytes* inputs, const Context& context,
                                           uint32_t count) {
         // Where the chip has 16-bit lanes for them, their one rounding gives the same bits.
         if constexpr (kSame<Var, Value> &&
                       (kSame<Var, half> || (kSame<Var, bfloat16_t> && kHasAllLaneTypes))) {
-            if (FloatFromBits(context.scalars.alpha[0]) == 1.0f)
-                return vec::Sub<Var>(out, inputs[0], inputs[1], count);
+            if (Alpha(context) == 1.0f) return vec::Sub<Var>(outputs[0], inputs[0], inputs[1], count);
         }
-        FloatUpdate<ScaledDifference, Var, Value>::Compute(out, inputs, context, count);
+        FloatUpdate<ScaledDifference, Var, Value>::Compute(outputs, inputs, context, count);
     }
 };
 
@@ -66,22 +66,21 @@ struct DenseIntegerSub : Body<Updates<2>> {
 
     __aicore__ static inline uint32_t Width(uint32_t) { return kWidth; }
 
-    __aicore__ static inline void Compute(const Bytes& out, const Bytes* inputs, const Context& context,
+    __aicore__ static inline void Compute(const Bytes* outputs, const Bytes* inputs, const Context& context,
                                           uint32_t count) {
-        SubtractIntegers(out, inputs[0], inputs[1], context.temp, kWidth, count);
+        SubtractIntegers(outputs[0], inputs[0], inputs[1], context.temp, kWidth, count);
     }
 };
 
 // Steps have brought both inputs to one dtype, whose key is the mode, and have scaled an integer value.
-struct StridedSub : UpdateBody {
+struct StridedSub : UpdateBody<2> {
     enum Key : uint32_t { kHalf = 101, kBf16 = 102, kFloat = 103 };
 
     __aicore__ static inline void Compute(const Bytes& dst, const Bytes* inputs, const Context& context,
                                           uint32_t width, uint32_t count) {
         const Bytes &var = inputs[0], &value = inputs[1];
         if (context.mode == kFloat) {
-            return ScaledDifference::Apply(dst, var, value, FloatFromBits(context.scalars.alpha[0]),
-                                           context.temp, count);
+            return ScaledDifference::Apply(dst, var, value, Alpha(context), context.temp, count);
         }
         if (context.mode == kHalf) return vec::Sub<half>(dst, var, value, count);
         if constexpr (kHasAllLaneTypes) {

@@ -12,7 +12,6 @@ namespace ak {
 template <typename From, typename To>
 struct DenseCast : Body<Writes<2>> {
     static constexpr bool kStochastic = kSame<To, StochasticBf16>;
-    static constexpr bool kHasSeed = kStochastic;
     static constexpr bool kToFloat8 = kSame<To, E4m3> || kSame<To, E5m2>;
 
     __aicore__ static inline uint32_t Width(uint32_t operand) {
@@ -23,8 +22,13 @@ struct DenseCast : Body<Writes<2>> {
         }
     }
 
-    __aicore__ static inline void Compute(const Bytes& y, const Bytes* x, const Context& context,
+    __aicore__ static inline void ReadDeviceScalars(Context& context, AscendC::TPipe& pipe, GM_ADDR* seed) {
+        if constexpr (kStochastic) ReadUnlessNull<2>(pipe, *seed, context.scalars.seed);
+    }
+
+    __aicore__ static inline void Compute(const Bytes* outputs, const Bytes* x, const Context& context,
                                           uint32_t count) {
+        const Bytes& y = outputs[0];
         if constexpr (kSame<To, float>) {
             ToFloat<From>(y, x[0], count);
         } else if constexpr (kHasAllLaneTypes && sizeof(From) == 2 && !kToFloat8 && !kStochastic) {
@@ -46,6 +50,10 @@ struct DenseCast : Body<Writes<2>> {
 
 struct StridedCast : MoveBody {
     static constexpr bool kHasSeed = true;
+
+    __aicore__ static inline void ReadDeviceScalars(Context& context, AscendC::TPipe& pipe, GM_ADDR* seed) {
+        ReadUnlessNull<2>(pipe, *seed, context.scalars.seed);
+    }
 };
 
 }  // namespace ak

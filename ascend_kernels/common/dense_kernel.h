@@ -4,7 +4,11 @@
 // Beyond those of body.h, a dense body has
 //
 //     uint32_t Width(uint32_t operand)
-//     void Compute(const Bytes& out, const Bytes* inputs, const Context& context, uint32_t count)
+//     void Compute(const Bytes* outputs, const Bytes* inputs, const Context& context, uint32_t count)
+//
+// and, if its roles include a number for each member,
+//
+//     void StartMember(Context& context, GM_ADDR number)
 #pragma once
 
 #include "common/body.h"
@@ -21,18 +25,18 @@ public:
         header_ = &header;
         pointers_ = pointers;
         walker_.Init(pointers, tiling);
-        for (uint32_t i = 0; i < kInputs; ++i) {
-            pipe.InitBuffer(in_queues_[i], header.buffers, TileBytes(Body::Width(kFirstInput + i)));
-        }
-        pipe.InitBuffer(out_queue_, header.buffers, TileBytes(Body::Width(0)));
+        pipe.InitBuffer(in_queue_, header.buffers, LayOut(in_offsets_, kFirstInput));
+        pipe.InitBuffer(out_queue_, header.buffers, LayOut(out_offsets_, 0));
         InitContext<Body>(context_, pipe, pointers, header.scalars, header.mode, header.temp_bytes);
         if constexpr (Body::kStochastic) pipe.InitBuffer(positions_, TileBytes(4));
     }
 
     __aicore__ inline void Process() {
+        if (Body::Skips(context_)) return;
         const ArithmeticMode mode;
         if constexpr (Body::kStochastic) InitRounder();
         while (walker_.Next()) {
+            if constexpr (Body::Roles::kHasMemberScalar) NoteMember();
             CopyIn();
             Compute();
             CopyOut();
@@ -40,11 +44,24 @@ public:
     }
 
 private:
+    static constexpr uint32_t kOutputs = Body::Roles::kOutputs;
     static constexpr uint32_t kInputs = Body::Roles::kInputs;
     static constexpr uint32_t kFirstInput = Body::Roles::kFirstInput;
 
     __aicore__ inline uint32_t TileBytes(uint32_t width) const {
         return RoundUp(header_->tile_count * width, kRepeatBytes);
+    }
+
+    // The inputs' tiles lie side by side in one buffer, and so do the outputs'. Each buffer of a queue takes
+    // an event id, and A2 has too few for four inputs with two buffers each. Returns the buffer's bytes.
+    template <uint32_t kCount>
+    __aicore__ inline uint32_t LayOut(uint32_t (&offsets)[kCount], uint32_t first_operand) const {
+        uint32_t bytes = 0;
+        for (uint32_t i = 0; i < kCount; ++i) {
+            offsets[i] = bytes;
+            bytes += TileBytes(Body::Width(first_operand + i));
+        }
+        return bytes;
     }
 
     __aicore__ inline void InitRounder() {
@@ -55,44 +72,63 @@ private:
         context_.rounder.Init(spread);
     }
 
+    __aicore__ inline void NoteMember() {
+        if (walker_.place() == place_) return;
+        place_ = walker_.place();
+        Body::StartMember(context_, walker_.Tensor(Body::Roles::kOperands - 1));
+    }
+
     __aicore__ inline void CopyIn() {
+        const Bytes buffer = in_queue_.template AllocTensor<uint8_t>();
         for (uint32_t i = 0; i < kInputs; ++i) {
             const uint32_t operand = kFirstInput + i, width = Body::Width(operand);
-            const Bytes tile = in_queues_[i].template AllocTensor<uint8_t>();
+            const Bytes tile = TileIn(buffer, in_offsets_, i);
             if (Body::kTakesNumber && pointers_[operand] == nullptr) {
-                vec::Fill(tile, context_.scalars.constant, width, walker_.count() * width);
+                vec::Fill(tile, header_->scalars.constant, width, walker_.count() * width);
             } else {
                 LoadRun(tile, walker_.Gm(operand, width), walker_.count() * width);
             }
-            in_queues_[i].EnQue(tile);
         }
+        in_queue_.EnQue(buffer);
     }
 
     __aicore__ inline void Compute() {
-        Bytes inputs[kInputs];
-        for (uint32_t i = 0; i < kInputs; ++i) inputs[i] = in_queues_[i].template DeQue<uint8_t>();
+        Bytes in = in_queue_.template DeQue<uint8_t>();
         const Bytes out = out_queue_.template AllocTensor<uint8_t>();
+        Bytes inputs[kInputs], outputs[kOutputs];
+        for (uint32_t i = 0; i < kInputs; ++i) inputs[i] = TileIn(in, in_offsets_, i);
+        for (uint32_t i = 0; i < kOutputs; ++i) outputs[i] = TileIn(out, out_offsets_, i);
         if constexpr (Body::kStochastic) {
             context_.rounder.MoveTo(context_.scalars.seed, walker_.place(),
                                     static_cast<uint32_t>(walker_.position()));
         }
-        Body::Compute(out, inputs, context_, walker_.count());
+        Body::Compute(outputs, inputs, context_, walker_.count());
         out_queue_.EnQue(out);
-        for (uint32_t i = 0; i < kInputs; ++i) in_queues_[i].FreeTensor(inputs[i]);
+        in_queue_.FreeTensor(in);
     }
 
     __aicore__ inline void CopyOut() {
-        Bytes out = out_queue_.template DeQue<uint8_t>();
-        StoreRun(walker_.Gm(0, Body::Width(0)), out, walker_.count() * Body::Width(0));
-        out_queue_.FreeTensor(out);
+        Bytes buffer = out_queue_.template DeQue<uint8_t>();
+        for (uint32_t i = 0; i < kOutputs; ++i) {
+            const uint32_t width = Body::Width(i);
+            StoreRun(walker_.Gm(i, width), TileIn(buffer, out_offsets_, i), walker_.count() * width);
+        }
+        out_queue_.FreeTensor(buffer);
+    }
+
+    __aicore__ static inline Bytes TileIn(const Bytes& buffer, const uint32_t* offsets, uint32_t index) {
+        return index == 0 ? buffer : buffer[offsets[index]];
     }
 
     const DenseHeader* header_;
     GM_ADDR* pointers_;
     DenseWalker<Tiling> walker_;
-    Context context_;
-    AscendC::TQue<AscendC::TPosition::VECIN, 1> in_queues_[kInputs];
+    typename Body::Context context_;
+    uint32_t place_ = ~0u;  // Of the member whose number has been read.
+    AscendC::TQue<AscendC::TPosition::VECIN, 1> in_queue_;
     AscendC::TQue<AscendC::TPosition::VECOUT, 1> out_queue_;
+    uint32_t in_offsets_[kInputs];
+    uint32_t out_offsets_[kOutputs];
     AscendC::TBuf<AscendC::TPosition::VECCALC> positions_;
 };
 

@@ -67,11 +67,15 @@ public:
         return tiling_->header.place;
     }
 
-    // The operand's tile in GM, or what lies `distance` elements on.
-    __aicore__ inline GmBytes Gm(uint32_t operand, uint32_t width, int64_t distance = 0) const {
+    __aicore__ inline GM_ADDR Tensor(uint32_t operand) const {
         GM_ADDR tensor = pointers_[operand];
         if constexpr (Tiling::kIsList) tensor += tiling_->members[members_passed_].offsets[operand];
-        return InGm(tensor, (position() + distance) * width,
+        return tensor;
+    }
+
+    // The operand's tile in GM, or what lies `distance` elements on.
+    __aicore__ inline GmBytes Gm(uint32_t operand, uint32_t width, int64_t distance = 0) const {
+        return InGm(Tensor(operand), (position() + distance) * width,
                     operand != 0 && (tiling_->header.bypass_l2 >> operand & 1) != 0);
     }
 

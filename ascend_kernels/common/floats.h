@@ -43,10 +43,18 @@ __aicore__ inline Bytes ToFloat<StochasticBf16>(const Bytes& room, const Bytes& 
 }
 
 // What the dense and the strided body of a parameter update have in common.
-struct UpdateBody : Body<Updates<2>> {
-    static constexpr bool kHasAlpha = true;
+template <uint32_t kOperands>
+struct UpdateBody : Body<Updates<kOperands>> {
     static constexpr bool kHasSeed = true;
+
+    __aicore__ static inline void ReadDeviceScalars(Context& context, AscendC::TPipe& pipe,
+                                                    GM_ADDR* addresses) {
+        ReadUnlessNull<1>(pipe, addresses[0], context.scalars.alpha);
+        ReadUnlessNull<2>(pipe, addresses[1], context.scalars.seed);
+    }
 };
+
+__aicore__ inline float Alpha(const Context& context) { return FloatFromBits(context.scalars.alpha[0]); }
 
 // The dense body of var = f(var, value, alpha), computed in float and rounded once. `Formula` has
 //
@@ -55,22 +63,22 @@ struct UpdateBody : Body<Updates<2>> {
 //
 // in which dst may be var, and work may be value.
 template <typename Formula, typename Var, typename Value>
-struct FloatUpdate : UpdateBody {
+struct FloatUpdate : UpdateBody<2> {
     static constexpr bool kStochastic = kSame<Var, StochasticBf16>;
 
     __aicore__ static inline uint32_t Width(uint32_t operand) {
         return operand == 0 ? sizeof(Var) : sizeof(Value);
     }
 
-    __aicore__ static inline void Compute(const Bytes& out, const Bytes* inputs, const Context& context,
+    __aicore__ static inline void Compute(const Bytes* outputs, const Bytes* inputs, const Context& context,
                                           uint32_t count) {
         constexpr bool kRounds = !kSame<Var, float>;
-        const Bytes result = kRounds ? context.temp : out;
+        const Bytes result = kRounds ? context.temp : outputs[0];
         const Bytes work = kRounds ? Words(context.temp, count).Plane(1) : context.temp;
         const Bytes var = ToFloat<Var>(result, inputs[0], count),
                     value = ToFloat<Value>(work, inputs[1], count);
-        Formula::Apply(result, var, value, FloatFromBits(context.scalars.alpha[0]), work, count);
-        if constexpr (kRounds) FromFloat<Var>(out, result, context, work, count);
+        Formula::Apply(result, var, value, Alpha(context), work, count);
+        if constexpr (kRounds) FromFloat<Var>(outputs[0], result, context, work, count);
     }
 };
 

@@ -1,9 +1,21 @@
 // Stochastic rounding from float to bfloat16: add 16 random bits below the last place, and truncate.
 #pragma once
 
+#include "common/high_halves.h"
 #include "common/words.h"
 
 namespace ak {
+
+__aicore__ inline uint64_t JoinWords(const uint32_t (&words)[2]) {
+    return static_cast<uint64_t>(words[1]) << 32 | words[0];
+}
+
+// SplitMix64's output function, which makes neighbouring inputs give unrelated outputs.
+__aicore__ inline uint64_t Scramble(uint64_t bits) {
+    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9;
+    bits = (bits ^ bits >> 27) * 0x94D049BB133111EB;
+    return bits ^ bits >> 31;
+}
 
 // The bits are a hash of the seed, the member's place in its list and the element's position, so they do not
 // depend on the tiling. A2 has no Xor, so the hash mixes by middle squares, as Widynski's "Squares" does:
@@ -16,21 +28,15 @@ public:
     // `spread` holds kSpread times each element's position within a tile.
     __aicore__ inline void Init(const Bytes& spread) { spread_ = spread; }
 
-    // SplitMix64 makes neighbouring seeds and places give unrelated keys.
     __aicore__ inline void MoveTo(const uint32_t (&seed)[2], uint32_t place, uint32_t position) {
-        uint64_t key = (static_cast<uint64_t>(seed[1]) << 32 | seed[0]) + (place + 1ull) * 0x9E3779B97F4A7C15;
-        key = (key ^ key >> 30) * 0xBF58476D1CE4E5B9;
-        key = (key ^ key >> 27) * 0x94D049BB133111EB;
-        key ^= key >> 31;
+        const uint64_t key = Scramble(JoinWords(seed) + (place + 1ull) * 0x9E3779B97F4A7C15);
         tile_key_ = static_cast<int32_t>(position * kSpread + static_cast<uint32_t>(key));
         second_key_ = static_cast<int32_t>(key >> 32);
     }
 
-    // `temp` holds three planes of words.
-    __aicore__ inline void Round(const Bytes& dst, const Bytes& src, const Bytes& temp,
-                                 uint32_t count) const {
-        const Words w(temp, count);
-        const Bytes y = w.Plane(0), h = w.Plane(1), high = w.Plane(2);
+    // Puts each element's 16 random bits in the lower half of a word of `h`. `y` and `high` are scratch.
+    __aicore__ inline void Draw(const Bytes& h, const Bytes& y, const Bytes& high, uint32_t count) const {
+        const Words w(h, count);
         w.Adds(y, spread_, tile_key_);
         w.Right(h, y, 15);
         w.Mul(h, h, y);
@@ -39,14 +45,45 @@ public:
         w.Mul(h, h, high);
         w.Add(h, h, y);
         w.Right(h, h, 16);
+    }
 
-        w.Add(h, h, src);
-        vec::Part<uint16_t>(dst, h, 1, 2, count);
-        KeepNans(dst, src, y, count);
+    // Other bits for the same elements, in one instruction: draw * 29563, modulo 2^16. An odd factor keeps
+    // them uniform. This one spreads the pairs of any two among three successive draws evenly over their
+    // square, because its continued fraction over 2^16 has no term above 4, and nor has its square's.
+    __aicore__ static inline void NextDraw(const Bytes& draw, uint32_t count) {
+        vec::Muls<int16_t>(draw, draw, 29563, 2 * count);
+    }
+
+    // `temp` holds three planes of words.
+    __aicore__ inline void Round(const Bytes& dst, const Bytes& src, const Bytes& temp,
+                                 uint32_t count) const {
+        const Words w(temp, count);
+        const Bytes draw = w.Plane(1);
+        Draw(draw, temp, w.Plane(2), count);
+        w.Add(draw, draw, src);
+        HighHalves(dst, draw, count);
+        KeepNans(dst, src, temp, count);
+    }
+
+    __aicore__ static inline void RoundWith(const Bytes& dst, const Bytes& src, const Bytes& draw,
+                                            const Bytes& work, uint32_t count) {
+        vec::Add<int32_t>(work, draw, src, count);
+        HighHalves(dst, work, count);
+        KeepNans(dst, src, work, count);
+    }
+
+    // A shorter way, for a result whose inputs were all bfloat16. A NaN that came from an input has a lower
+    // half of 0, so adding the draw carries nothing out of it. Nor does it for a NaN that arithmetic made,
+    // unless that is Ascend's 0x7FFFFFFF, which Mins lowers to 0x7FC00000.
+    __aicore__ static inline void RoundFromBf16Inputs(const Bytes& dst, const Bytes& src, const Bytes& draw,
+                                                      const Bytes& work, uint32_t count) {
+        vec::Mins<int32_t>(work, src, 0x7FC00000, count);
+        vec::Add<int32_t>(work, work, draw, count);
+        HighHalves(dst, work, count);
     }
 
 private:
-    // That sum can turn a NaN into anything, so set every bit where `src` has one.
+    // Adding the draw can turn a NaN into anything, so set every bit where `src` has one.
     __aicore__ static inline void KeepNans(const Bytes& dst, const Bytes& src, const Bytes& temp,
                                            uint32_t count) {
         if constexpr (kHasAllLaneTypes) {

@@ -2,7 +2,7 @@
 // its layout, which the binding fills by field name. Plain data, for host and device compilers alike.
 //
 // GM is global memory, and UB a core's unified buffer. A tile is the part of an operand that is in UB at one
-// time. Operand 0 is always the destination.
+// time. The written operands come first, and operand 0 is called the destination.
 #pragma once
 
 #include <stdint.h>
@@ -13,17 +13,22 @@ constexpr uint32_t kMaxPointers = 8;
 // The runtime copies a launch's arguments quickly up to 1,024 bytes on x86-64, and 4,096 on aarch64.
 constexpr uint32_t kMaxTilingBytes = 4096;
 
-// The roles of a kernel's operands. Every one but the destination is only read.
-template <uint32_t kCount, bool kReadsDestination>
+// The roles of a kernel's operands. The first kOutputs are written, and kInputs from kFirstInput on are
+// loaded in tiles. With kWithNumber, a last one is a 0-d tensor, of which each member of a list has its own.
+template <uint32_t kTiled, uint32_t kWritten, bool kReadsWritten, bool kWithNumber = false>
 struct Roles {
-    static constexpr uint32_t kOperands = kCount;
-    static constexpr uint32_t kFirstInput = kReadsDestination ? 0 : 1;
-    static constexpr uint32_t kInputs = kCount - kFirstInput;
+    static constexpr uint32_t kOperands = kTiled + (kWithNumber ? 1 : 0);
+    static constexpr uint32_t kOutputs = kWritten;
+    static constexpr uint32_t kFirstInput = kReadsWritten ? 0 : kWritten;
+    static constexpr uint32_t kInputs = kTiled - kFirstInput;
+    static constexpr bool kHasMemberScalar = kWithNumber;
 };
 template <uint32_t kCount>
-using Writes = Roles<kCount, false>;
+using Writes = Roles<kCount, 1, false>;
 template <uint32_t kCount>
-using Updates = Roles<kCount, true>;
+using Updates = Roles<kCount, 1, true>;
+// The parameter and its two moments, then the gradient, then the count of steps.
+using AdamWRoles = Roles<4, 3, true, true>;
 
 // The numbers of a call. Every tiling starts with them, so a plan does not depend on their values.
 struct Scalars {
@@ -32,18 +37,29 @@ struct Scalars {
     uint32_t seed[2];
 };
 
+// A kernel with other numbers reads those bytes as a struct of its own.
+struct AdamWScalars {
+    float lr;
+    float one_minus_beta1;  // A float holds 0.001 far more closely than it holds 0.999.
+    float one_minus_beta2;
+    float eps;
+    float weight_decay;
+    float grad_scale;
+    uint32_t seed[2];
+};
+
 // How the blockDim cores share a launch. A granule is the least work that one core takes from another.
 struct CoreSplit {
     int64_t granules_per_core;
     uint32_t longer_cores;  // The first cores take one granule more.
-    uint32_t granule;       // Its length.
+    uint32_t granule;       // A granule's length.
 };
 
 // One member of a list.
 template <uint32_t kOperands>
 struct Member {
-    // Members of one dimension lie end to end, each starting on a granule, and this is where one stops.
-    // It is 0 for members that all have the tiling's own shape.
+    // The cores split a list of flat members as if it were one long tensor, in which each member starts on a
+    // granule. This is the index just past the member. It is 0 if all members have the tiling's own shape.
     uint32_t end;
     uint32_t place;              // In the caller's list. Stochastic rounding depends on it.
     int64_t offsets[kOperands];  // Bytes from the launch's pointers.
@@ -55,15 +71,15 @@ struct DenseHeader {
     Scalars scalars;
     CoreSplit split;
     int64_t count;
-    int64_t row_length;  // A roll moves each row of this many elements
-    int64_t shift;       // this far. Negative only with a fill, which then goes to the row's end.
+    int64_t row_length;  // Of the rows that a roll moves.
+    int64_t shift;       // How far it moves them. Negative only with a fill, which then goes to a row's end.
     uint32_t tile_count;
     uint32_t temp_bytes;
-    uint32_t place;  // Of a list's member that has the launch to itself.
+    uint32_t place;  // As Member::place, if the launch serves just one member of a list.
     uint8_t member_count;
     uint8_t buffers;    // In each queue.
     uint8_t bypass_l2;  // Bit set: the operands that are loaded past the L2 cache.
-    uint8_t mode;       // What the kernel's body makes of it.
+    uint8_t mode;       // An option of the body, such as masked_fill's invert or AdamW's maximize.
 };
 
 struct DenseTiling {
@@ -94,7 +110,7 @@ constexpr uint8_t kNoAxis = 0xFF;
 template <uint32_t kOperands>
 struct Dim {
     int64_t size;
-    int64_t shift;  // A roll that cuts tiles at the wrap.
+    int64_t shift;  // Of a roll, if the walk does it by cutting tiles at the wrap.
     uint32_t tile;
     uint32_t position_stride;    // In the destination's row-major order, modulo 2^32.
     int64_t strides[kOperands];  // Bytes.
@@ -114,20 +130,20 @@ struct Access {
     uint8_t buffers;     // In its queue; 0 if it has none.
     bool bypass_l2;
     bool constant;         // Not in GM: every element is Scalars::constant.
-    bool rolled;           // Addressed at shifted coordinates.
+    bool rolled;           // A roll's shifts apply to this operand's addresses.
     bool held;             // Later tiles read the queue's buffer again.
     uint8_t table_width;   // Bytes of an element that its table addresses; 0 if it has no table.
     Place result;          // Where an input is once its steps have run.
     Place table;           // Gather's offsets. For the destination, the positions that rounding needs.
-    uint32_t reload_dims;  // Bit set: the tile serves until one of these dimensions moves.
+    uint32_t reload_dims;  // Bit set: the tile is loaded again when the index of one of these changes.
     uint32_t buffer_bytes;
     uint32_t pitch[kMaxAxes];  // Elements between neighbours in UB.
 
-    // For its rearranging step.
+    // For the step that puts a loaded tile into the destination's order.
     uint32_t loaded_count;  // Elements as loaded.
-    uint32_t period;        // With a table, its entries. Otherwise the elements of a row.
+    uint32_t period;        // The entries of its table or, if it has none, the elements of a row.
     uint32_t period_bytes;  // How far the source moves on each time the table is used again.
-    uint32_t fill_slot;     // The loaded element that stands for wrapped ones; 0 for none.
+    uint32_t fill_slot;     // The index in the tile at which a roll's fill is kept for Gather; 0 for none.
 };
 
 // One operation of the vector pipe on a whole tile. steps.h lists them.
@@ -143,7 +159,7 @@ struct Step {
 
 struct StridedHeader {
     Scalars scalars;
-    CoreSplit split;  // Of the dimensions up to split_dim. Cores walk later ones whole.
+    CoreSplit split;  // Cores divide the dimensions up to split_dim, and each walks all of the rest.
     int64_t rows;     // Tiles across the dimensions before split_dim.
     // A roll of the flattened tensor whose source cannot be flattened. The walk follows the source, each
     // dimension's shift is the coordinate of the element that lands first, and the contiguous destination
@@ -152,15 +168,15 @@ struct StridedHeader {
     int64_t flat_bytes;
     uint32_t tile_count;     // Elements of a full tile, padding included.
     uint32_t scratch_bytes;  // For the results of steps, and for tables.
-    uint32_t temp_bytes;     // For what lives through one step.
+    uint32_t temp_bytes;     // For a step's intermediate values.
     uint8_t rank;
     uint8_t split_dim;
     uint8_t axis_count;
     uint8_t step_count;
     uint8_t axis_dims[kMaxAxes];    // Innermost first.
     int32_t axis_shifts[kMaxAxes];  // A roll inside the tile.
-    bool fills;                     // What a roll would wrap takes the constant.
-    uint8_t mode;                   // What the kernel's body makes of it.
+    bool fills;                     // A roll writes Scalars::constant in place of the elements that wrap.
+    uint8_t mode;                   // An option of the body, such as the dtype in which assign_sub subtracts.
 };
 
 template <typename Roles, bool kWide, uint32_t kMaxSteps, uint32_t kMaxRank, uint32_t kMaxMembers>
@@ -175,15 +191,14 @@ struct BasicStridedTiling {
     Member<Roles::kOperands> members[kMaxMembers];
 };
 
-// Arguments and code both take time to reach a core, so the usual launch has no room for the unusual.
+// Arguments and code both take time to reach a core, so the most common entry has few of either.
 template <typename Roles>
 using StridedTiling = BasicStridedTiling<Roles, false, 12, 8, 1>;
 // With the long steps: float64, float8 and A2's 64-bit products.
 template <typename Roles>
 using WideTiling = BasicStridedTiling<Roles, true, 24, 6, 1>;
-// Any rank, and lists.
+// Any rank, and lists. A member of four operands is larger, and no such kernel has a list form.
 template <typename Roles>
-using GeneralTiling =
-    BasicStridedTiling<Roles, true, 24, 32, 160 / Roles::kOperands / (Roles::kOperands - 1)>;
+using GeneralTiling = BasicStridedTiling<Roles, true, 24, 32, Roles::kOperands <= 2 ? 80 : 13>;
 
 }  // namespace ak

@@ -53,6 +53,7 @@ __aicore__ inline AscendC::LocalTensor<T> As(const Bytes& bytes) {
 AK_BINARY(Add)
 AK_BINARY(Sub)
 AK_BINARY(Mul)
+AK_BINARY(Div)
 #undef AK_BINARY
 
 #define AK_WITH_SCALAR(name)                                                                  \
@@ -88,6 +89,17 @@ __aicore__ inline void Not(const Bytes& dst, const Bytes& a, uint32_t bytes) {
 template <typename T>
 __aicore__ inline void Abs(const Bytes& dst, const Bytes& a, uint32_t count) {
     AscendC::Abs(As<T>(dst), As<T>(a), static_cast<int32_t>(count));
+    AscendC::PipeBarrier<PIPE_V>();
+}
+
+__aicore__ inline void Sqrt(const Bytes& dst, const Bytes& a, uint32_t count) {
+    AscendC::Sqrt(As<float>(dst), As<float>(a), static_cast<int32_t>(count));
+    AscendC::PipeBarrier<PIPE_V>();
+}
+
+// dst += a * factor. The 950 fuses it and A2 does not, so its last bit depends on the chip.
+__aicore__ inline void Axpy(const Bytes& dst, const Bytes& a, float factor, uint32_t count) {
+    AscendC::Axpy(As<float>(dst), As<float>(a), factor, static_cast<int32_t>(count));
     AscendC::PipeBarrier<PIPE_V>();
 }
 

@@ -95,8 +95,9 @@ template <uint32_t kWidth>
 struct DenseMaskedFill : Body<Writes<3>> {
     __aicore__ static inline uint32_t Width(uint32_t operand) { return operand == 2 ? 1 : kWidth; }
 
-    __aicore__ static inline void Compute(const Bytes& z, const Bytes* inputs, const Context& context,
+    __aicore__ static inline void Compute(const Bytes* outputs, const Bytes* inputs, const Context& context,
                                           uint32_t count) {
+        const Bytes& z = outputs[0];
         FillMasked({z, inputs[0], inputs[1], z, context.mode & MaskedTile::kInvert, kWidth, count}, context);
     }
 };

@@ -9,8 +9,10 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 # Importing an op's module registers it.
+import ascend_kernels._ops.adamw
 import ascend_kernels._ops.assign
 import ascend_kernels._ops.assign_lerp
+import ascend_kernels._ops.assign_mul
 import ascend_kernels._ops.assign_sub
 import ascend_kernels._ops.cast
 import ascend_kernels._ops.masked_fill
@@ -21,10 +23,13 @@ from ascend_kernels._torch import library
 __all__ = [
     "assign",
     "assign_lerp",
+    "assign_mul",
     "assign_sub",
     "cast",
+    "foreach_adamw",
     "foreach_assign",
     "foreach_assign_lerp",
+    "foreach_assign_mul",
     "foreach_assign_sub",
     "masked_fill",
     "masked_fill_",
@@ -46,10 +51,10 @@ def _listed(given: Any) -> Any:
     return list(given)
 
 
-def _update_list(name: str, destinations: Any, values: Any, **scalars: Any) -> Any:
+def _update_list(name: str, destinations: Any, *others: Any, **scalars: Any) -> Any:
     members = _listed(destinations)
     scalars = {key: _scalar(name, key, given, members) for key, given in scalars.items()}
-    getattr(_ops(), name)(members, _listed(values), **scalars)
+    getattr(_ops(), name)(members, *[_listed(each) for each in others], **scalars)
     return members if members is not destinations and isinstance(destinations, Iterator) else destinations
 
 
@@ -132,6 +137,23 @@ def assign_lerp(
     return var
 
 
+def assign_mul(var: Tensor, factor: float | Tensor, *, rounding_seed: int | Tensor | None = None) -> Tensor:
+    """Multiply `var` by `factor`, as `var.mul_(factor)` does, and return `var`.
+
+    Args:
+        var: The destination: float16, bfloat16 or float32, with any strides.
+        factor: A number, or a 0-d tensor, which is read as `assign_sub`'s alpha is.
+        rounding_seed: Round to a bfloat16 `var` stochastically, as `cast` describes.
+
+    Raises:
+        RuntimeError: In grad mode, if an operand requires grad. Update parameters under `torch.no_grad()`.
+    """
+    factor = _scalar("assign_mul", "factor", factor, var)
+    seed = _scalar("assign_mul", "rounding_seed", rounding_seed, var)
+    _ops().assign_mul(var, factor, rounding_seed=seed)
+    return var
+
+
 def cast(x: Tensor, dtype: torch.dtype, *, rounding_seed: int | Tensor | None = None) -> Tensor:
     """Return a copy of `x` in `dtype`, as `x.to(dtype, copy=True)` does. Differentiable.
 
@@ -141,7 +163,7 @@ def cast(x: Tensor, dtype: torch.dtype, *, rounding_seed: int | Tensor | None = 
         x: A tensor of any dtype.
         dtype: The result's.
         rounding_seed: An integer or a 0-d int64 tensor, for a bfloat16 result. Each element then rounds up
-            with a probability that makes it right on average. Use a new seed, such as the step, each time.
+            with a probability that makes it right on average. Give each call a seed of its own.
     """
     result: Tensor = _ops().cast(x, dtype, rounding_seed=_scalar("cast", "rounding_seed", rounding_seed, x))
     return result
@@ -238,3 +260,71 @@ def foreach_assign_lerp(
         "foreach_assign_lerp", vars, values, weight=weight, rounding_seed=rounding_seed
     )
     return result
+
+
+def foreach_assign_mul(
+    vars: _Tensors, factor: float | Tensor, *, rounding_seed: int | Tensor | None = None
+) -> _Tensors:
+    """Do `assign_mul` on each in turn, many to a launch, as `torch._foreach_mul_` does. Returns `vars`.
+
+    Members may differ in shape, strides and dtype. A bad member is refused before any is written.
+    An iterator comes back as a list.
+    """
+    result: _Tensors = _update_list("foreach_assign_mul", vars, factor=factor, rounding_seed=rounding_seed)
+    return result
+
+
+def foreach_adamw(
+    params: _Tensors,
+    grads: Iterable[Tensor],
+    exp_avgs: Iterable[Tensor],
+    exp_avg_sqs: Iterable[Tensor],
+    steps: Iterable[Tensor],
+    *,
+    lr: float | Tensor,
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    eps: float = 1e-8,
+    weight_decay: float = 0.01,
+    maximize: bool = False,
+    grad_scale: Tensor | None = None,
+    found_inf: Tensor | None = None,
+    rounding_seed: int | None = None,
+) -> _Tensors:
+    """Do one step of AdamW in one pass, as `torch._fused_adamw_` does, and return `params`.
+
+    It writes `params` and both moments. To train a model, use `ak.optim.AdamW`.
+
+    Args:
+        params: float16, bfloat16 or float32 tensors.
+        grads: Each has its parameter's dtype, or is bfloat16 beside float32.
+        exp_avgs: The first moments. A parameter's two moments both have its dtype, or are both float32.
+        exp_avg_sqs: The second moments.
+        steps: A 0-d float32 tensor for each parameter, on its device, that already counts this step.
+        lr: A number, or a 0-d tensor that the kernel reads.
+        grad_scale: A 0-d float32 tensor by which the gradients are divided.
+        found_inf: A 0-d float32 tensor. Unless it is 0, nothing is written.
+        rounding_seed: Round each bfloat16 result stochastically. The random bits also depend on the step, so
+            one seed serves a whole run.
+
+    Raises:
+        RuntimeError: In grad mode, if an operand requires grad. Update parameters under `torch.no_grad()`.
+    """
+    name, members = "foreach_adamw", _listed(params)
+    _ops().foreach_adamw(
+        members,
+        _listed(grads),
+        _listed(exp_avgs),
+        _listed(exp_avg_sqs),
+        _listed(steps),
+        lr=_scalar(name, "lr", lr, members),
+        beta1=_scalar(name, "beta1", beta1),
+        beta2=_scalar(name, "beta2", beta2),
+        eps=_scalar(name, "eps", eps),
+        weight_decay=_scalar(name, "weight_decay", weight_decay),
+        maximize=maximize,
+        grad_scale=grad_scale,
+        found_inf=found_inf,
+        rounding_seed=_scalar(name, "rounding_seed", rounding_seed),
+    )
+    return members if isinstance(params, Iterator) else params

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import ascend_kernels as ak
+from tensors import FLOATS, values
 
 
 @pytest.fixture
@@ -76,3 +77,49 @@ def test_the_destination_has_a_negation_bit_too(on):
 def test_a_broadcast_slice_whose_stride_is_the_tiles_padded_pitch(on):
     ref, value = on((torch.zeros(2, 4, 16).bfloat16()[..., :4], torch.arange(1.0, 65).view(4, 16)[:, :4]))
     assert ak.assign(ref, value).cpu()[0, 1].tolist() == [17, 18, 19, 20]
+
+
+@pytest.mark.parametrize("layout", ["contiguous", "transposed"])
+def test_lerp_reaches_its_end(target, layout):
+    for dtype in FLOATS:
+        var, value = values((40, 50), dtype, layout), values((40, 50), dtype, seed=1).mul_(1e-3)
+        for weight in 1, torch.tensor(1.0):
+            assert torch.equal(target.run(ak.assign_lerp, var, value, weight), value)
+        assert torch.equal(target.run(ak.foreach_assign_lerp, [var], [value], 1)[0], value)
+        for weight in 0.5, -0.5, 0.999, 1.7:
+            target.check("assign_lerp", var, value, weight)
+
+
+@pytest.mark.parametrize("step", [1, 2], ids=["dense", "strided"])
+@pytest.mark.parametrize(
+    ("start", "value"),
+    [
+        (1, 1.0026),
+        (1, torch.tensor(1.0026)),
+        (1, torch.tensor(1.0026).double()),
+        (256, torch.full((9000,), 257)),
+    ],
+    ids=["number", "0-d", "0-d float64", "integers"],
+)
+def test_with_a_seed_the_value_is_not_rounded_first(target, start, value, step):
+    var = torch.full((9000 * step,), start, dtype=torch.bfloat16)[::step]
+    result = target.check("assign_sub", var, value, rounding_seed=1)
+    assert result.double().mean().item() == pytest.approx(
+        (start - torch.as_tensor(value)).double().mean(), 1e-3
+    )
+
+
+@pytest.mark.parametrize(
+    ("ours", "pytorchs"),
+    [
+        (lambda x: ak.assign(x, x[1]), lambda x: x.fill_(x[1].clone())),
+        (lambda x: ak.assign(x, torch._neg_view(x)[1]), lambda x: x.fill_(-x[1])),
+        (lambda x: ak.assign_sub(x, x[-1]), lambda x: x - x[-1]),
+        (lambda x: ak.assign_lerp(x, x[1], 1), lambda x: x.fill_(x[1].clone())),
+        (lambda x: ak.assign_mul(x, x[1]), lambda x: x * x[1]),
+        (lambda x: ak.foreach_assign_sub([x, x], [x[1], x[2]])[0], lambda x: (x - x[1]) - (x[2] - x[1])),
+    ],
+)
+def test_a_0d_source_may_lie_in_the_destination(target, ours, pytorchs):
+    x = values((50000,), torch.float32)
+    assert torch.equal(target.run(ours, x), pytorchs(x.clone()))

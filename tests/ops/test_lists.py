@@ -1,4 +1,6 @@
+import cProfile
 import itertools
+import pstats
 
 import pytest
 import torch
@@ -6,7 +8,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import ascend_kernels as ak
-from ascend_kernels._calls import call
+from ascend_kernels._calls import cache, call
+from ascend_kernels._calls.record import OPERATORS
 from targets import CPU, copy_views
 from tensors import FLOATS, INTEGERS, LAYOUTS, make, values
 
@@ -123,3 +126,43 @@ def test_any_pattern_of_aliases_gives_the_result_of_a_loop(op, pairs):
     ]
     assume(all(i == j or not touches[i] & touches[j] for i, j in pairs))
     CPU.check(op, [views[i] for i, _ in pairs], [views[j] for _, j in pairs])
+
+
+SHARING = {
+    "columns": lambda n: torch.zeros(8, n).unbind(1),
+    "columns and the whole": lambda n: [*(x := torch.zeros(8, n)).unbind(1), x.t()],
+    "fibres of a cube": lambda n: [
+        each for plane in torch.zeros(8, 4, n // 4).unbind(2) for each in plane.t()
+    ],
+    "one tensor": lambda n: [torch.zeros(8)] * n,
+    "windows": lambda n: torch.zeros(9 * n).as_strided((n, 8), (1, 50)).unbind(),
+    "long windows": lambda n: torch.zeros(2 * n, 8).unfold(0, n, 1).transpose(1, 2).unbind()[:n],
+}
+
+
+@pytest.mark.parametrize("make_members", SHARING.values(), ids=SHARING)
+@both_ops
+def test_planning_grows_in_proportion_to_a_list_that_shares_a_storage(op, make_members):
+    def python_calls(count):
+        written, read = list(make_members(count)), [torch.arange(8.0) + index for index in range(count + 1)]
+        with cProfile.Profile() as profile:
+            call.check(OPERATORS[op], written, read[: len(written)])
+        CPU.check(op, written[:120] + written[-1:], read[:121])
+        return pstats.Stats(profile).total_calls
+
+    assert python_calls(800) < 5 * python_calls(200)
+
+
+def test_the_columns_of_a_wide_matrix_still_share_their_launches():
+    with ak.simulate("a2") as run:
+        ak.foreach_assign(torch.zeros(8, 400).unbind(1), [torch.ones(8)] * 400)
+    assert len(run.launches) == 400 // 80
+
+
+def test_the_cache_of_lists_is_bounded_by_their_tensors():
+    lengths = cache.bounded(1000, len)(len)
+    for start in range(50):
+        assert lengths(tuple(range(start, start + 300))) == 300
+        assert 1 <= lengths.cache_info().currsize <= 3
+    lengths(tuple(range(49, 349)))
+    assert lengths.cache_info().hits == 1

@@ -9,10 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ascend_kernels as ak
+from adamw_reference import as_lists, member
 from ascend_kernels import _C
 from ascend_kernels._tiling import (
+    adamw,
     assign,
     assign_lerp,
+    assign_mul,
     assign_sub,
     cast,
     chips,
@@ -27,7 +30,9 @@ from tensors import ALL, BASE, FLOATS, INTEGERS, ONE_OF_EACH_WIDTH, make
 
 MEANINGS = {
     "assign": assign.KEYS,
-    "assign_lerp": assign_lerp.KEYS,
+    "adamw": adamw.KERNEL.keys,
+    "assign_lerp": assign_lerp.KERNEL.keys,
+    "assign_mul": assign_mul.KERNEL.keys,
     "assign_sub": assign_sub.KEYS,
     "cast": cast.KEYS,
     "masked_fill": masked_fill.KEYS,
@@ -55,6 +60,8 @@ def _calls():
         yield "assign_sub", torch.arange(9).to(dtype), 2
     for dtype in FLOATS:
         yield "assign_lerp", torch.arange(9).to(dtype), torch.ones(9), 0.5
+        yield "assign_mul", torch.arange(9).to(dtype), 0.5
+        yield "foreach_adamw", *as_lists([member((9,), (dtype,) * 3)]), 0.5
     for source, dtype in itertools.product(ALL[:-3], repeat=2):
         yield "cast", torch.arange(9).to(source), dtype
     for dtype in ALL:

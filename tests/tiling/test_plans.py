@@ -119,7 +119,22 @@ def assert_covers_once(plan, job, elements):
             reach += (size - 1) * stride
 
 
-def assert_fits_the_hardware(plan, chip):
+def dense_buffer_bytes(plan, job):
+    """What dense_kernel.h or dense_move.h allocates."""
+    tiling, kernel = plan.tiling, plan.kernel
+
+    def tile(width):
+        return -(-tiling.tile_count * width // 256) * 256
+
+    if job.dense.only_moves:
+        loads, fills = not job.operands[1].constant, job.operands[1].constant or tiling.mode
+        return tile(1) * (tiling.buffers * loads + bool(fills))
+    queued = [job.operands[index] for index in (*kernel.outputs, *kernel.inputs)]
+    widths = [each.width for each in queued if not (each.constant and job.dense.reads_constant)]
+    return tiling.buffers * sum(map(tile, widths)) + tiling.temp_bytes + tile(4) * job.rounds
+
+
+def assert_fits_the_hardware(plan, job, chip):
     _C.Plan(plan)  # Raises if a value does not fit its field.
     assert 1 <= plan.block_dim <= chip.cores
     assert plan.ub_bytes <= chip.buffer_bytes
@@ -127,7 +142,7 @@ def assert_fits_the_hardware(plan, chip):
     if plan.members == 1 and len(plan.sizes) <= 6:
         assert _C.ENTRIES[plan.entry][2] <= (128 if isinstance(tiling, DenseTiling) else 1024)
     if isinstance(tiling, DenseTiling):
-        assert tiling.buffers * tiling.tile_count + tiling.temp_bytes <= 2 * plan.ub_bytes
+        assert dense_buffer_bytes(plan, job) + BLOCK_BYTES * len(plan.kernel.device_scalars) == plan.ub_bytes
         assert tiling.tile_count % tiling.split.granule == 0
         return
     queues = sum(access.buffers * access.buffer_bytes for access in tiling.accesses)
@@ -158,7 +173,7 @@ def test_a_plan_covers_each_element_once_and_fits(data, shape, dtype, chip):
     # Elements that only move may be taken several at a time.
     joined = job.operands[0].width // dtypes.WIDTH[dtype] if job.kernel.name in ("assign", "roll") else 1
     assert_covers_once(plan, job, math.prod(shape) // joined)
-    assert_fits_the_hardware(plan, chip)
+    assert_fits_the_hardware(plan, job, chip)
 
 
 @given(st.lists(st.integers(1, 5000) | st.integers(1, 2**33), min_size=1, max_size=200), any_chip, any_dtype)
@@ -169,10 +184,10 @@ def test_a_list_covers_each_member_once_and_fits(sizes, chip, dtype):
         for size in sizes
     ]
     seen = []
-    for plan, indices in lists.launches(members, chip):
+    for plan, indices in lists.launches(enumerate(members), chip):
         seen += indices
         assert_covers_once(plan, members[0], sum(sizes[index] for index in indices))
-        assert_fits_the_hardware(plan, chip)
+        assert_fits_the_hardware(plan, members[0], chip)
     assert sorted(seen) == list(range(len(sizes)))
 
 

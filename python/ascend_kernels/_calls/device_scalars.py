@@ -3,11 +3,13 @@
 The kernel reads such a tensor itself, so the host never waits for it, and a captured graph follows it.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from ascend_kernels import _C
 from ascend_kernels._calls import call, encoding, operands
 from ascend_kernels._calls.operands import Scalar
 from ascend_kernels._calls.record import OPERATORS
@@ -19,7 +21,14 @@ from ascend_kernels._tiling.job import View
 SEED = "Scalar?|Tensor rounding_seed=None"
 
 
-def check_seed(seed: View | Scalar | None, result: str, dtype: str) -> None:
+def check_real(name: str, number: View | Scalar) -> None:
+    if isinstance(number, View):
+        operands.require_0d(name, number)
+    if number.dtype.startswith("complex"):
+        raise Refusal(TypeError, f"{name} must be a real number, but is complex")
+
+
+def check_seed(seed: View | Scalar | None, result: str = "", dtype: str = "bfloat16") -> None:
     if seed is None:
         return
     if isinstance(seed, View):
@@ -30,8 +39,9 @@ def check_seed(seed: View | Scalar | None, result: str, dtype: str) -> None:
         raise Refusal(RuntimeError, f"rounding_seed rounds to bfloat16 alone, but {result} has dtype {dtype}")
 
 
-def encode(constant: bytes = encoding.NO_CONSTANT, factor: bytes = encoding.NO_ALPHA, seed: int = 0) -> bytes:
-    return constant + factor + (seed % 2**64).to_bytes(8, "little")
+def encode(seed: int, **fields: bytes) -> bytes:
+    """The usual scalars. The fields are `constant` and `alpha`."""
+    return encoding.struct_bytes(_C.SCALAR_OFFSETS, seed=encoding.seed_bytes(seed), **fields)
 
 
 def kernel_can_read(factor: View | Scalar, destination: View) -> bool:
@@ -41,18 +51,22 @@ def kernel_can_read(factor: View | Scalar, destination: View) -> bool:
     return factor.dtype == "float32" and not factor.negate and destination.dtype in FLOATS
 
 
-def inspect_update(destination: Any, value: Any, factor: Any, seed: Any) -> tuple[Any, ...]:
-    """Put a tensor factor in a form that the kernel can read, and that the call does not overwrite."""
+def readable(factor: Any, destination: Tensor | Sequence[Tensor]) -> Any:
+    """Return a factor in a form that the kernel can read."""
     if not isinstance(factor, Tensor):
-        return destination, value, factor, seed
+        return factor
     written = [destination] if isinstance(destination, Tensor) else destination
     are_floats = all(each.is_floating_point() for each in written)
-    is_apart = not any(each.untyped_storage() is factor.untyped_storage() for each in written)
-    if not (are_floats and is_apart and factor.dtype == torch.float32 and not factor.is_neg()):
-        if factor.is_cpu:
-            factor = call.read_number("the factor", factor)
-        elif are_floats and not factor.is_complex() and factor.dtype != torch.bool:
-            factor = call.run(OPERATORS["cast"], factor, torch.float32)
-        else:
-            factor = factor.item()  # An integer's range must be checked, so this waits for the device.
-    return destination, value, factor, seed
+    if are_floats and factor.dtype == torch.float32 and not factor.is_neg():
+        return factor
+    if factor.is_cpu:
+        return call.read_number("the factor", factor)
+    if are_floats and not factor.is_complex() and factor.dtype != torch.bool:
+        return call.run(OPERATORS["cast"], factor, torch.float32)
+    return factor.item()  # An integer's range must be checked, so this waits for the device.
+
+
+def inspect_update(*arguments: Any) -> tuple[Any, ...]:
+    """For an update whose last two arguments are its factor and its seed."""
+    *tensors, factor, seed = arguments
+    return *tensors, readable(factor, tensors[0]), seed

@@ -1,4 +1,4 @@
-"""Python numbers as the bytes that a kernel takes: a 16-byte constant, then an 8-byte alpha.
+"""Python numbers as the bytes that a kernel takes: the scalars of common/tiling.h.
 
 The bytes depend on nothing but the arguments, not even on the floating-point mode, because they are cached.
 """
@@ -6,7 +6,7 @@ The bytes depend on nothing but the arguments, not even on the floating-point mo
 import functools
 import math
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from ascend_kernels._calls.operands import Number, require_dtype
@@ -16,9 +16,6 @@ from ascend_kernels._tiling.job import View
 
 # Takes a call's numbers by name, and returns their bytes or refuses them. Trailing zeros may be left off.
 Encoder: TypeAlias = Callable[..., bytes]
-
-NO_CONSTANT = bytes(16)
-NO_ALPHA = bytes(8)
 
 
 @functools.cache
@@ -73,7 +70,7 @@ def _is_zero(value: Number) -> bool:
     return not any(struct.pack("<2d", abs(value.real), abs(value.imag)))
 
 
-def _float_bytes(value: float, dtype: str) -> bytes:
+def float_bytes(value: float, dtype: str) -> bytes:
     if dtype == "float64":
         return struct.pack("<d", value)
     if isinstance(value, int) and abs(value) >> 53:
@@ -93,7 +90,7 @@ def _element_bytes(value: Number, dtype: str, conjugate: bool, negate: bool) -> 
     if dtype == "bool":
         return bytes([not _is_zero(value)])
     if dtype in FLOATS:
-        bits = _float_bytes(value.real, dtype)
+        bits = float_bytes(value.real, dtype)
         return bits[:-1] + bytes([bits[-1] ^ 0x80 * negate])
     return (int(value.real) % (1 << 8 * WIDTH[dtype])).to_bytes(WIDTH[dtype], "little")
 
@@ -144,4 +141,16 @@ def value_encoder(destination: View) -> Encoder:
 
 def alpha(value: Number, dtype: str) -> bytes:
     """Floats are scaled in fp32, and integers in 64 bits."""
-    return _element_bytes(value, "float32" if dtype in FLOATS else "int64", False, False).ljust(8, b"\0")
+    return _element_bytes(value, "float32" if dtype in FLOATS else "int64", False, False)
+
+
+def seed_bytes(seed: int) -> bytes:
+    return (seed % 2**64).to_bytes(8, "little")
+
+
+def struct_bytes(offsets: Mapping[str, int], **fields: bytes) -> bytes:
+    """Lay fields out as the kernel's struct has them. The rest of it is 0."""
+    laid = b""
+    for name in sorted(fields, key=offsets.__getitem__):
+        laid = laid.ljust(offsets[name], b"\0") + fields[name]
+    return laid

@@ -1,13 +1,17 @@
-"""The list form of an update: `foreach_NAME` is NAME on each pair of members, many to a launch."""
+"""The list form of an update: `foreach_NAME` is NAME on each member, many to a launch.
+
+Each of the single op's leading tensors becomes a list. All members share its other arguments.
+"""
 
 import contextlib
 import dataclasses
 import functools
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ascend_kernels._calls import memory, schema
+from ascend_kernels._calls import memory, schema, waves
 from ascend_kernels._calls.record import Operator, Work
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._tiling.chips import Chip
@@ -15,21 +19,26 @@ from ascend_kernels._tiling.job import View
 from ascend_kernels._tiling.kernel import Role
 
 
-def list_form(single: Operator, **rules: Any) -> Operator:
-    """Derive the record from that of an op whose first two arguments are its destination and its source."""
-    destination, source, *shared = single.parameters
-    lists = (
-        dataclasses.replace(destination, name=f"{destination.name}s", types=("Tensor(a!)[]",)),
-        dataclasses.replace(source, name=f"{source.name}s", types=("Tensor[]",)),
-    )
+@functools.cache
+def list_count(single: Operator) -> int:
+    return len(list(itertools.takewhile(lambda each: each.types[0].startswith("Tensor"), single.parameters)))
+
+
+def list_form(single: Operator, **own: Any) -> Operator:
+    """`own` are the fields that see the whole lists."""
+    own = {"cases": None, "inspect": None} | own
+    count = list_count(single)
+    lists = [
+        dataclasses.replace(each, name=f"{each.name}s", types=(f"{each.types[0]}[]",))
+        for each in single.parameters[:count]
+    ]
     return dataclasses.replace(
         single,
         name=f"foreach_{single.name}",
-        signature=schema.text([*lists, *shared]),
+        signature=schema.text([*lists, *single.parameters[count:]]),
         check=functools.partial(_check, single),
-        cases=None,
         single=single,
-        **rules,
+        **own,
     )
 
 
@@ -39,90 +48,73 @@ def _naming_member(single: Operator, index: int) -> Iterator[None]:
     try:
         yield
     except Refusal as refusal:
-        cause = re.sub(rf"\b({'|'.join(single.names[:2])})\b", rf"\1s[{index}]", str(refusal))
-        raise Refusal(refusal.kind, cause) from None
+        names = "|".join(single.names[: list_count(single)])
+        raise Refusal(refusal.kind, re.sub(rf"\b({names})\b", rf"\1s[{index}]", str(refusal))) from None
 
 
-def _check(single: Operator, destinations: Sequence[View], sources: Sequence[View], *shared: Any) -> None:
-    written, read = (f"{name}s" for name in single.names[:2])
-    if len(destinations) != len(sources):
-        raise Refusal(
-            RuntimeError,
-            f"{written} and {read} must have the same number of tensors, "
-            f"but have {len(destinations)} and {len(sources)}",
-        )
-    if not destinations:
-        raise Refusal(RuntimeError, f"{written} must have at least one tensor")
-    for index, pair in enumerate(zip(destinations, sources, strict=True)):
+def _check(single: Operator, *described: Any) -> None:
+    lists, shared = described[: list_count(single)], described[list_count(single) :]
+    for name, members in zip(single.names, lists, strict=False):
+        if len(members) != len(lists[0]):
+            raise Refusal(
+                RuntimeError,
+                f"{single.names[0]}s and {name}s must have the same number of tensors, "
+                f"but have {len(lists[0])} and {len(members)}",
+            )
+    if not lists[0]:
+        raise Refusal(RuntimeError, f"{single.names[0]}s must have at least one tensor")
+    for index, member in enumerate(zip(*lists, strict=True)):
         with _naming_member(single, index):
-            single.check(*pair, *shared)
+            single.check(*member, *shared)
 
 
-def prepare_members(
-    single: Operator, chip: Chip, destinations: Sequence[View], sources: Sequence[View], *shared: Any
-) -> list[Work]:
+def prepare_members(single: Operator, chip: Chip, described: Sequence[Any]) -> list[Work]:
+    members = list(zip(*described[: list_count(single)], strict=True))
     # A model repeats a few layouts many times.
-    known: dict[tuple[View, View], Work] = {}
-    pairs = list(zip(destinations, sources, strict=True))
-    for index, pair in enumerate(pairs):
-        if pair not in known:
+    known: dict[tuple[View, ...], Work] = {}
+    for index, member in enumerate(members):
+        if member not in known:
             with _naming_member(single, index):
-                known[pair] = single.prepare(chip, *pair, *shared)
-    return [known[pair] for pair in pairs]
+                known[member] = single.prepare(chip, *member, *described[len(member) :])
+    return [known[member] for member in members]
 
 
-def waves(
-    works: Sequence[Work], views: Sequence[View], names: Sequence[str], clusters: Sequence[memory.Cluster]
-) -> list[set[int]]:
-    """Sort the members into sets that may each run at once, and that in turn give a plain loop's result.
+def slot_of(single: Operator, count: int, parameter: int, member: int = 0) -> int:
+    """The slot of a member's argument, in a call with `count` members."""
+    lists = list_count(single)
+    return parameter * count + member if parameter < lists else lists * count + parameter - lists
 
-    `views` and `names` are by slot: the destinations, the sources, and then what all members share.
+
+def order_members(
+    single: Operator, works: Sequence[Work], views: Sequence[Any], clusters: Sequence[memory.Cluster]
+) -> tuple[list[list[int]], set[int]]:
+    """Refuse overlap within a member. Return the waves, and the slots of 0-d tensors that must be copied.
+
+    `views` is by slot.
     """
-    count = len(works)
-    conflicts: list[tuple[int, int]] = []
-    overwritten: set[int] = set()
-    read: set[int] = set()
-    for written, other, destination, neighbour in _neighbours(views, clusters, count):
-        if other == count + written:
-            memory.require_apart(names[other], neighbour, names[written], destination)
-        if not memory.meet(destination, neighbour):
-            continue
-        if other >= 2 * count:
-            raise Refusal(RuntimeError, f"{names[other]} lies in {names[written]}; clone() it first")
-        conflicts.append((max(written, other % count), min(written, other % count)))
-        if other >= count:
-            read.add(written)
-        elif destination == neighbour:
-            overwritten.add(written)
-
-    # Of a tied pair, the first need not run if nothing sees what it writes.
-    updates = any(work.job and Role.IN in work.job.kernel.roles[0] for work in works)
-    needless = set() if updates else overwritten - read
-    wave_of = [0] * count
-    for later, earlier in sorted(conflicts):
-        if later != earlier and needless.isdisjoint((later, earlier)):
-            wave_of[later] = max(wave_of[later], wave_of[earlier] + 1)
-    members: list[set[int]] = [set() for _ in range(max(wave_of) + 1)]
-    for member in set(range(count)) - needless:
-        members[wave_of[member]].add(member)
-    return members
-
-
-def _neighbours(
-    views: Sequence[View], clusters: Sequence[memory.Cluster], written_slots: int
-) -> Iterator[tuple[int, int, memory.Placed, memory.Placed]]:
-    """Yield each pair of slots whose spans meet, a written one first, with their places."""
+    count, first_shared = len(works), list_count(single) * len(works)
+    copied: set[int] = set()
+    uses_by_cluster = []
     for cluster in clusters:
-        for index, (slot, offset) in enumerate(cluster):
-            end = offset + memory.span(views[slot])
-            for later in cluster[index + 1 :]:
-                if later[1] >= end:
-                    break
-                (low, low_offset), (high, high_offset) = sorted([(slot, offset), later])
-                if low < written_slots:
-                    yield (
-                        low,
-                        high,
-                        memory.Placed(views[low], low_offset),
-                        memory.Placed(views[high], high_offset),
-                    )
+        members: dict[int, dict[int, memory.Placed]] = {}
+        uses: dict[memory.Placed, list[waves.Use]] = {}
+        shared = {}
+        for slot, offset in cluster:
+            placed = memory.Placed(views[slot], offset)
+            if slot >= first_shared:
+                shared[slot] = placed
+                continue
+            parameter, member = divmod(slot, count)
+            members.setdefault(member, {})[parameter] = placed
+            uses.setdefault(placed, []).append(waves.Use(member, parameter in single.written))
+        for member, own in members.items():
+            with _naming_member(single, member):
+                copied.update(
+                    slot_of(single, count, parameter, member)
+                    for parameter in memory.check_overlap(single.names, single.written, own)
+                )
+        written = [placed for placed, own_uses in uses.items() if any(use.writes for use in own_uses)]
+        copied.update(slot for slot in shared if any(memory.meet(shared[slot], each) for each in written))
+        uses_by_cluster.append(uses)
+    only_overwrites = not any(work.job and Role.IN in work.job.kernel.roles[0] for work in works)
+    return waves.sort_into_waves(count, uses_by_cluster, only_overwrites), copied

@@ -1,8 +1,8 @@
-"""Checks on where tensors lie: inside their storage, and apart from the destination."""
+"""Checks on where tensors lie: inside their storage, and apart from those that are written."""
 
 import functools
 import types
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy
@@ -42,8 +42,8 @@ def require_in_storage(name: str, view: View, tensor: Tensor) -> None:
         )
 
 
-def clusters(extents: Iterable[tuple[int, int, int]], written_slots: int) -> tuple[Cluster, ...]:
-    """Group (address, slot, bytes) extents. Those in the first `written_slots` slots are written."""
+def clusters(extents: Iterable[tuple[int, int, int]], written_slots: Container[int]) -> tuple[Cluster, ...]:
+    """Group (address, slot, bytes) extents."""
     groups: list[list[tuple[int, int]]] = []
     first = end = 0
     for address, slot, length in sorted(extents):
@@ -52,7 +52,8 @@ def clusters(extents: Iterable[tuple[int, int, int]], written_slots: int) -> tup
             first = address
         groups[-1].append((slot, address - first))
         end = max(end, address + length)
-    return tuple(sorted(tuple(group) for group in groups if len(group) > 1 and min(group)[0] < written_slots))
+    shared = [group for group in groups if len(group) > 1 and any(slot in written_slots for slot, _ in group)]
+    return tuple(sorted(map(tuple, shared)))
 
 
 def _may_share(*views: tuple[int, int, list[tuple[int, int]]]) -> bool:
@@ -77,7 +78,8 @@ def _may_share(*views: tuple[int, int, list[tuple[int, int]]]) -> bool:
         return True
 
 
-def _moving_dims(view: View) -> list[tuple[int, int]]:
+def moving_dims(view: View) -> list[tuple[int, int]]:
+    """The size and the stride of each dim along which the address changes."""
     return [
         (size, stride) for size, stride in zip(view.shape, view.strides, strict=True) if size > 1 and stride
     ]
@@ -86,7 +88,7 @@ def _moving_dims(view: View) -> list[tuple[int, int]]:
 def require_distinct_elements(name: str, view: View, allow_expanded: bool = False) -> None:
     if view.strides == contiguous_strides(view.shape):
         return
-    dims = sorted(_moving_dims(view), key=lambda dim: dim[1])
+    dims = sorted(moving_dims(view), key=lambda dim: dim[1])
     overlaps = not allow_expanded and len(dims) + view.shape.count(1) < len(view.shape)
     reach = 0
     for index, (size, stride) in enumerate(dims):
@@ -108,22 +110,41 @@ def require_distinct_elements(name: str, view: View, allow_expanded: bool = Fals
 def meet(one: Placed, other: Placed) -> bool:
     """Whether two tensors of one cluster have a byte in common."""
     return _may_share(
-        *[(_MADE_UP_ADDRESS + each.offset, each.view.width, _moving_dims(each.view)) for each in (one, other)]
+        *[(_MADE_UP_ADDRESS + each.offset, each.view.width, moving_dims(each.view)) for each in (one, other)]
     )
 
 
-def require_apart(source_name: str, source: Placed, written_name: str, written: Placed) -> None:
-    """Each element may be its own source, but no other's."""
+def _is_element_for_element(source: Placed, written: Placed) -> bool:
     read, write = source.view, written.view
     leading = len(write.shape) - len(read.shape)
-    same_places = (source.offset, read.width, _moving_dims(read)) == (
+    return (source.offset, read.width, moving_dims(read)) == (
         written.offset,
         write.width,
-        _moving_dims(write),
+        moving_dims(write),
     ) and (1,) * leading + read.shape == write.shape
-    if not same_places and meet(source, written):
-        raise Refusal(
-            RuntimeError,
-            f"some elements of {source_name} and of {written_name} refer to a single memory location; "
-            f"clone() {source_name} first",
-        )
+
+
+def check_overlap(names: Sequence[str], written: Sequence[int], placed: Mapping[int, Placed]) -> list[int]:
+    """Refuse arguments that meet a written one, unless each element is its own source.
+
+    `placed` has the arguments of one cluster, by parameter. Returns the 0-d ones that must be copied first,
+    because one core would read them while another writes them.
+    """
+    copied = []
+    for target, other in _pairs(written, placed):
+        if other not in written and _is_element_for_element(placed[other], placed[target]):
+            continue
+        if not meet(placed[other], placed[target]):
+            continue
+        if other in written or placed[other].view.shape:
+            raise Refusal(
+                RuntimeError,
+                f"some elements of {names[other]} and of {names[target]} refer to a single memory location; "
+                f"clone() {names[other]} first",
+            )
+        copied.append(other)
+    return copied
+
+
+def _pairs(written: Sequence[int], placed: Mapping[int, Placed]) -> Iterator[tuple[int, int]]:
+    return ((target, other) for target in written if target in placed for other in placed if other != target)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from ascend_kernels._built_ins.costs import Cost
 from ascend_kernels._calls import encoding, schema
 from ascend_kernels._cases.case import Case
 from ascend_kernels._tiling.job import Job, View
@@ -22,6 +23,8 @@ class Work(NamedTuple):
     result: View | None = None  # the tensor to make, unless the op writes in place
     warning: str = ""
     needs_inspection: bool = False  # `Operator.inspect` must see every such call, so none is cached natively
+    # Parameters that the kernel cannot take as they lie, each with the layout of the copy that it gets.
+    copies: tuple[tuple[int, View], ...] = ()
 
 
 class Gradient(NamedTuple):
@@ -44,10 +47,12 @@ class Operator:
     """
 
     name: str
-    signature: str  # see schema.py. An op either writes its first argument or returns a tensor.
+    signature: str  # see schema.py. An op either writes arguments or returns a tensor.
     operands: tuple[str, ...]  # the arguments that the kernel's operands point to, in the kernel's order
     check: Callable[..., object]  # raises a Refusal; sizes may be symbolic
     prepare: Callable[..., Work]  # also takes the chip, first; runs after `check`
+    # What torch_npu would launch for the usual PyTorch spelling. Also takes the chip, and last the result.
+    twin: Callable[..., Cost]
 
     autograd: Callable[..., Any]  # see _torch/autograd.py
     vmap: Callable[..., Any]  # see _torch/batching.py
@@ -63,7 +68,7 @@ class Operator:
     # Sees the real arguments, for checks that need a tensor's data, and returns the ones to run with.
     inspect: Callable[..., tuple[Any, ...]] | None = None
     cases: Callable[[], Iterable[Case]] | None = None  # for `selftest`, with those of its list form
-    single: "Operator | None" = None  # of a list form: the op that it applies to each pair of members
+    single: "Operator | None" = None  # of a list form: the op that it applies to each member
 
     @functools.cached_property
     def parameters(self) -> tuple[schema.Parameter, ...]:
@@ -75,7 +80,7 @@ class Operator:
 
     @functools.cached_property
     def written(self) -> tuple[int, ...]:
-        """The indices of the parameters that it writes."""
+        """The parameters that it writes."""
         return tuple(index for index, parameter in enumerate(self.parameters) if parameter.is_written)
 
     @functools.cached_property

@@ -90,4 +90,6 @@ def overloads(parameters: Sequence[Parameter]) -> Iterator[Overload]:
                 # torch.library's rules cannot see a keyword-only tensor. It may still be passed by name.
                 # It must not overtake another argument, as TorchScript tells overloads apart by types alone.
                 chosen = [replace(each, default_text="", keyword_only=False) for each in chosen]
+            elif kind == "Tensor?":
+                chosen = [replace(each, keyword_only=False) for each in chosen]
         yield Overload("_".join(changes) or "default", tuple(chosen))

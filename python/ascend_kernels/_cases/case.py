@@ -15,6 +15,7 @@ class Case(NamedTuple):
     inputs: tuple[Tensor, ...]
     ours: Callable[..., Tensor | None]
     pytorch: Callable[..., object]
+    tolerant: bool = False  # floats that it writes may differ in their last places
 
 
 ops = torch.ops.ascend_kernels

@@ -68,6 +68,9 @@ def cases() -> Iterator[Case]:
         yield _case(name, x, torch.bfloat16)
         yield _stochastic(name, x)
     yield from (_stochastic("dense", values(dtype)) for dtype in (torch.float16, torch.float32))
+    # Adding the random bits would carry these NaNs into zeros, and dropping the lower half into an infinity.
+    nans = torch.tensor([0x7FFFFFFF, -1, 0x7F800001], dtype=torch.int32).repeat(99).view(torch.float32)
+    yield _stochastic("NaNs with payloads", nans)
     for source, target in (*itertools.permutations(FLOATS, 2), (torch.int32, torch.int16)):
         inputs = values(target), next(sources(source))[1]
         yield Case(f"{source} to {target}, turned as well", inputs, ops.assign, Tensor.copy_)

@@ -1,6 +1,7 @@
 """Print an op's plan on a chip, its traffic, and its modelled time beside the built-in's."""
 
 import argparse
+import itertools
 import math
 import re
 import sys
@@ -11,9 +12,8 @@ import torch
 from torch import Tensor
 
 import ascend_kernels as ak
-from ascend_kernels._built_ins.twins import twin_cost
-from ascend_kernels._calls import call
-from ascend_kernels._calls.operands import Scalar
+from ascend_kernels._calls import call, lists
+from ascend_kernels._calls.operands import Scalar, dtype_name
 from ascend_kernels._calls.record import OPERATORS, Operator
 from ascend_kernels._calls.schema import Parameter
 from ascend_kernels._cli import explain_report
@@ -34,6 +34,10 @@ _DTYPE_ALIASES = {
     **{"e4m3": "float8_e4m3fn", "e5m2": "float8_e5m2"},
 }
 
+# Where in --dtype an argument's is, if it is not the first.
+_DTYPE_INDEX = {"value": 1, "grad": 1, "exp_avg": 2, "exp_avg_sq": 2}
+_FIXED_DTYPES = {"mask": torch.bool, "step": torch.float32}
+
 _SEPARATOR = re.compile(r"\s*[,xX*\N{MULTIPLICATION SIGN}]\s*|\s+")
 
 _EXAMPLES = f"""examples:
@@ -41,6 +45,7 @@ _EXAMPLES = f"""examples:
   explain masked_fill 8x16x512x512 8x1x512x512 --value -inf --chip 950PR_9579
   explain assign_sub 4096x4096 --dtype bf16,fp32 --alpha 1e-3
   explain cast 1024x768 --strides 1,1024 --to int8
+  explain foreach_adamw 896x4864 896 --dtype bf16 --lr 1e-3 --rounding-seed 0
 
 Tensors of up to {MAX_SIMULATED_BYTES >> 20} MiB in all are simulated. Larger ones are estimated."""
 
@@ -85,7 +90,7 @@ def _sizes(text: str) -> tuple[int, ...]:
 def _dtype(text: str) -> torch.dtype:
     name = text.strip().lower().removeprefix("torch.")
     dtype = vars(torch).get(_DTYPE_ALIASES.get(name, name))
-    if not isinstance(dtype, torch.dtype) or explain_report.dtype_name(dtype) not in WIDTH:
+    if not isinstance(dtype, torch.dtype) or dtype_name(dtype) not in WIDTH:
         raise argparse.ArgumentTypeError(f"unknown dtype {text!r}; the known ones are {', '.join(WIDTH)}")
     return dtype
 
@@ -121,7 +126,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "a missing second one is the same as the first",
     )
     add("--chip", default="Ascend910B2", help="a SoC name, or a2, a3 or 950 (default: %(default)s)")
-    add("--dtype", type=_dtypes, default="float16", help="DTYPE or DTYPE,VALUE_DTYPE (default: %(default)s)")
+    add(
+        "--dtype",
+        type=_dtypes,
+        default="float16",
+        help="DTYPE, DTYPE,VALUE_DTYPE or, for AdamW, DTYPE,GRAD_DTYPE,MOMENT_DTYPE (default: %(default)s)",
+    )
     add(
         "--strides",
         nargs="+",
@@ -145,7 +155,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _is_tensor(parameter: Parameter) -> bool:
     """Whether a shape on the command line gives it."""
-    return parameter.types[0].startswith("Tensor")
+    return parameter.types[0].startswith("Tensor") and not parameter.default_text
+
+
+def _is_option(parameter: Parameter) -> bool:
+    return parameter.takes_number or not parameter.takes_tensor
 
 
 def _option(parameter: Parameter) -> str:
@@ -154,7 +168,7 @@ def _option(parameter: Parameter) -> str:
 
 def _options(*operators: Operator) -> dict[str, Parameter]:
     parameters = [parameter for operator in operators for parameter in operator.parameters]
-    return {_option(each): each for each in parameters if each.takes_number or not _is_tensor(each)}
+    return {_option(each): each for each in parameters if _is_option(each)}
 
 
 def _given(args: argparse.Namespace, option: str) -> Any:
@@ -204,7 +218,7 @@ def _explain(
         explain_report.Seen(launch.prepared.plan, list(map(views.get, launch.slots)), record)
         for launch, record in zip(prepared.launches, records, strict=True)
     ]
-    built_in = twin_cost(operator, chip, described, prepared.result)
+    built_in = operator.twin(chip, *described, prepared.result)
     return explain_report.Explanation(args.op, chip, simulated, launches, built_in, _kept_by_roll(args))
 
 
@@ -222,14 +236,15 @@ def _layouts(args: argparse.Namespace) -> list[_Layout]:
     shapes = list(args.shapes)
     singles = [each for each in OPERATORS[args.op].parameters if _is_tensor(each) and not each.is_list]
     names = [each.name for each in singles if not each.takes_number or _given(args, _option(each)) is None]
-    if not names:
-        names, shapes = ["member"] * len(shapes) + ["value"] * len(shapes), shapes * 2
+    if single := OPERATORS[args.op].single:
+        names = [name for name in single.names[: lists.list_count(single)] for _ in args.shapes]
+        shapes = [() if name == "step" else shape for name, shape in zip(names, itertools.cycle(shapes))]
     elif len(shapes) > len(names):
         raise ValueError(f"{len(shapes)} shapes for {', '.join(names)}; write each without spaces, as 8x64")
     elif len(shapes) == 1 and len(names) > 1:
         shapes *= 2
     names = names[: len(shapes)]
-    if len(args.dtype) > 1 + ("value" in names):
+    if len(args.dtype) > 1 + max(_DTYPE_INDEX.get(name, 0) for name in names):
         hint = (
             "give the result's with --to"
             if "to" in _options(OPERATORS[args.op])
@@ -243,7 +258,8 @@ def _layouts(args: argparse.Namespace) -> list[_Layout]:
     for name, shape, strides in zip(names, shapes, all_strides, strict=True):
         if len(strides) != len(shape):
             raise ValueError(f"{name} has {len(shape)} dimensions and {len(strides)} strides")
-        dtype = {"mask": torch.bool, "value": args.dtype[-1]}.get(name, args.dtype[0])
+        index = _DTYPE_INDEX.get(name, 0)
+        dtype = _FIXED_DTYPES.get(name, args.dtype[index if index < len(args.dtype) else 0])
         layouts.append(_Layout(name, shape, strides, dtype))
         if max(layouts[-1].span, math.prod(shape)) * dtype.itemsize >> 56:
             raise ValueError(f"{name} is larger than any address space")
@@ -256,17 +272,15 @@ def _is_small(layouts: Sequence[_Layout]) -> bool:
     return total <= MAX_SIMULATED_BYTES and not many_gaps
 
 
-def _joined(lists: Sequence[tuple[int, ...]] | None) -> tuple[int, ...]:
-    return sum(lists or (), ())
+def _joined(parts: Sequence[tuple[int, ...]] | None) -> tuple[int, ...]:
+    return sum(parts or (), ())
 
 
 def _arguments(args: argparse.Namespace, tensors: Sequence[Tensor]) -> dict[str, Any]:
     remaining = iter(tensors)
     arguments: dict[str, Any] = {}
     for parameter in OPERATORS[args.op].parameters:
-        given = (
-            _given(args, _option(parameter)) if parameter.takes_number or not _is_tensor(parameter) else None
-        )
+        given = _given(args, _option(parameter)) if _is_option(parameter) else None
         if parameter.is_list:
             given = [next(remaining) for _ in args.shapes]
         elif parameter.is_integer_list:

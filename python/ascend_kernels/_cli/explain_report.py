@@ -1,12 +1,10 @@
 """The text that `explain` prints for a launch."""
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import torch
-
 from ascend_kernels import _C
+from ascend_kernels._built_ins import aclnn
 from ascend_kernels._built_ins.costs import Cost
 from ascend_kernels._runtime.estimate import floor_us
 from ascend_kernels._runtime.record import Launch
@@ -33,12 +31,8 @@ class Explanation(NamedTuple):
     chip: Chip
     simulated: bool  # otherwise estimated
     launches: Sequence[Seen]
-    built_in: Cost | None
+    built_in: Cost
     most_read: int | None  # caps the elements that the op needs from a source
-
-
-def dtype_name(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
 
 
 def describe(explanation: Explanation) -> str:
@@ -98,25 +92,14 @@ def _plan_rows(seen: Seen, chip: Chip) -> Rows:
         yield operand.name, "; ".join(_operand_facts(plan, index, view))
 
 
-def _distinct_elements(view: View) -> int:
-    """Broadcast elements count once. Where windows overlap, this is an upper bound."""
-    steps = list(zip(view.shape, view.strides, strict=True))
-    span = 1 + sum((size - 1) * stride for size, stride in steps)
-    return min(span, math.prod(size for size, stride in steps if stride))
-
-
 def _minimum_bytes(seen: Seen, most_read: int | None) -> tuple[int, int]:
-    """To read each source element once, and write each of the destination's once."""
-    read = written = 0
-    for view, role in zip(seen.views, seen.plan.kernel.roles * seen.plan.members, strict=False):
-        if view is None:
-            continue
-        elements = _distinct_elements(view)
-        if Role.OUT in role:
-            written += elements * view.width
-        if Role.IN in role:
-            read += (elements if most_read is None else min(elements, most_read)) * view.width
-    return read, written
+    """To read, and to write."""
+    roles = zip(seen.views, seen.plan.kernel.roles * seen.plan.members, strict=False)
+    tensors = [(view, role) for view, role in roles if view]
+    sources = [view for view, role in tensors if role != Role.OUT]
+    read = aclnn.minimum_traffic(sources, ())
+    written = aclnn.minimum_traffic((), [view for view, role in tensors if Role.OUT in role])
+    return read if most_read is None else min(read, most_read * sources[0].width), written
 
 
 def _traffic(moved: int, minimum: int) -> str:
@@ -153,9 +136,9 @@ def _call_rows(explanation: Explanation) -> Rows:
     ours, theirs = [seen.launch for seen in explanation.launches], explanation.built_in
     moved = sum(launch.bytes_read + launch.bytes_written for launch in ours)
     yield "ours", _totals(len(ours), moved, sum(launch.sustained_us for launch in ours))
-    if theirs and not theirs.supported:
+    if not theirs.supported:
         yield "built-in", "torch_npu does not support this call"
-    elif theirs:
+    else:
         totals = _totals(theirs.launches, theirs.bytes_moved, theirs.modelled_us(explanation.chip))
         names = dict.fromkeys(
             each.name + " on the AI CPU" * (each.unit == "AI CPU") for each in theirs.kernels

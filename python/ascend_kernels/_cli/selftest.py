@@ -9,9 +9,9 @@ from typing import Any
 import torch
 
 from ascend_kernels._calls.record import OPERATORS
-from ascend_kernels._cases import chip_state, pytorch_features
+from ascend_kernels._cases import pytorch_features
 from ascend_kernels._cases.case import Case
-from ascend_kernels._cli import info
+from ascend_kernels._cli import chip_state, info
 
 _SHOWN_FAILURES = 10
 _INTEGER_OF_WIDTH = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
@@ -83,7 +83,7 @@ def _check(case: Case, device: torch.device) -> str | None:
     if result is not None and (fault := _wrong_result(result, expected)):
         return f"the result {fault}"
     for index, (actual, wanted) in enumerate(zip(inputs, expected_inputs, strict=True)):
-        if fault := _difference(_storage(actual), _storage(wanted)):
+        if fault := _difference(_storage(actual), _storage(wanted), case.tolerant):
             return f"the memory of argument {index} {fault}"
     return None
 
@@ -104,13 +104,17 @@ def _copy(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     return moved.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
 
 
-def _difference(actual: torch.Tensor, expected: torch.Tensor) -> str | None:
+def _difference(actual: torch.Tensor, expected: torch.Tensor, tolerant: bool = False) -> str | None:
     if expected.is_complex():
         actual, expected = (t.contiguous().view(t.dtype.to_real()) for t in (actual, expected))
     bits = _INTEGER_OF_WIDTH[expected.itemsize]
     wrong = actual.view(bits) != expected.view(bits)
     if wrong.any() and expected.is_floating_point():
         wrong &= ~(actual.float().isnan() & expected.float().isnan())
+    if tolerant:
+        # One place of a 16-bit float, which may have been rounded either way.
+        tolerance = max(torch.finfo(expected.dtype).eps, 2e-6)
+        wrong &= ~torch.isclose(actual.double(), expected.double(), rtol=tolerance, atol=0)
     if not wrong.any():
         return None
     first = int(wrong.nonzero()[0])

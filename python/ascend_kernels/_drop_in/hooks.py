@@ -81,7 +81,10 @@ class Hook:
         return _prepare(self.operator, chip, described, clusters)
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
-        result = call.run(self.operator, *self.translate(*args, **kwargs))
+        checked = call.check(self.operator, *self.translate(*args, **kwargs))
+        if checked.makes_copies:
+            raise Refusal(RuntimeError, "an operand would have to be copied first")
+        result = checked.launch()
         return args[0] if self.operator.written else result
 
 
@@ -110,7 +113,7 @@ class _CatHook(Hook):
         }
         places |= {count + index: (index, 0) for index in range(count)}
 
-        def relocated(launch: call.Launch) -> call.Launch:
+        def relocated(launch: call.PlannedLaunch) -> call.PlannedLaunch:
             slots, offsets = zip(*(places.get(slot, (call.NO_SLOT, 0)) for slot in launch.slots), strict=True)
             return launch._replace(slots=slots, offsets=offsets)
 

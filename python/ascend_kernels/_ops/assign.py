@@ -1,10 +1,12 @@
 """assign(ref, value, *, rounding_seed=None), and its list form."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from ascend_kernels._built_ins import costs
 from ascend_kernels._calls import call, device_scalars, encoding, memory, operands
 from ascend_kernels._calls.operands import Number, Scalar
 from ascend_kernels._calls.record import Operator, Work
@@ -34,7 +36,7 @@ def _encode_for_rounding(is_checked: bool, value: Number = 0, rounding_seed: int
     """The kernel rounds a number too, from float32."""
     if is_checked:
         encoding.require_in_range("value", value, "bfloat16")
-    return device_scalars.encode(encoding.constant("value", value, "float32"), seed=rounding_seed)
+    return device_scalars.encode(rounding_seed, constant=encoding.constant("value", value, "float32"))
 
 
 def _prepare(chip: Chip, ref: View, value: View | Scalar, rounding_seed: View | Scalar | None) -> Work:
@@ -55,6 +57,14 @@ def _prepare(chip: Chip, ref: View, value: View | Scalar, rounding_seed: View | 
     )
 
 
+def _twin(chip: Chip, ref: View, value: View | Scalar, *_: Any) -> costs.Cost:
+    return costs.copy_(chip, ref, value) if isinstance(value, View) else costs.fill_(chip, ref)
+
+
+def _list_twin(chip: Chip, refs: Sequence[View], values: Sequence[View], *_: Any) -> costs.Cost:
+    return costs.foreach_copy_(chip, refs, values)
+
+
 OPERATOR = library.register(
     Operator(
         name="assign",
@@ -63,8 +73,9 @@ OPERATOR = library.register(
         check=_check,
         inspect=_inspect,
         prepare=_prepare,
+        twin=_twin,
         cases=cases,
         **library.UPDATE_RULES,
     )
 )
-LIST_FORM = library.register_list_form(OPERATOR)
+LIST_FORM = library.register_list_form(OPERATOR, twin=_list_twin)

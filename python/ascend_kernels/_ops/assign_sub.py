@@ -1,5 +1,9 @@
 """assign_sub(var, value, *, alpha=1, rounding_seed=None), and its list form."""
 
+from collections.abc import Sequence
+from typing import Any
+
+from ascend_kernels._built_ins import costs
 from ascend_kernels._calls import device_scalars, encoding, memory, operands
 from ascend_kernels._calls.operands import DTYPE_OF_NUMBER, Number, Scalar
 from ascend_kernels._calls.record import Operator, Work
@@ -45,14 +49,18 @@ def _alpha_dtype(var: View, value: View | None) -> str:
 def _encode(
     dtype: str, alpha_dtype: str, alpha: Number = 1, value: Number | None = None, rounding_seed: int = 0
 ) -> bytes:
-    constant = encoding.NO_CONSTANT
+    constant = b""
     if value is not None:
         _require_subtractable("value", DTYPE_OF_NUMBER[type(value)], dtype)
         constant = encoding.constant("value", value, dtype, checked=False)
     _require_subtractable("alpha", DTYPE_OF_NUMBER[type(alpha)], alpha_dtype)
     # PyTorch adds -alpha * value, so that is what must fit.
     encoding.require_in_range("alpha", alpha, alpha_dtype, negated=WIDTH[alpha_dtype] < 8)
-    return device_scalars.encode(constant, encoding.alpha(alpha, alpha_dtype), rounding_seed)
+    return device_scalars.encode(rounding_seed, constant=constant, alpha=encoding.alpha(alpha, alpha_dtype))
+
+
+def _is_scaled(alpha: View | Scalar) -> bool:
+    return isinstance(alpha, View) or not alpha.is_one
 
 
 def _prepare(
@@ -60,10 +68,20 @@ def _prepare(
 ) -> Work:
     source = operands.tensor_or_none(value)
     memory.require_distinct_elements("var", var)
-    scaled = isinstance(alpha, View) or not alpha.is_one
-    job = None if 0 in var.shape else tiling.job(var, source, scaled, chip, rounds=rounding_seed is not None)
-    encode = encoding.encoder(_encode, var.dtype, _alpha_dtype(var, source))
+    rounds = rounding_seed is not None
+    job = None if 0 in var.shape else tiling.job(var, source, _is_scaled(alpha), chip, rounds)
+    encode = encoding.encoder(_encode, tiling.number_dtype(var, rounds), _alpha_dtype(var, source))
     return Work(job, encode, needs_inspection=not device_scalars.kernel_can_read(alpha, var))
+
+
+def _twin(chip: Chip, var: View, value: View | Scalar, alpha: View | Scalar, *_: Any) -> costs.Cost:
+    return costs.sub_(chip, var, operands.tensor_or_none(value), _is_scaled(alpha))
+
+
+def _list_twin(
+    chip: Chip, vars: Sequence[View], values: Sequence[View], alpha: View | Scalar, *_: Any
+) -> costs.Cost:
+    return costs.foreach_sub_(chip, vars, values, _is_scaled(alpha))
 
 
 OPERATOR = library.register(
@@ -74,10 +92,11 @@ OPERATOR = library.register(
         check=_check,
         inspect=device_scalars.inspect_update,
         prepare=_prepare,
+        twin=_twin,
         cases=Update(
             "assign_sub", "alpha", lambda var, value, alpha: var - alpha * value
         ).floats_and_integers,
         **library.UPDATE_RULES,
     )
 )
-LIST_FORM = library.register_list_form(OPERATOR, inspect=device_scalars.inspect_update)
+LIST_FORM = library.register_list_form(OPERATOR, twin=_list_twin, inspect=device_scalars.inspect_update)

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ascend_kernels._built_ins import costs
 from ascend_kernels._calls import device_scalars, encoding, operands
 from ascend_kernels._calls.operands import Scalar
 from ascend_kernels._calls.record import RESULT, Gradient, Operator, Work
@@ -14,7 +15,7 @@ from ascend_kernels._compat import internals
 from ascend_kernels._compat.internals import Kernel
 from ascend_kernels._tiling import cast as tiling
 from ascend_kernels._tiling.chips import Chip
-from ascend_kernels._tiling.job import View, contiguous_strides
+from ascend_kernels._tiling.job import View, contiguous_strides, is_dense
 from ascend_kernels._torch import autograd, library, sharding
 from ascend_kernels._torch.batching import BatchDim
 from ascend_kernels._torch.forms import Form
@@ -27,19 +28,9 @@ def _check(x: View, dtype: torch.dtype, rounding_seed: View | Scalar | None) -> 
     device_scalars.check_seed(rounding_seed, "the result", operands.dtype_name(dtype))
 
 
-def _is_dense(x: View) -> bool:
-    """Whether its elements fill a block of memory, in any order."""
-    filled = 1
-    for stride, size in sorted(zip(x.strides, x.shape, strict=True)):
-        if size > 1 and stride != filled:
-            return False
-        filled *= size
-    return True
-
-
 def _result_strides(x: View) -> tuple[int, ...]:
     """Those of `empty_like`: a dense tensor's own, or else dense ones in the same order."""
-    if x.strides == contiguous_strides(x.shape) or 0 in x.shape or _is_dense(x):
+    if x.strides == contiguous_strides(x.shape) or 0 in x.shape or is_dense(x):
         return x.strides
     # Innermost first. A broadcast dim has no order, so the others are sorted past it.
     order = list(reversed(range(len(x.shape))))
@@ -138,6 +129,7 @@ OPERATOR = library.register(
         operands=(RESULT, "x"),
         check=_check,
         prepare=_prepare,
+        twin=lambda chip, x, dtype, seed, result: costs.copy_(chip, result, x),
         elementwise=True,
         fake_result=_fake_result,
         autograd=_autograd,

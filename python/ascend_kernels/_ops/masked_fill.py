@@ -1,12 +1,13 @@
 """masked_fill(x, mask, value, *, invert=False), and its in-place form."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from ascend_kernels._built_ins import costs
 from ascend_kernels._calls import call, encoding, memory, operands
 from ascend_kernels._calls.operands import Number, Scalar
 from ascend_kernels._calls.record import RESULT, Gradient, Operator, Saved, Work
@@ -58,14 +59,6 @@ def _inspect(x: Tensor, mask: Tensor, value: Tensor | Number, invert: bool) -> t
     return x, mask, value, invert
 
 
-def _inspect_in_place(x: Tensor, mask: Tensor, value: Tensor | Number, invert: bool) -> tuple[Any, ...]:
-    _inspect(x, mask, value, invert)
-    if isinstance(value, Tensor) and value.untyped_storage() is x.untyped_storage():
-        # As in x.masked_fill_(mask, x[0]): one core would read it while another writes it.
-        return x, mask, call.run(cast.OPERATOR, value, value.dtype), invert
-    return x, mask, value, invert
-
-
 def _fill(chip: Chip, x: View, mask: View, value: View | Scalar, invert: bool, result: View | None) -> Work:
     z, source = result or x, operands.tensor_or_none(value)
     job = None if 0 in z.shape else tiling.job(x, mask, source, z, invert, chip)
@@ -82,6 +75,13 @@ def _prepare(chip: Chip, x: View, mask: View, value: View | Scalar, invert: bool
 def _prepare_in_place(chip: Chip, x: View, mask: View, value: View | Scalar, invert: bool) -> Work:
     memory.require_distinct_elements("x", x)
     return _fill(chip, x, mask, value, invert, None)
+
+
+def _twin(
+    fill: Callable[..., costs.Cost], chip: Chip, x: View, mask: View, value: Any, invert: bool, *_: Any
+) -> costs.Cost:
+    inversion = [costs.logical_not(chip, mask)] * invert
+    return costs.in_turn([*inversion, fill(chip, x, mask, operands.tensor_or_none(value))])
 
 
 def _fake_result(x: Tensor, mask: Tensor, value: Tensor | Number, invert: bool) -> Tensor:
@@ -251,6 +251,7 @@ OPERATOR = library.register(
         check=_check,
         inspect=_inspect,
         prepare=_prepare,
+        twin=functools.partial(_twin, costs.masked_fill),
         elementwise=True,
         fake_result=_fake_result,
         autograd=_autograd,
@@ -266,8 +267,9 @@ library.register(
         signature="Tensor(a!) x, Tensor mask, Tensor|Scalar value, *, bool invert=False",
         operands=("x", "x", "mask", "value"),
         check=_check_in_place,
-        inspect=_inspect_in_place,
+        inspect=_inspect,
         prepare=_prepare_in_place,
+        twin=functools.partial(_twin, costs.masked_fill_),
         elementwise=True,
         autograd=_autograd_in_place,
         gradient=_gradient,

@@ -1,11 +1,13 @@
 """roll(x, shifts, dims=[], *, fill=None)."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from ascend_kernels._built_ins import costs
 from ascend_kernels._calls import encoding, operands
 from ascend_kernels._calls.operands import Number, Scalar
 from ascend_kernels._calls.record import RESULT, Gradient, Operator, Work
@@ -73,6 +75,20 @@ def _prepare(chip: Chip, x: View, shifts: Sequence[int], dims: Sequence[int], fi
             totals[dim] += shift
         job = tiling.job(x, result, totals if dims else shifts[0], fill is not None, chip)
     return Work(job, encoding.NO_NUMBERS if fill is None else encoding.encoder(_encode, x.dtype), result)
+
+
+def _twin(
+    chip: Chip, x: View, shifts: Sequence[int], dims: Sequence[int], fill: Any, result: View
+) -> costs.Cost:
+    steps = [costs.roll(chip, x, dims)]
+    if fill is not None:
+        if not dims or not x.shape:
+            result, dims = result._replace(shape=(math.prod(x.shape),), strides=(1,)), [0]
+        for shift, dim in zip(shifts, dims, strict=False):
+            shape = list(result.shape)
+            shape[dim] = min(abs(shift), shape[dim])
+            steps.append(costs.fill_(chip, result._replace(shape=tuple(shape))))
+    return costs.in_turn(steps)
 
 
 def _fake_result(x: Tensor, shifts: Sequence[int], dims: Sequence[int], fill: Number | None) -> Tensor:
@@ -161,6 +177,7 @@ OPERATOR = library.register(
         operands=(RESULT, "x"),
         check=_check,
         prepare=_prepare,
+        twin=_twin,
         fake_result=_fake_result,
         autograd=_autograd,
         gradient=_gradient,

@@ -47,7 +47,7 @@ class Backend:
         """Run one launch.
 
         `tensors` are the entry's operands in its order, repeated for each member of a list, with None
-        where a constant stands in. The first is the written one.
+        where a constant stands in.
         """
         operands = zip(tensors, written_flags(prepared.plan), strict=False)
         addresses = [0 if tensor is None else address(tensor, written) for tensor, written in operands]

@@ -5,7 +5,6 @@ that hold if nothing more runs.
 """
 
 import collections
-import functools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ascend_kernels._built_ins import costs
-from ascend_kernels._calls import call, operands
+from ascend_kernels._calls import cache, call, operands
 from ascend_kernels._calls.record import OPERATORS
 from ascend_kernels._compat.internals import storage_id
 from ascend_kernels._drop_in.choice import Price
@@ -128,7 +127,7 @@ class _FilledRolls:
                 self._wrapped = _elements(result.narrow(dim, min(shift, 0), abs(shift)))
 
 
-@functools.lru_cache(call.CACHED_LISTS)
+@cache.bounded(call.CACHED_LIST_TENSORS, lambda name, chip, targets, sources: 2 * len(targets))
 def _list_launches(name: str, chip: Chip, targets: tuple[View, ...], sources: tuple[View, ...]) -> int | None:
     operator = OPERATORS[name]
     numbers = [None if each is None else operands.scalar_of(each) for each in operator.bind((), ())[2:]]

@@ -50,7 +50,8 @@ def _require_servable_memory(hook: Hook, tensors: Sequence[Tensor], described: D
                 memory.Placed(view, int(tensor.storage_offset()) * view.width)
                 for tensor, view in zip((written, source), described, strict=False)
             ]
-            memory.require_apart("", places[1], "", places[0])
+            if memory.check_overlap(hook.operator.names, (0,), dict(enumerate(places))):
+                raise Refusal(RuntimeError, "the source would have to be copied first")
 
 
 def predict(hook: Hook, chip: Chip, args: Sequence[Any], kwargs: dict[str, Any]) -> Outcome:

@@ -6,8 +6,7 @@ from ascend_kernels._tiling.job import Body, Job, Operand, View
 from ascend_kernels._tiling.kernel import Kernel
 from ascend_kernels._tiling.steps import Temp
 
-KEYS = {key: f"var is {dtype}" for dtype, key in update.KEY_OF_FLOAT.items()}
-KERNEL = Kernel("assign_lerp", update.OPERANDS, KEYS, device_scalars=("weight", "rounding_seed"))
+KERNEL = Kernel("assign_lerp", update.OPERANDS, update.FLOAT_KEYS, ("weight", "rounding_seed"))
 
 
 def job(var: View, value: View, chip: Chip, rounds: bool = False) -> Job:
@@ -16,8 +15,7 @@ def job(var: View, value: View, chip: Chip, rounds: bool = False) -> Job:
         KERNEL,
         update.KEY_OF_FLOAT[var.dtype],
         var,
-        value,
-        operand=Operand(value.width, route),
+        (value, Operand(value.width, route)),
         working="float32",
         body=Body(width=4, temp=Temp(1)),
         dense=update.dense_floats(var, value, rounds),

@@ -20,12 +20,18 @@ def _working_dtype(var: View, value: str, scaled: bool, rounds: bool, chip: Chip
     return "int16" if var.width == 1 and scaled else var.dtype
 
 
+def number_dtype(var: View, rounds: bool) -> str:
+    """Rounding a number to the nearest bfloat16 first would bias a stochastic result."""
+    return "float32" if rounds else var.dtype
+
+
 def job(var: View, value: View | None, scaled: bool, chip: Chip, rounds: bool = False) -> Job:
-    """None stands for a number of var's dtype. `scaled` means that alpha may differ from 1."""
-    source = value or View((), (), var.dtype, var.width)
+    """None stands for a number of `number_dtype`. `scaled` means that alpha may differ from 1."""
+    number = number_dtype(var, rounds)
+    source = value or View((), (), number, WIDTH[number])
     # As in PyTorch, only a float with dimensions keeps more precision than var has.
     keeps_precision = source.dtype in FLOATS and (source.shape != () or var.shape == ())
-    read = source.dtype if keeps_precision else var.dtype
+    read = source.dtype if keeps_precision or (rounds and source.dtype in FLOATS) else number
     working = _working_dtype(var, read, scaled, rounds, chip)
     route = cast.read_as(source, read, chip)[1] + routes.convert(read, working, chip.all_lanes)
     width = WIDTH[working]
@@ -45,8 +51,7 @@ def job(var: View, value: View | None, scaled: bool, chip: Chip, rounds: bool = 
         KERNEL,
         KEY_OF_DTYPE[var.dtype],
         var,
-        value,
-        operand=Operand(source.width, route, constant=value is None),
+        (value, Operand(source.width, route, constant=value is None)),
         working=working,
         body=Body(width, mode=KEY_OF_DTYPE[working], temp=temp),
         dense=dense,

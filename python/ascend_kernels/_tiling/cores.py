@@ -47,4 +47,5 @@ def operands_bypassing_l2(job: Job, elements: int, chip: Chip) -> int:
     ]
     if elements * sum([job.operands[index].width for index in read_once]) <= chip.l2_bytes:
         return 0
-    return sum([1 << index for index in read_once if index and not job.operands[index].may_be_written])
+    only_read = [index for index in read_once if index not in job.kernel.outputs]
+    return sum([1 << index for index in only_read if not job.operands[index].may_be_written])

@@ -10,6 +10,7 @@ from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.job import Dense, Job, Operand
 from ascend_kernels._tiling.kernel import Kernel
 from ascend_kernels._tiling.plan import (
+    CAPACITIES,
     REPEAT_BYTES,
     SCALAR_BYTES,
     DenseTiling,
@@ -19,10 +20,6 @@ from ascend_kernels._tiling.plan import (
     round_up,
 )
 
-# What the two list tilings of common/tiling.h hold.
-MAX_MEMBERS = 165
-_FEW_MEMBERS = 16
-
 
 class _Needs(NamedTuple):
     """What depends on the dtypes and the chip, and not on the length. It counts in units: elements, or bytes
@@ -30,6 +27,7 @@ class _Needs(NamedTuple):
 
     scale: int  # units in an element
     traffic: int  # bytes that a unit moves
+    written: int  # bytes that an element writes
     buffers: int  # in each queue
     widths: tuple[int, ...]  # bytes for a unit, in each buffer of UB
     granule: int
@@ -57,6 +55,11 @@ def applies(job: Job, chip: Chip, members: int) -> bool:
     )
 
 
+def most_members(job: Job, family: str = "list") -> int:
+    assert job.dense is not None
+    return CAPACITIES[f"{job.kernel.name}_{family}_{job.dense.variant}"].members
+
+
 @functools.lru_cache(256)
 def _needs(
     kernel: Kernel, operands: tuple[Operand, ...], dense: Dense, rounds: bool, rolls: bool, chip: Chip
@@ -68,7 +71,7 @@ def _needs(
         widths = [1] if operands[1].constant else [1] * (buffers + dense.mode)
     else:
         scale, buffers = 1, 2
-        queued = [operands[index] for index in (0, *kernel.inputs)]
+        queued = [operands[index] for index in (*kernel.outputs, *kernel.inputs)]
         queued = [operand for operand in queued if not (operand.constant and dense.reads_constant)]
         moved = [operand.width for operand in queued if not operand.constant]
         widths = [operand.width for operand in queued] * buffers
@@ -80,7 +83,8 @@ def _needs(
         raise ValueError(f"{chip.buffer_bytes} bytes of buffer are too few for this {kernel.name}")
     granule = min(chip.line_bytes // min(moved), 1 << most.bit_length() - 1)
     least = max(granule, chip.copy_bytes // max(moved))
-    return _Needs(scale, sum(moved), buffers, tuple(widths), granule, least, most - most % granule)
+    written = sum([operands[index].width for index in kernel.outputs])
+    return _Needs(scale, sum(moved), written, buffers, tuple(widths), granule, least, most - most % granule)
 
 
 @functools.lru_cache(1024)
@@ -130,14 +134,14 @@ def _plan(
     tile_count = round_up(ceil_div(share, tiles), granule)
 
     tile = (min(tile_count // scale, sizes[-1]), 1)[: len(sizes)]
-    family = "dense" if not laid else "few" if len(laid) <= _FEW_MEMBERS else "list"
+    family = "dense" if not laid else "few" if len(laid) <= most_members(job, "few") else "list"
     return Plan(
         kernel=kernel,
         entry=f"{kernel.name}_{family}_{dense.variant}",
         key=job.key_of_tile(tile, False) if job.key_of_tile else job.key,
         block_dim=block_dim,
         members=len(laid) or 1,
-        written_bytes=elements * job.operands[0].width,
+        written_bytes=elements * needs.written,
         gapless=not laid,
         ub_bytes=_buffer_bytes(tile_count, needs.widths) + len(kernel.device_scalars) * SCALAR_BYTES,
         sizes=sizes,

@@ -40,7 +40,7 @@ class Body(NamedTuple):
     """What a strided entry computes from its inputs' tiles."""
 
     width: int  # bytes of each result
-    mode: int = 0  # the kernel says what it means
+    mode: int = 0  # an option of the body; see the kernel's header
     temp: Temp = Temp()
     reads_constant: bool = False  # so a number needs no tile
 
@@ -60,7 +60,7 @@ class Job(NamedTuple):
     kernel: Kernel
     key: int
     dims: tuple[Dim, ...]  # the destination's innermost first
-    operands: tuple[Operand, ...]  # in the kernel's order
+    operands: tuple[Operand, ...]  # those with tiles, in the kernel's order
     body: Body | None = None  # without one, the result is the one input after its route
     finish: Route = ()  # from that result to the destination's dtype
     dense: Dense | None = None
@@ -79,6 +79,16 @@ def contiguous_strides(shape: Sequence[int]) -> tuple[int, ...]:
     for dim in range(len(shape) - 1, 0, -1):
         strides[dim - 1] = strides[dim] * shape[dim]
     return tuple(strides)
+
+
+def is_dense(view: View) -> bool:
+    """Whether its elements fill a block of memory, in any order."""
+    filled = 1
+    for stride, size in sorted(zip(view.strides, view.shape, strict=True)):
+        if size > 1 and stride != filled:
+            return False
+        filled *= size
+    return True
 
 
 def broadcast_strides(view: View | None, shape: Sequence[int]) -> Sequence[int]:

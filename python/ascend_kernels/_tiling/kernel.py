@@ -11,6 +11,7 @@ class Role(enum.Flag):
     IN = enum.auto()
     OUT = enum.auto()
     IN_OUT = IN | OUT
+    NUMBER = enum.auto()  # a 0-d tensor, which has no tile
 
 
 class Parameter(NamedTuple):
@@ -23,7 +24,7 @@ class Parameter(NamedTuple):
 @dataclass(frozen=True, eq=False, repr=False)
 class Kernel:
     name: str
-    operands: tuple[Parameter, ...]  # in the order of its entries' pointers; the first is the destination
+    operands: tuple[Parameter, ...]  # in the order of its entries' pointers; the written ones come first
     keys: Mapping[int, str]  # what each tiling key means
     device_scalars: tuple[str, ...] = ()  # further pointers, each null or to one number that it reads
 
@@ -35,6 +36,11 @@ class Kernel:
         return tuple(operand.role for operand in self.operands)
 
     @functools.cached_property
+    def outputs(self) -> tuple[int, ...]:
+        """The operands that it writes."""
+        return tuple(index for index, role in enumerate(self.roles) if Role.OUT in role)
+
+    @functools.cached_property
     def inputs(self) -> tuple[int, ...]:
-        """The operands that it reads."""
+        """The operands whose tiles it reads."""
         return tuple(index for index, role in enumerate(self.roles) if Role.IN in role)

@@ -1,7 +1,7 @@
 """Packs the members of a list into few launches."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from ascend_kernels._tiling import dense, planner, strided
 from ascend_kernels._tiling.chips import Chip
@@ -42,19 +42,19 @@ def _cores_for(job: Job, batch: list[ListMember], chip: Chip) -> Chip:
     return chip
 
 
-def launches(jobs: Sequence[Job | None], chip: Chip) -> Iterator[tuple[Plan, list[int]]]:
+def launches(jobs: Iterable[tuple[int, Job]], chip: Chip) -> Iterator[tuple[Plan, list[int]]]:
     """Yield each launch with the places of its members, which must not depend on one another.
 
     Members share a launch when they differ in nothing but address and, if they merge to one dimension,
-    length. None holds the place of a member that is empty, or left for another time.
+    length. Each job comes with its member's place.
     """
     groups: dict[Job, list[ListMember]] = {}
-    for place, job in enumerate(jobs):
-        if job is not None:
-            member = ListMember(math.prod([dim.size for dim in job.dims]), place)
-            groups.setdefault(_resized(job, 0), []).append(member)
+    for place, job in jobs:
+        member = ListMember(math.prod([dim.size for dim in job.dims]), place)
+        groups.setdefault(_resized(job, 0), []).append(member)
     for job, members in groups.items():
-        most_members = dense.MAX_MEMBERS if dense.applies(job, chip, members=2) else strided.MAX_MEMBERS
+        is_dense = dense.applies(job, chip, members=2)
+        most_members = dense.most_members(job) if is_dense else strided.entry_capacity(job).members
         for batch in _batches(members, most_members, _MAX_SHARED_BYTES // job.operands[0].width):
             whole = _resized(job, sum([member.size for member in batch]))
             yield planner.plan(whole, _cores_for(job, batch, chip), batch), [member.place for member in batch]

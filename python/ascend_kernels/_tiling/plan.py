@@ -5,6 +5,7 @@ The tiling's fields are those of common/tiling.h, which explains them. The bindi
 
 from typing import NamedTuple
 
+from ascend_kernels import _C
 from ascend_kernels._tiling.kernel import Kernel
 
 BLOCK_BYTES = 32  # Every vector operand and every burst starts on a block of UB.
@@ -13,9 +14,20 @@ SECTOR_BYTES = 128  # A burst moves whole sectors of GM, however short it is.
 # Set aside in UB for each scalar that a kernel may read from GM.
 SCALAR_BYTES = BLOCK_BYTES
 
-MAX_AXES = 4
-NO_AXIS = 0xFF
-QUEUE_PLACE = 0xFFF0
+MAX_AXES = _C.MAX_AXES
+NO_AXIS = _C.NO_AXIS
+QUEUE_PLACE = _C.QUEUE_PLACE
+
+
+class Capacity(NamedTuple):
+    """What an entry's tiling has room for."""
+
+    members: int
+    dims: int
+    steps: int
+
+
+CAPACITIES = {entry: Capacity(*room) for entry, room in _C.CAPACITIES.items()}
 
 
 def ceil_div(value: int, divisor: int) -> int:

@@ -10,7 +10,9 @@ from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.cores import ListMember
 from ascend_kernels._tiling.job import Job
 from ascend_kernels._tiling.plan import (
+    CAPACITIES,
     SECTOR_BYTES,
+    Capacity,
     Member,
     Plan,
     StridedTiling,
@@ -19,10 +21,6 @@ from ascend_kernels._tiling.plan import (
     round_up,
 )
 from ascend_kernels._tiling.walk import Walk, choose_walk, transposed_order
-
-# Of the general entry.
-MAX_RANK = 32
-MAX_MEMBERS = 80
 
 # A tile's least size, in copies of full bandwidth: one such copy is too short to hide the walk's scalar work.
 # A transposed tile needs long bursts in both directions.
@@ -51,10 +49,14 @@ class _Work(NamedTuple):
     is_transposed: bool
 
 
+def entry_capacity(job: Job, family: str = "general") -> Capacity:
+    return CAPACITIES[f"{job.kernel.name}_{family}"]
+
+
 def plan(job: Job, chip: Chip, members: Sequence[ListMember]) -> Plan:
-    if len(job.dims) > MAX_RANK:
+    if len(job.dims) > (most := entry_capacity(job).dims):
         raise NotImplementedError(
-            f"{job.kernel.name}: {len(job.dims)} dimensions remain after merging, and the limit is {MAX_RANK}"
+            f"{job.kernel.name}: {len(job.dims)} dimensions remain after merging, and the limit is {most}"
         )
     elements = sum([member.size for member in members])
     traffic = _traffic(job, elements)
@@ -170,13 +172,12 @@ def _imbalance(work: _Work, walk: Walk) -> float:
 
 
 def _entry(work: _Work, allocated: Buffers) -> str:
-    """The smallest that has room. common/tiling.h has the capacities."""
-    rank, program = len(work.job.dims), allocated.program
-    if len(work.members) == 1:
-        if rank <= 8 and len(program.steps) <= 12 and not program.has_wide_steps:
-            return "strided"
-        if rank <= 6:
-            return "wide"
+    """The smallest entry whose tiling has room for the plan."""
+    program = allocated.program
+    for family in ("wide",) if program.has_wide_steps else ("strided", "wide"):
+        members, dims, steps = entry_capacity(work.job, family)
+        if len(work.members) <= members and len(work.job.dims) <= dims and len(program.steps) <= steps:
+            return family
     return "general"
 
 

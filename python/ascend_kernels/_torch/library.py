@@ -58,9 +58,9 @@ def register(operator: Operator) -> Operator:
     return operator
 
 
-def register_list_form(single: Operator, inspect: Kernel | None = None) -> Operator:
-    """Register `foreach_NAME` for a parameter update. `inspect` sees the whole lists."""
-    return register(lists.list_form(single, inspect=inspect))
+def register_list_form(single: Operator, **own: Any) -> Operator:
+    """Register `foreach_NAME` for a parameter update. `own` are fields that see the whole lists."""
+    return register(lists.list_form(single, **own))
 
 
 def _implement(operator: Operator, form: Form) -> None:

@@ -1,0 +1,125 @@
+// One step of AdamW, in one pass that reads four tensors and writes three. The key is the parameter's dtype.
+//
+//     m = beta1 * m + (1 - beta1) * g
+//     v = beta2 * v + (1 - beta2) * g * g
+//     p = (1 - lr * weight_decay) * p - lr * (m / (1 - beta1^t)) / (sqrt(v / (1 - beta2^t)) + eps)
+//
+// In bfloat16 the vector pipe is the limit, not memory. So whatever is the same for all of a tensor's
+// elements is folded into a few coefficients, and the three roundings share one hash.
+#pragma once
+
+#include "adamw/coefficients.h"
+#include "common/dense_kernel.h"
+#include "common/floats.h"
+
+namespace ak {
+
+struct AdamWContext : BasicContext<AdamWScalars> {
+    ScalarReader reader;
+    uint64_t given_seed;
+    bool overflowed;
+    AdamWCoefficients coefficients;  // Of the current member.
+};
+
+template <typename Param, typename Grad, typename Moment>
+struct DenseAdamW : Body<AdamWRoles> {
+    using Context = AdamWContext;
+    enum Operand : uint32_t { kParam, kExpAvg, kExpAvgSq, kGrad };
+    enum DeviceScalar : uint32_t { kLr, kGradScale, kFoundInf };
+    static constexpr uint32_t kMaximize = 1;  // The mode.
+    static constexpr bool kStochastic = kSame<Param, StochasticBf16>;
+
+    __aicore__ static inline uint32_t Width(uint32_t operand) {
+        return operand == kParam ? sizeof(Param) : operand == kGrad ? sizeof(Grad) : sizeof(Moment);
+    }
+
+    __aicore__ static inline void ReadDeviceScalars(Context& context, AscendC::TPipe& pipe,
+                                                    GM_ADDR* addresses) {
+        AdamWScalars& scalars = context.scalars;
+        ScalarReader& reader = context.reader;
+        reader.Init(pipe);
+        if (addresses[kLr] != nullptr) scalars.lr = reader.ReadFloat(addresses[kLr]);
+        if (addresses[kGradScale] != nullptr) scalars.grad_scale = reader.ReadFloat(addresses[kGradScale]);
+        if (context.mode == kMaximize) scalars.grad_scale = -scalars.grad_scale;
+        context.overflowed =
+            addresses[kFoundInf] != nullptr && reader.ReadFloat(addresses[kFoundInf]) != 0.0f;
+        context.given_seed = JoinWords(scalars.seed);
+    }
+
+    __aicore__ static inline bool Skips(const Context& context) { return context.overflowed; }
+
+    __aicore__ static inline void StartMember(Context& context, GM_ADDR step_address) {
+        const int32_t step = WholeStep(context.reader.ReadFloat(step_address));
+        context.coefficients.Init(context.scalars, step);
+        if constexpr (kStochastic) {
+            // Scrambled first, so that no step's seed is another step's, or another member's.
+            const uint64_t seed = context.given_seed + Scramble(static_cast<uint64_t>(step));
+            context.scalars.seed[0] = static_cast<uint32_t>(seed);
+            context.scalars.seed[1] = static_cast<uint32_t>(seed >> 32);
+        }
+    }
+
+    // `context.temp` holds a plane of words, one more for each result that is not float, and one for the
+    // random bits.
+    __aicore__ static inline void Compute(const Bytes* outputs, const Bytes* inputs, const Context& context,
+                                          uint32_t count) {
+        const AdamWCoefficients& c = context.coefficients;
+        const Words planes(context.temp, count);
+        const Bytes work = planes.Plane(0);
+        const Bytes p = kSame<Param, float> ? outputs[kParam] : planes.Plane(1);
+        const Bytes m = kSame<Moment, float> ? outputs[kExpAvg] : planes.Plane(2);
+        const Bytes v = kSame<Moment, float> ? outputs[kExpAvgSq] : planes.Plane(3);
+        const Bytes draw = planes.Plane(!kStochastic ? 0 : kSame<Moment, float> ? 2 : 4);
+        if constexpr (kStochastic) context.rounder.Draw(draw, work, p, count);
+
+        const Bytes g = ToFloat<Grad>(p, inputs[kGrad], count);
+        vec::Muls<float>(m, g, c.grad_in_m, count);
+        vec::Axpy(m, ToFloat<Moment>(work, inputs[kExpAvg], count), c.beta1, count);
+        vec::Muls<float>(v, g, c.grad_in_root_v, count);
+        vec::Mul<float>(v, v, v, count);
+        vec::Axpy(v, ToFloat<Moment>(work, inputs[kExpAvgSq], count), c.beta2, count);
+
+        vec::Sqrt(work, v, count);
+        vec::Adds<float>(work, work, c.eps, count);
+        vec::Div<float>(p, m, work, count);
+        vec::Muls<float>(p, p, c.step_size, count);
+        vec::Axpy(p, ToFloat<Param>(work, inputs[kParam], count), c.decay, count);
+
+        Narrow<Param>(outputs[kParam], p, draw, work, count);
+        if constexpr (kSame<Moment, StochasticBf16>) StochasticRounder::NextDraw(draw, count);
+        Narrow<Moment>(outputs[kExpAvg], m, draw, work, count);
+        if constexpr (kSame<Moment, StochasticBf16>) StochasticRounder::NextDraw(draw, count);
+        Narrow<Moment>(outputs[kExpAvgSq], v, draw, work, count);
+    }
+
+private:
+    template <typename To>
+    __aicore__ static inline void Narrow(const Bytes& dst, const Bytes& src, const Bytes& draw,
+                                         const Bytes& work, uint32_t count) {
+        if constexpr (kSame<Moment, StochasticBf16>) {
+            StochasticRounder::RoundFromBf16Inputs(dst, src, draw, work, count);
+        } else if constexpr (kSame<To, StochasticBf16>) {
+            StochasticRounder::RoundWith(dst, src, draw, work, count);
+        } else if constexpr (!kSame<To, float>) {
+            vec::Cast<float, To>(dst, src, AscendC::RoundMode::CAST_RINT, count);
+        }
+    }
+};
+
+}  // namespace ak
+
+// A variant names the parameter's dtype, the gradient's and the moments'.
+// clang-format off
+#define AK_ADAMW(X, variant, key, ...) \
+    AK_DENSE_AND_LIST_ENTRIES(X, adamw, variant, 8, AdamWRoles, (key), DenseKernel, DenseAdamW<__VA_ARGS__>)
+
+#define AK_ADAMW_ENTRIES(X)                                                \
+    AK_ADAMW(X, f16_f16_f16, 101, half, half, half)                        \
+    AK_ADAMW(X, f16_f16_f32, 101, half, half, float)                       \
+    AK_ADAMW(X, bf16_bf16_bf16, 102, bfloat16_t, bfloat16_t, bfloat16_t)   \
+    AK_ADAMW(X, bf16_bf16_f32, 102, bfloat16_t, bfloat16_t, float)         \
+    AK_ADAMW(X, bf16sr_bf16_f32, 102, ak::StochasticBf16, bfloat16_t, float) \
+    AK_ADAMW(X, bf16sr_bf16_bf16sr, 102, ak::StochasticBf16, bfloat16_t, ak::StochasticBf16) \
+    AK_ADAMW(X, f32_bf16_f32, 103, float, bfloat16_t, float)               \
+    AK_ADAMW(X, f32_f32_f32, 103, float, float, float)
+// clang-format on

@@ -1,0 +1,53 @@
+// The numbers by which AdamW's vector instructions multiply and add. The scalar unit works them out for each
+// tensor, in float: it has neither double nor pow.
+#pragma once
+
+#include "common/body.h"
+
+namespace ak {
+
+// PyTorch counts steps in a float. Converting one that is out of range would be undefined.
+__aicore__ inline int32_t WholeStep(float step) {
+    return step >= 1.0f ? static_cast<int32_t>(Least(step, 2e9f)) : 0;
+}
+
+// 1 - beta^step, by squaring. It works on the complement throughout, because beta^step is close to 1 in the
+// first steps, where subtracting it from 1 would cancel most of its digits.
+__aicore__ inline float BiasCorrection(float one_minus_beta, int32_t step) {
+    float correction = 0.0f;
+    for (float power = one_minus_beta; step != 0; step >>= 1) {
+        if ((step & 1) != 0) correction += power * (1.0f - correction);
+        power *= 2.0f - power;
+    }
+    return correction;
+}
+
+// See StochasticRounder::RoundFromBf16Inputs.
+__aicore__ inline float WithoutNanPayload(float value) {
+    return value == value ? value : FloatFromBits(0x7FC00000);
+}
+
+struct AdamWCoefficients {
+    float beta1;
+    float beta2;
+    float grad_in_m;
+    float grad_in_root_v;  // Applied before the square, which would overflow sooner.
+    float eps;
+    float step_size;  // Negative.
+    float decay;
+
+    __aicore__ inline void Init(const AdamWScalars& scalars, int32_t step) {
+        const float lr = WithoutNanPayload(scalars.lr), grad_scale = WithoutNanPayload(scalars.grad_scale);
+        beta1 = 1.0f - scalars.one_minus_beta1;
+        beta2 = 1.0f - scalars.one_minus_beta2;
+        grad_in_m = scalars.one_minus_beta1 / grad_scale;
+        grad_in_root_v = sqrt(scalars.one_minus_beta2) / grad_scale;
+        // The fraction's top and bottom are both multiplied by this, so v needs no correction of its own.
+        const float root_correction2 = sqrt(BiasCorrection(scalars.one_minus_beta2, step));
+        eps = scalars.eps * root_correction2;
+        step_size = -lr * root_correction2 / BiasCorrection(scalars.one_minus_beta1, step);
+        decay = 1.0f - lr * scalars.weight_decay;
+    }
+};
+
+}  // namespace ak
