@@ -267,7 +267,7 @@ void ExportLayout(py::module_& module) {
 
     module.attr("MAX_AXES") = kMaxAxes;
     module.attr("NO_AXIS") = kNoAxis;
-    module.attr("QUEUE_PLACE") = kQueuePlace;
+    module.attr("QUEUE_LOCATION") = kQueueLocation;
 }
 
 Scalars ScalarsFrom(std::string_view bytes) {

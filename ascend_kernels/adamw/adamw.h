@@ -25,7 +25,7 @@ template <typename Param, typename Grad, typename Moment>
 struct DenseAdamW : Body<AdamWRoles> {
     using Context = AdamWContext;
     enum Operand : uint32_t { kParam, kExpAvg, kExpAvgSq, kGrad };
-    enum DeviceScalar : uint32_t { kLr, kGradScale, kFoundInf };
+    enum DeviceScalar : uint32_t { kLr, kGradScale, kFoundInf, kDeviceScalars };
     static constexpr uint32_t kMaximize = 1;  // The mode.
     static constexpr bool kStochastic = kSame<Param, StochasticBf16>;
 
@@ -38,11 +38,13 @@ struct DenseAdamW : Body<AdamWRoles> {
         AdamWScalars& scalars = context.scalars;
         ScalarReader& reader = context.reader;
         reader.Init(pipe);
-        if (addresses[kLr] != nullptr) scalars.lr = reader.ReadFloat(addresses[kLr]);
-        if (addresses[kGradScale] != nullptr) scalars.grad_scale = reader.ReadFloat(addresses[kGradScale]);
-        if (context.mode == kMaximize) scalars.grad_scale = -scalars.grad_scale;
-        context.overflowed =
-            addresses[kFoundInf] != nullptr && reader.ReadFloat(addresses[kFoundInf]) != 0.0f;
+        float numbers[kDeviceScalars] = {scalars.lr, scalars.grad_scale, 0.0f};
+        for (uint32_t i = 0; i < kDeviceScalars; ++i) {
+            if (addresses[i] != nullptr) numbers[i] = reader.ReadFloat(addresses[i]);
+        }
+        scalars.lr = numbers[kLr];
+        scalars.grad_scale = context.mode == kMaximize ? -numbers[kGradScale] : numbers[kGradScale];
+        context.overflowed = numbers[kFoundInf] != 0.0f;
         context.given_seed = JoinWords(scalars.seed);
     }
 
@@ -59,40 +61,46 @@ struct DenseAdamW : Body<AdamWRoles> {
         }
     }
 
-    // `context.temp` holds a plane of words, one more for each result that is not float, and one for the
-    // random bits.
+    // `context.temp` holds a plane of words, and one more for each of these: a parameter that is not float,
+    // moments that are not, and random bits. Fewer planes make longer tiles, and so fewer instructions.
     __aicore__ static inline void Compute(const Bytes* outputs, const Bytes* inputs, const Context& context,
                                           uint32_t count) {
+        constexpr bool kFloatMoments = kSame<Moment, float>;
         const AdamWCoefficients& c = context.coefficients;
         const Words planes(context.temp, count);
-        const Bytes work = planes.Plane(0);
+        const Bytes root = planes.Plane(0);
         const Bytes p = kSame<Param, float> ? outputs[kParam] : planes.Plane(1);
-        const Bytes m = kSame<Moment, float> ? outputs[kExpAvg] : planes.Plane(2);
-        const Bytes v = kSame<Moment, float> ? outputs[kExpAvgSq] : planes.Plane(3);
-        const Bytes draw = planes.Plane(!kStochastic ? 0 : kSame<Moment, float> ? 2 : 4);
-        if constexpr (kStochastic) context.rounder.Draw(draw, work, p, count);
+        const Bytes m = kFloatMoments ? outputs[kExpAvg] : p;
+        const Bytes v = kFloatMoments ? outputs[kExpAvgSq] : root;
+        const Bytes work = kFloatMoments ? root : planes.Plane(2);
+        const Bytes draw = planes.Plane(!kStochastic ? 0 : kFloatMoments ? 2 : 3);
+        if constexpr (kStochastic) context.rounder.template Draw<true>(draw, root, p, count);
 
         const Bytes g = ToFloat<Grad>(p, inputs[kGrad], count);
-        vec::Muls<float>(m, g, c.grad_in_m, count);
-        vec::Axpy(m, ToFloat<Moment>(work, inputs[kExpAvg], count), c.beta1, count);
         vec::Muls<float>(v, g, c.grad_in_root_v, count);
         vec::Mul<float>(v, v, v, count);
         vec::Axpy(v, ToFloat<Moment>(work, inputs[kExpAvgSq], count), c.beta2, count);
+        NarrowMoment(outputs[kExpAvgSq], v, draw, work, count);
 
-        vec::Sqrt(work, v, count);
-        vec::Adds<float>(work, work, c.eps, count);
-        vec::Div<float>(p, m, work, count);
+        vec::Muls<float>(m, g, c.grad_in_m, count);
+        vec::Axpy(m, ToFloat<Moment>(work, inputs[kExpAvg], count), c.beta1, count);
+        NarrowMoment(outputs[kExpAvg], m, draw, work, count);
+
+        vec::Sqrt(root, v, count);
+        vec::Adds<float>(root, root, c.eps, count);
+        vec::Div<float>(p, m, root, count);
         vec::Muls<float>(p, p, c.step_size, count);
         vec::Axpy(p, ToFloat<Param>(work, inputs[kParam], count), c.decay, count);
-
         Narrow<Param>(outputs[kParam], p, draw, work, count);
-        if constexpr (kSame<Moment, StochasticBf16>) StochasticRounder::NextDraw(draw, count);
-        Narrow<Moment>(outputs[kExpAvg], m, draw, work, count);
-        if constexpr (kSame<Moment, StochasticBf16>) StochasticRounder::NextDraw(draw, count);
-        Narrow<Moment>(outputs[kExpAvgSq], v, draw, work, count);
     }
 
 private:
+    __aicore__ static inline void NarrowMoment(const Bytes& dst, const Bytes& src, const Bytes& draw,
+                                               const Bytes& work, uint32_t count) {
+        Narrow<Moment>(dst, src, draw, work, count);
+        if constexpr (kSame<Moment, StochasticBf16>) StochasticRounder::NextDraw(draw, count);
+    }
+
     template <typename To>
     __aicore__ static inline void Narrow(const Bytes& dst, const Bytes& src, const Bytes& draw,
                                          const Bytes& work, uint32_t count) {

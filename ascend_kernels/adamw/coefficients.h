@@ -13,14 +13,13 @@ __aicore__ inline int32_t WholeStep(float step) {
 
 // 1 - beta^step, by squaring. It works on the complement throughout, because beta^step is close to 1 in the
 // first steps, where subtracting it from 1 would cancel most of its digits.
-__aicore__ inline float BiasCorrection(float one_minus_beta, int32_t step) {
-    float correction = 0.0f;
-    for (float power = one_minus_beta; step != 0; step >>= 1) {
-        if ((step & 1) != 0) correction += power * (1.0f - correction);
-        power *= 2.0f - power;
-    }
-    return correction;
-}
+struct BiasCorrection {
+    float power;  // 1 - beta^(2^k), at the step's bit k.
+    float value;
+
+    __aicore__ inline void TakeBit() { value += power * (1.0f - value); }
+    __aicore__ inline void Square() { power *= 2.0f - power; }
+};
 
 // See StochasticRounder::RoundFromBf16Inputs.
 __aicore__ inline float WithoutNanPayload(float value) {
@@ -42,10 +41,20 @@ struct AdamWCoefficients {
         beta2 = 1.0f - scalars.one_minus_beta2;
         grad_in_m = scalars.one_minus_beta1 / grad_scale;
         grad_in_root_v = sqrt(scalars.one_minus_beta2) / grad_scale;
+        BiasCorrection correction1 = {scalars.one_minus_beta1, 0.0f};
+        BiasCorrection correction2 = {scalars.one_minus_beta2, 0.0f};
+        for (; step != 0; step >>= 1) {
+            if ((step & 1) != 0) {
+                correction1.TakeBit();
+                correction2.TakeBit();
+            }
+            correction1.Square();
+            correction2.Square();
+        }
         // The fraction's top and bottom are both multiplied by this, so v needs no correction of its own.
-        const float root_correction2 = sqrt(BiasCorrection(scalars.one_minus_beta2, step));
+        const float root_correction2 = sqrt(correction2.value);
         eps = scalars.eps * root_correction2;
-        step_size = -lr * root_correction2 / BiasCorrection(scalars.one_minus_beta1, step);
+        step_size = -lr * root_correction2 / correction1.value;
         decay = 1.0f - lr * scalars.weight_decay;
     }
 };

@@ -7,8 +7,25 @@
 
 namespace ak {
 
+// Clipping bfloat16 gradients gives a bfloat16 factor, which is read as it is to save a cast's launch.
+struct MulBody : UpdateBody<1> {
+    static constexpr uint32_t kBf16Factor = 1;  // The mode.
+
+    __aicore__ static inline void ReadDeviceScalars(Context& context, AscendC::TPipe& pipe,
+                                                    GM_ADDR* addresses) {
+        if (context.mode == kBf16Factor) {
+            ScalarReader reader;
+            reader.Init(pipe);
+            context.scalars.alpha[0] = reader.ReadBf16(addresses[0]);
+        } else {
+            ReadUnlessNull<1>(pipe, addresses[0], context.scalars.alpha);
+        }
+        ReadUnlessNull<2>(pipe, addresses[1], context.scalars.seed);
+    }
+};
+
 template <typename Var>
-struct DenseMul : UpdateBody<1> {
+struct DenseMul : MulBody {
     static constexpr bool kStochastic = kSame<Var, StochasticBf16>;
 
     __aicore__ static inline uint32_t Width(uint32_t) { return sizeof(Var); }
@@ -26,7 +43,7 @@ struct DenseMul : UpdateBody<1> {
 };
 
 // Steps have brought var to float.
-struct StridedMul : UpdateBody<1> {
+struct StridedMul : MulBody {
     __aicore__ static inline void Compute(const Bytes& dst, const Bytes* inputs, const Context& context,
                                           uint32_t, uint32_t count) {
         vec::Muls<float>(dst, inputs[0], Alpha(context), count);

@@ -49,7 +49,7 @@ struct DenseCast : Body<Writes<2>> {
 };
 
 struct StridedCast : MoveBody {
-    static constexpr bool kHasSeed = true;
+    static constexpr bool kMayRound = true;
 
     __aicore__ static inline void ReadDeviceScalars(Context& context, AscendC::TPipe& pipe, GM_ADDR* seed) {
         ReadUnlessNull<2>(pipe, *seed, context.scalars.seed);

@@ -24,7 +24,7 @@ struct Body {
     using Context = ak::Context;
     static constexpr bool kOnlyMoves = false;  // It has no Compute: the output is its one input.
     static constexpr bool kRolls = false;
-    static constexpr bool kHasSeed = false;      // A strided body whose steps may round stochastically.
+    static constexpr bool kMayRound = false;     // A strided body whose steps may round stochastically.
     static constexpr bool kStochastic = false;   // A dense body that calls the rounder.
     static constexpr bool kTakesNumber = false;  // A dense body whose null input is Scalars::constant.
 

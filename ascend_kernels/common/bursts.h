@@ -6,6 +6,9 @@
 
 namespace ak {
 
+// Only the cpu back end's form of this header takes a second axis of bursts.
+constexpr bool kCopiesPlanes = false;
+
 template <bool kLoad>
 __aicore__ inline void CopyBursts(const Bytes& ub, uint32_t ub_pitch, const GmBytes& gm, int64_t gm_pitch,
                                   uint32_t bursts, uint32_t burst_bytes) {

@@ -116,8 +116,10 @@ private:
         out_queue_.FreeTensor(buffer);
     }
 
-    __aicore__ static inline Bytes TileIn(const Bytes& buffer, const uint32_t* offsets, uint32_t index) {
-        return index == 0 ? buffer : buffer[offsets[index]];
+    template <uint32_t kCount>
+    __aicore__ static inline Bytes TileIn(const Bytes& buffer, const uint32_t (&offsets)[kCount],
+                                          uint32_t index) {
+        return kCount == 1 ? buffer : buffer[offsets[index]];
     }
 
     const DenseHeader* header_;

@@ -45,7 +45,7 @@ __aicore__ inline Bytes ToFloat<StochasticBf16>(const Bytes& room, const Bytes& 
 // What the dense and the strided body of a parameter update have in common.
 template <uint32_t kOperands>
 struct UpdateBody : Body<Updates<kOperands>> {
-    static constexpr bool kHasSeed = true;
+    static constexpr bool kMayRound = true;
 
     __aicore__ static inline void ReadDeviceScalars(Context& context, AscendC::TPipe& pipe,
                                                     GM_ADDR* addresses) {

@@ -35,11 +35,14 @@ public:
     }
 
     // Puts each element's 16 random bits in the lower half of a word of `h`. `y` and `high` are scratch.
+    // `kQuick` takes y * y in the first line. That saves an instruction, but stored seeds need the other
+    // bits.
+    template <bool kQuick = false>
     __aicore__ inline void Draw(const Bytes& h, const Bytes& y, const Bytes& high, uint32_t count) const {
         const Words w(h, count);
         w.Adds(y, spread_, tile_key_);
-        w.Right(h, y, 15);
-        w.Mul(h, h, y);
+        if constexpr (!kQuick) w.Right(h, y, 15);
+        w.Mul(h, kQuick ? y : h, y);
         w.Adds(h, h, second_key_);
         w.Right(high, h, 15);
         w.Mul(h, h, high);

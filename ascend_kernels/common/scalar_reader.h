@@ -41,6 +41,13 @@ public:
         return FloatFromBits(bits);
     }
 
+    // Returns the bits of the float that equals a bfloat16.
+    __aicore__ inline uint32_t ReadBf16(GM_ADDR address) const {
+        LoadRun(block_, InGm(address, 0, false), 2);
+        Wait<AscendC::HardEvent::MTE2_S>();
+        return static_cast<uint32_t>(vec::As<uint16_t>(block_).GetValue(0)) << 16;
+    }
+
 private:
     template <AscendC::HardEvent kEvent>
     __aicore__ inline void Wait() const {

@@ -1,4 +1,10 @@
-// The kernel for operands of any layout and dtype. What it does to a tile is data: a list of steps.
+// The kernel for operands of any layout and dtype. What it does to a tile is data: the steps in its tiling.
+// For `var -= row`, with an fp32 matrix and one bf16 row, they are:
+//
+//     CopyIn     var's tile                  the row, only for a core's first tile
+//     Compute                                Bf16ToFloat, Repeat: likewise
+//                Body: subtracts the two
+//     CopyOut    the result, over var's tile
 //
 // Beyond those of body.h, a strided body that does more than move has
 //
@@ -60,17 +66,19 @@ private:
 
     __aicore__ inline const Access& output() const { return tiling_->accesses[0]; }
     __aicore__ inline const Access& input(uint32_t i) const { return tiling_->accesses[1 + i]; }
+    // A copy that needs no step stores the very buffer that it loaded, and leaves the vector pipe out.
     __aicore__ inline bool PassesThrough() const {
         return Body::kOnlyMoves && tiling_->header.step_count == 0;
     }
     __aicore__ inline bool OnlyFills() const { return PassesThrough() && input(0).constant; }
-    __aicore__ inline bool Rounds() const { return Body::kHasSeed && output().table_width != 0; }
+    __aicore__ inline bool Rounds() const { return Body::kMayRound && output().table_width != 0; }
 
-    __aicore__ inline Bytes At(Place place) const {
-        return place >= kQueuePlace ? tiles_[place - kQueuePlace] : scratch_[place * kBlockBytes];
+    __aicore__ inline Bytes At(Location location) const {
+        return location >= kQueueLocation ? tiles_[location - kQueueLocation]
+                                          : scratch_[location * kBlockBytes];
     }
 
-    // Loads the inputs whose tile in hand no longer serves, and returns whether there were any. So a
+    // Loads each input whose elements differ from the last tile's, and returns whether there was one. So a
     // broadcast input is loaded and converted once for many tiles.
     __aicore__ inline bool CopyIn() {
         fresh_ = 1;
@@ -93,7 +101,7 @@ private:
             tiles_[0] = through_.HandOver();
             return;
         }
-        // Here, the first load hides the time that the tables take.
+        // Not in Init: here the vector pipe builds Gather's tables while the first load is under way.
         if (!has_tables_) BuildTables();
         for (uint32_t i = 0; i < kInputs; ++i) {
             if ((fresh_ >> (1 + i) & 1) != 0) tiles_[1 + i] = in_queues_[i].HandOver();
@@ -124,7 +132,7 @@ private:
             }
         }
         const Bytes src = At(step.src);
-        if (Body::kHasSeed && static_cast<StepOp>(step.op) == StepOp::kRoundStochastically) {
+        if (Body::kMayRound && static_cast<StepOp>(step.op) == StepOp::kRoundStochastically) {
             return context_.rounder.Round(dst, src, context_.temp, count);
         }
         const StepOperands operands = {dst, src, step.width, count};
@@ -162,8 +170,8 @@ private:
     OwnWalker walker_;
     Context context_;
     Bytes scratch_;
-    Bytes tiles_[1 + kInputs];  // By Access.
-    uint32_t fresh_ = 0;        // Bit set, by Access: those whose steps run for this tile.
+    Bytes tiles_[1 + kInputs];  // Indexed like the tiling's accesses.
+    uint32_t fresh_ = 0;        // Bit i: accesses[i] is new for this tile, so its steps run.
     bool has_tables_ = false;
     InQueue in_queues_[kInputs];
     OutQueue out_queue_;

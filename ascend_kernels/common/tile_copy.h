@@ -44,6 +44,15 @@ private:
         const GmBytes tensor = InGm(pointers[access_.operand] + walker_.MemberOffset(access_.operand), 0,
                                     kLoad && access_.bypass_l2);
         int64_t gm = walker_.Offset(access_);
+        if constexpr (kCopiesPlanes) {
+            for (uint32_t axis = 0; bursts_ > 1 && axis < kMaxAxes; ++axis) {
+                if (access_.loop_axes != 1u << axis || access_.pitch[axis] * ub_width != bursts_ * ub_pitch)
+                    continue;
+                return CopyBursts<kLoad>(tile, ub_pitch, tensor[static_cast<uint64_t>(gm)], gm_pitch, bursts_,
+                                         burst_bytes_, walker_.Extent(axis),
+                                         walker_.Stride(access_.operand, axis));
+            }
+        }
         uint32_t ub = 0, index[kMaxAxes] = {};
         do {
             CopyBursts<kLoad>(tile[ub], ub_pitch, tensor[static_cast<uint64_t>(gm)], gm_pitch, bursts_,

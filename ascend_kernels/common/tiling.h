@@ -52,7 +52,7 @@ struct AdamWScalars {
 struct CoreSplit {
     int64_t granules_per_core;
     uint32_t longer_cores;  // The first cores take one granule more.
-    uint32_t granule;       // A granule's length.
+    uint32_t granule;       // Indices of the shared dimension in a granule.
 };
 
 // One member of a list.
@@ -116,9 +116,10 @@ struct Dim {
     int64_t strides[kOperands];  // Bytes.
 };
 
-// A place in UB: a 32-byte block of the scratch buffer or, from kQueuePlace on, the tile of an Access.
-using Place = uint16_t;
-constexpr Place kQueuePlace = 0xFFF0;
+// Where in UB a step reads or writes. Below kQueueLocation, it counts 32-byte blocks of the scratch buffer.
+// kQueueLocation + i is the queue buffer that accesses[i] holds for the current tile.
+using Location = uint16_t;
+constexpr Location kQueueLocation = 0xFFF0;
 
 // How one operand's tile is copied between GM and UB.
 struct Access {
@@ -130,30 +131,32 @@ struct Access {
     uint8_t buffers;     // In its queue; 0 if it has none.
     bool bypass_l2;
     bool constant;         // Not in GM: every element is Scalars::constant.
-    bool rolled;           // A roll's shifts apply to this operand's addresses.
-    bool held;             // Later tiles read the queue's buffer again.
-    uint8_t table_width;   // Bytes of an element that its table addresses; 0 if it has no table.
-    Place result;          // Where an input is once its steps have run.
-    Place table;           // Gather's offsets. For the destination, the positions that rounding needs.
+    bool rolled;           // A roll shifts this operand's addresses in GM, and not the other's.
+    bool held;             // A broadcast input whose loaded tile serves later tiles, so it is not freed.
+    uint8_t table_width;   // Bytes of each element that `table` points to; 0 if there is no table.
+    Location result;       // Where an input is once its steps have run.
+    Location table;        // An input's offsets for Gather, or the destination's positions for rounding.
     uint32_t reload_dims;  // Bit set: the tile is loaded again when the index of one of these changes.
     uint32_t buffer_bytes;
     uint32_t pitch[kMaxAxes];  // Elements between neighbours in UB.
 
-    // For the step that puts a loaded tile into the destination's order.
-    uint32_t loaded_count;  // Elements as loaded.
-    uint32_t period;        // The entries of its table or, if it has none, the elements of a row.
+    // For the rearrangement: the step that puts an input's loaded tile into the destination's order.
+    // A table covers only `period` elements, and Gather uses it again and again along the tile.
+    uint32_t loaded_count;  // Elements of the tile as it was loaded, gaps included.
+    uint32_t period;        // Entries in the table or, without one, elements in a row.
     uint32_t period_bytes;  // How far the source moves on each time the table is used again.
     uint32_t fill_slot;     // The index in the tile at which a roll's fill is kept for Gather; 0 for none.
 };
 
 // One operation of the vector pipe on a whole tile. steps.h lists them.
 struct Step {
-    uint8_t op;      // A StepOp.
-    uint8_t width;   // Bytes of one value of the result.
-    uint8_t lanes;   // Values in one element: 2 for the parts of a complex number.
-    uint8_t access;  // It runs when this input has been loaded anew. 0, the destination's, is for every tile.
-    Place src;
-    Place dst;
+    uint8_t op;     // A StepOp.
+    uint8_t width;  // Bytes of one value of the result.
+    uint8_t lanes;  // Values in one element: 2 for the parts of a complex number.
+    // The step runs only for tiles that load accesses[access] anew. 0, the destination, means every tile.
+    uint8_t access;
+    Location src;
+    Location dst;
     uint32_t count;  // Elements; 0 for as many as this tile has.
 };
 
@@ -161,9 +164,9 @@ struct StridedHeader {
     Scalars scalars;
     CoreSplit split;  // Cores divide the dimensions up to split_dim, and each walks all of the rest.
     int64_t rows;     // Tiles across the dimensions before split_dim.
-    // A roll of the flattened tensor whose source cannot be flattened. The walk follows the source, each
-    // dimension's shift is the coordinate of the element that lands first, and the contiguous destination
-    // of `flat_bytes` moves by `flat_shift` bytes.
+    // For roll without dims, of a source with gaps. The walk then follows the source, and each tile is stored
+    // `flat_shift` bytes further on in the contiguous destination, wrapping round at `flat_bytes`. Each
+    // Dim::shift holds a coordinate of the source element that lands at the destination's start.
     int64_t flat_shift;
     int64_t flat_bytes;
     uint32_t tile_count;     // Elements of a full tile, padding included.
@@ -174,7 +177,7 @@ struct StridedHeader {
     uint8_t axis_count;
     uint8_t step_count;
     uint8_t axis_dims[kMaxAxes];    // Innermost first.
-    int32_t axis_shifts[kMaxAxes];  // A roll inside the tile.
+    int32_t axis_shifts[kMaxAxes];  // A roll's shifts along the axes that Gather rolls within the tile.
     bool fills;                     // A roll writes Scalars::constant in place of the elements that wrap.
     uint8_t mode;                   // An option of the body, such as the dtype in which assign_sub subtracts.
 };
@@ -194,7 +197,7 @@ struct BasicStridedTiling {
 // Arguments and code both take time to reach a core, so the most common entry has few of either.
 template <typename Roles>
 using StridedTiling = BasicStridedTiling<Roles, false, 12, 8, 1>;
-// With the long steps: float64, float8 and A2's 64-bit products.
+// Also has the steps that take much code: float64, float8 and A2's 64-bit products.
 template <typename Roles>
 using WideTiling = BasicStridedTiling<Roles, true, 24, 6, 1>;
 // Any rank, and lists. A member of four operands is larger, and no such kernel has a list form.

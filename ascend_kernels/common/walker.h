@@ -31,7 +31,7 @@ public:
             start = EnterRow();
             dim = split_dim;
         }
-        for (; dim < header().rank; ++dim, start = 0) Place(dim, start);
+        for (; dim < header().rank; ++dim, start = 0) StartTile(dim, start);
         return true;
     }
 
@@ -138,7 +138,7 @@ private:
         return start < wrap ? Least(end, wrap) : end;
     }
 
-    __aicore__ inline void Place(uint32_t dim, int64_t start) {
+    __aicore__ inline void StartTile(uint32_t dim, int64_t start) {
         int64_t end = start + tiling_->dims[dim].tile;
         if constexpr (kRolls) end = CutAtWrap(dim, start, end);
         start_[dim] = start;

@@ -9,7 +9,7 @@ SCALAR_OFFSETS: dict[str, int]
 ADAMW_SCALAR_OFFSETS: dict[str, int]
 MAX_AXES: int
 NO_AXIS: int
-QUEUE_PLACE: int
+QUEUE_LOCATION: int
 
 class KernelFault(RuntimeError): ...
 

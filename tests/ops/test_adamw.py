@@ -162,7 +162,7 @@ def test_any_iterables_will_do():
             RuntimeError,
             r"exp_avgs\[1\] is bfloat16, but exp_avg_sqs\[1\] is float32",
         ),
-        (lambda a: {"grads": a["grads"][:1]}, RuntimeError, r"grads\[1\] has shape \[1\]"),
+        (lambda a: {"grads": a["grads"][:1]}, RuntimeError, r"grads\[1\] has shape \[1, 4\]"),
         (lambda a: {"grads": None}, TypeError, r"grads\[1\] is None"),
         (lambda a: {"grads": a["grads"].to_sparse()}, NotImplementedError, r"grads\[1\].*sparse"),
         (lambda a: {"steps": torch.tensor(3)}, RuntimeError, r"steps\[1\] must be a float32 tensor"),

@@ -3,12 +3,13 @@
 import itertools
 import math
 
+import numpy
 import pytest
 import torch
 
 import ascend_kernels as ak
 from adamw_reference import BF16, DTYPES, F32, WRITTEN, as_lists, check, in_float64, member
-from ascend_kernels._cases.rounding import random_bits, scramble
+from ascend_kernels._cases.rounding import scramble
 from targets import A2, ASCEND_950, CPU, assert_same
 
 STEPS = [1, 2, 3, 7, 10, 100, 999, 1024, 10**4, 10**5, 10**6]
@@ -143,8 +144,13 @@ def test_the_random_bits_depend_on_neither_the_tiling_nor_the_back_end():
             assert_same(one, other)
     # The same bits as docs/reference.md defines, which a stored seed relies on.
     for place, own in enumerate(members):
-        draw = random_bits(own[0].shape, 11 + scramble(7), place)
-        for result, index, factor in zip(range(3), WRITTEN, (2**-10, 2**-9, 2**-11), strict=True):
+        key = scramble((11 + scramble(7) + (place + 1) * 0x9E3779B97F4A7C15) % 2**64)
+        y = numpy.arange(len(own[0]), dtype=numpy.uint32) * numpy.uint32(0x9E3779B1) + numpy.uint32(
+            key % 2**32
+        )
+        h = y * y + numpy.uint32(key >> 32)
+        draw = torch.from_numpy(((h * (h >> 15) + y) >> 16).astype(numpy.int32))
+        for result, index, factor in zip((2, 1, 0), WRITTEN[::-1], (2**-11, 2**-9, 2**-10), strict=True):
             exact = (own[index].float() * (1 - factor)).view(torch.int32)
             assert_same(first[3 * result + place], (exact + draw >> 16).short().view(BF16))
             draw = draw * 29563 % 2**16

@@ -104,8 +104,8 @@ def test_lerp_reaches_its_end(target, layout):
 def test_with_a_seed_the_value_is_not_rounded_first(target, start, value, step):
     var = torch.full((9000 * step,), start, dtype=torch.bfloat16)[::step]
     result = target.check("assign_sub", var, value, rounding_seed=1)
-    assert result.double().mean().item() == pytest.approx(
-        (start - torch.as_tensor(value)).double().mean(), 1e-3
+    assert result.cpu().double().mean().item() == pytest.approx(
+        (start - torch.as_tensor(value)).double().mean().item(), 1e-3
     )
 
 

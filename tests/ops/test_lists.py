@@ -150,7 +150,7 @@ def test_planning_grows_in_proportion_to_a_list_that_shares_a_storage(op, make_m
         CPU.check(op, written[:120] + written[-1:], read[:121])
         return pstats.Stats(profile).total_calls
 
-    assert python_calls(800) < 5 * python_calls(200)
+    assert python_calls(1600) < 5 * python_calls(400)
 
 
 def test_the_columns_of_a_wide_matrix_still_share_their_launches():

@@ -61,7 +61,6 @@ def _calls():
     for dtype in FLOATS:
         yield "assign_lerp", torch.arange(9).to(dtype), torch.ones(9), 0.5
         yield "assign_mul", torch.arange(9).to(dtype), 0.5
-        yield "foreach_adamw", *as_lists([member((9,), (dtype,) * 3)]), 0.5
     for source, dtype in itertools.product(ALL[:-3], repeat=2):
         yield "cast", torch.arange(9).to(source), dtype
     for dtype in ALL:
@@ -78,6 +77,10 @@ def test_every_key_is_reached():
             getattr(ak, op)(*args)
         (launch,) = run.launches
         reached[launch.kernel].add(launch.tiling_key)
+    for target, dtype in itertools.product([A2, ASCEND_950], FLOATS):
+        with target.active() as run:
+            ak.foreach_adamw(*as_lists([member((9,), (dtype,) * 3)]), lr=0.5)
+        reached["adamw"].update(launch.tiling_key for launch in run.launches)
     assert reached == {
         kernel: {key for own, keys, _ in _C.ENTRIES.values() if own == kernel for key in keys}
         for kernel in MEANINGS

@@ -3,7 +3,7 @@
 The kernel reads such a tensor itself, so the host never waits for it, and a captured graph follows it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import torch
@@ -19,6 +19,8 @@ from ascend_kernels._tiling.job import View
 
 # The end of a signature.
 SEED = "Scalar?|Tensor rounding_seed=None"
+
+_FLOAT32 = ("float32",)
 
 
 def check_real(name: str, number: View | Scalar) -> None:
@@ -44,20 +46,20 @@ def encode(seed: int, **fields: bytes) -> bytes:
     return encoding.struct_bytes(_C.SCALAR_OFFSETS, seed=encoding.seed_bytes(seed), **fields)
 
 
-def kernel_can_read(factor: View | Scalar, destination: View) -> bool:
-    """Whether it gets the factor as it is: by value, or as a float32 in GM."""
+def kernel_can_read(factor: View | Scalar, destination: View, dtypes: Container[str] = _FLOAT32) -> bool:
+    """Whether it gets the factor as it is: by value, or in GM with one of `dtypes`."""
     if isinstance(factor, Scalar):
         return True
-    return factor.dtype == "float32" and not factor.negate and destination.dtype in FLOATS
+    return factor.dtype in dtypes and not factor.negate and destination.dtype in FLOATS
 
 
-def readable(factor: Any, destination: Tensor | Sequence[Tensor]) -> Any:
+def readable(factor: Any, destination: Tensor | Sequence[Tensor], dtypes: Container[str] = _FLOAT32) -> Any:
     """Return a factor in a form that the kernel can read."""
     if not isinstance(factor, Tensor):
         return factor
     written = [destination] if isinstance(destination, Tensor) else destination
     are_floats = all(each.is_floating_point() for each in written)
-    if are_floats and factor.dtype == torch.float32 and not factor.is_neg():
+    if are_floats and operands.dtype_name(factor.dtype) in dtypes and not factor.is_neg():
         return factor
     if factor.is_cpu:
         return call.read_number("the factor", factor)
@@ -66,7 +68,7 @@ def readable(factor: Any, destination: Tensor | Sequence[Tensor]) -> Any:
     return factor.item()  # An integer's range must be checked, so this waits for the device.
 
 
-def inspect_update(*arguments: Any) -> tuple[Any, ...]:
+def inspect_update(*arguments: Any, dtypes: Container[str] = _FLOAT32) -> tuple[Any, ...]:
     """For an update whose last two arguments are its factor and its seed."""
     *tensors, factor, seed = arguments
-    return *tensors, readable(factor, tensors[0]), seed
+    return *tensors, readable(factor, tensors[0], dtypes), seed

@@ -11,7 +11,8 @@ from ascend_kernels._compat import internals
 
 
 def _case(name: str, tensors: Sequence[Tensor], seed: int | None = None) -> Case:
-    """The factor is a tensor, as it is in clipping."""
+    """The factor is a tensor of the gradients' dtype, as it is in clipping."""
+    factor = torch.tensor(0.3, dtype=tensors[0].dtype)
 
     def ours(factor: Tensor, *vars: Tensor) -> None:
         if len(vars) == 1:
@@ -21,9 +22,9 @@ def _case(name: str, tensors: Sequence[Tensor], seed: int | None = None) -> Case
 
     def pytorch(factor: Tensor, *vars: Tensor) -> None:
         for place, var in enumerate(vars):
-            var.copy_(rounding.rounded(var.float() * factor, seed, place))
+            var.copy_(rounding.rounded(var.float() * factor.float(), seed, place))
 
-    return Case(f"{tensors[0].dtype}, seed {seed}, {name}", (torch.tensor(0.3), *tensors), ours, pytorch)
+    return Case(f"{tensors[0].dtype}, seed {seed}, {name}", (factor, *tensors), ours, pytorch)
 
 
 def cases() -> Iterator[Case]:

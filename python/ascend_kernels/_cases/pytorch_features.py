@@ -43,8 +43,11 @@ def _pytorchs_write(x: Tensor, y: Tensor) -> None:
 
 
 def _compiled_write(x: Tensor, y: Tensor) -> None:
-    # This back end traces as Inductor does, and needs no C++ compiler.
-    torch.compile(_write, backend="aot_eager", fullgraph=True)(x, y)
+    # This back end traces as Inductor does, and needs no C++ compiler. It writes back with a built-in, which
+    # selftest must not rely on, so it runs on the host. Tracing is the same for every device.
+    on_host = x.to("cpu", copy=True)
+    torch.compile(_write, backend="aot_eager", fullgraph=True)(on_host, y.cpu())
+    x.copy_(on_host)
 
 
 def cases() -> Iterator[Case]:

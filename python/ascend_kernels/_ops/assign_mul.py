@@ -1,5 +1,6 @@
 """assign_mul(var, factor, *, rounding_seed=None), and its list form."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,9 @@ from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.dtypes import TRAINING_FLOATS
 from ascend_kernels._tiling.job import View
 from ascend_kernels._torch import library
+
+_FACTOR_DTYPES = ("float32", "bfloat16")  # that the kernel reads
+_inspect = functools.partial(device_scalars.inspect_update, dtypes=_FACTOR_DTYPES)
 
 
 def _check(var: View, factor: View | Scalar, rounding_seed: View | Scalar | None) -> None:
@@ -28,10 +32,10 @@ def _encode(factor: Number = 0, rounding_seed: int = 0) -> bytes:
 
 def _prepare(chip: Chip, var: View, factor: View | Scalar, rounding_seed: View | Scalar | None) -> Work:
     memory.require_distinct_elements("var", var)
-    job = None if 0 in var.shape else tiling.job(var, chip, rounds=rounding_seed is not None)
-    return Work(
-        job, encoding.encoder(_encode), needs_inspection=not device_scalars.kernel_can_read(factor, var)
-    )
+    is_readable = device_scalars.kernel_can_read(factor, var, _FACTOR_DTYPES)
+    bf16_factor = is_readable and isinstance(factor, View) and factor.dtype == "bfloat16"
+    job = None if 0 in var.shape else tiling.job(var, chip, rounding_seed is not None, bf16_factor)
+    return Work(job, encoding.encoder(_encode), needs_inspection=not is_readable)
 
 
 def _twin(chip: Chip, var: View, factor: View | Scalar, *_: Any) -> costs.Cost:
@@ -48,11 +52,11 @@ OPERATOR = library.register(
         signature=f"Tensor(a!) var, Scalar|Tensor factor, *, {device_scalars.SEED}",
         operands=("var",),
         check=_check,
-        inspect=device_scalars.inspect_update,
+        inspect=_inspect,
         prepare=_prepare,
         twin=_twin,
         cases=cases,
         **library.UPDATE_RULES,
     )
 )
-LIST_FORM = library.register_list_form(OPERATOR, twin=_list_twin, inspect=device_scalars.inspect_update)
+LIST_FORM = library.register_list_form(OPERATOR, twin=_list_twin, inspect=_inspect)

@@ -36,12 +36,12 @@ def _result_strides(x: View) -> tuple[int, ...]:
     order = list(reversed(range(len(x.shape))))
     for start in range(1, len(order)):
         moving = start
-        for place in reversed(range(start)):
-            inner, outer = ((x.strides[order[at]], x.shape[order[at]]) for at in (place, moving))
+        for position in reversed(range(start)):
+            inner, outer = ((x.strides[order[at]], x.shape[order[at]]) for at in (position, moving))
             if 0 < inner[0] < outer[0]:
                 break
             if outer[0] and inner > outer:
-                order[place], order[moving], moving = order[moving], order[place], place
+                order[position], order[moving], moving = order[moving], order[position], position
     strides, filled = [0] * len(order), 1
     for dim in order:
         strides[dim], filled = filled, filled * x.shape[dim]

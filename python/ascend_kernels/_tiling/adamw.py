@@ -29,7 +29,7 @@ def job(param: View, grad: View, moment: View, maximize: bool, has_seed: bool) -
             update.variant_name(moment.dtype, rounds and moment.dtype == "bfloat16"),
         ]
     )
-    planes = 1 + (param.width < 4) + 2 * (moment.width < 4) + rounds
+    planes = 1 + (param.width < 4) + (moment.width < 4) + rounds
     return Job(
         KERNEL,
         update.KEY_OF_FLOAT[param.dtype],

@@ -53,7 +53,12 @@ def job(var: View, value: View | None, scaled: bool, chip: Chip, rounds: bool = 
         var,
         (value, Operand(source.width, route, constant=value is None)),
         working=working,
-        body=Body(width, mode=KEY_OF_DTYPE[working], temp=temp),
+        body=Body(
+            width,
+            mode=KEY_OF_DTYPE[working],
+            temp=temp,
+            only_subtracts_floats=var.dtype == "float32" and not route,
+        ),
         dense=dense,
         rounds=rounds,
         chip=chip,

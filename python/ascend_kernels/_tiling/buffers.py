@@ -7,7 +7,7 @@ from ascend_kernels._tiling import layout, rearrangements
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.job import Job
 from ascend_kernels._tiling.layout import Copies
-from ascend_kernels._tiling.plan import NO_AXIS, QUEUE_PLACE, REPEAT_BYTES, SCALAR_BYTES, Access, round_up
+from ascend_kernels._tiling.plan import NO_AXIS, QUEUE_LOCATION, REPEAT_BYTES, SCALAR_BYTES, Access, round_up
 from ascend_kernels._tiling.program import OUTPUT, Extent, Program
 from ascend_kernels._tiling.rearrangements import Rearrangement
 from ascend_kernels._tiling.steps import Step, step
@@ -29,7 +29,7 @@ def allocate(job: Job, walk: Walk, bypass_l2: int, chip: Chip) -> Buffers:
 class _Allocator:
     def __init__(self, job: Job, walk: Walk, bypass_l2: int, chip: Chip) -> None:
         self.job, self.walk, self.bypass_l2, self.chip = job, walk, bypass_l2, chip
-        self.sources = layout.sources(job, walk)
+        self.sources = layout.sources(job, walk, chip)
         loaded = [self.sources[index] for index in job.kernel.inputs if not job.operands[index].constant]
         extents = [walk.tile[index] for index in walk.axes]
         # Gather moves every element of a tile that is rolled in UB, so no input has a say in its layout.
@@ -99,7 +99,9 @@ class _Allocator:
                 no_copies if operand.constant else layout.in_tile_order(self.sources[index], tile, self.chip)
             )
         is_result = not (job.body or job.finish)
-        result = program.append(route, extents, number, QUEUE_PLACE + number, OUTPUT if is_result else None)
+        result = program.append(
+            route, extents, number, QUEUE_LOCATION + number, OUTPUT if is_result else None
+        )
 
         if operand.constant:
             buffers = 0 if (is_result and not route) or (job.body and job.body.reads_constant) else 1
@@ -143,7 +145,7 @@ class _Allocator:
         each_tile, source = Extent(0, self.tile.count), first.result
         if body:
             # A destination that was widened is in scratch, where the result can replace it.
-            replaces = first.operand == 0 and first.result < QUEUE_PLACE
+            replaces = first.operand == 0 and first.result < QUEUE_LOCATION
             end = OUTPUT if not finish else first.result if replaces else None
             source = program.append((Step("Body", body.width, temp=body.temp),), [each_tile], 0, source, end)
         program.append(finish, [each_tile] * len(finish), 0, source, OUTPUT)

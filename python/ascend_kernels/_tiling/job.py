@@ -43,6 +43,7 @@ class Body(NamedTuple):
     mode: int = 0  # an option of the body; see the kernel's header
     temp: Temp = Temp()
     reads_constant: bool = False  # so a number needs no tile
+    only_subtracts_floats: bool = False  # with no step before or after it
 
 
 class Dense(NamedTuple):

@@ -60,9 +60,12 @@ class Copies(NamedTuple):
     loop_axes: int
 
 
-def sources(job: Job, walk: Walk) -> list[Source]:
+def sources(job: Job, walk: Walk, chip: Chip) -> list[Source]:
     """One for each operand."""
     dims = [job.dims[index] for index in walk.axes]
+    # The host subtracts floats with gaps where they lie. Loading the gaps too, for Gather, would prevent it.
+    subtracts_floats = job.body is not None and job.body.only_subtracts_floats
+    stays_in_memory = chip.packs_bursts and subtracts_floats and job.dims[0].strides[0] > 1
     found: list[Source] = []
     for index, operand in enumerate(job.operands):
         strides = tuple([dim.strides[index] for dim in dims])
@@ -73,8 +76,9 @@ def sources(job: Job, walk: Walk) -> list[Source]:
             run_axes, run = run_axes + 1, run * walk.tile[dim]
             if not walk.whole[dim]:
                 break
-        # What lies as the destination does may be the destination.
+        # An input with the destination's strides may be that very tensor, whose gaps other tiles write.
         gaps_are_free = (index > 0 and strides != found[0].strides) or _tiles_lie_apart(job, walk)
+        gaps_are_free &= not stays_in_memory
         found.append(Source(operand.width, operand.route, strides, run_axes, gaps_are_free))
     return found
 
@@ -94,7 +98,7 @@ def is_one_value_a_row(source: Source) -> bool:
 
 
 def is_columns(source: Source, extents: Sequence[int], chip: Chip) -> bool:
-    """Whether it is a matrix of columns that TransDataTo5HD can turn."""
+    """Whether the source is a matrix of columns that TransDataTo5HD can turn."""
     strides = source.strides
     if len(strides) != 2 or strides[1] != 1 or source.width > 4 or min(extents) < TRANSPOSED_ROWS:
         return False
@@ -106,7 +110,7 @@ def is_columns(source: Source, extents: Sequence[int], chip: Chip) -> bool:
 
 
 def suits_rows(source: Source, extents: Sequence[int], row_axes: int, chip: Chip) -> bool:
-    """Whether it can be loaded a row to a burst, and no load in its own order has much longer ones."""
+    """Whether to load the source a row of the tile to a burst, rather than in its own order."""
     if chip.packs_bursts:
         return _suits_packed_bursts(source, extents, chip)
     if source.run_axes < row_axes or 0 in source.strides:
@@ -128,7 +132,7 @@ def loads_in_tile_order(source: Source, tile: Tile, chip: Chip) -> bool:
 
 
 def _suits_packed_bursts(source: Source, extents: Sequence[int], chip: Chip) -> bool:
-    """Such bursts can fill any layout. Columns are better transposed, and close elements gathered."""
+    """A host's bursts fill any layout, but columns are better transposed, and close elements gathered."""
     if 0 in source.strides:
         return False
     beyond, run_bytes = source.strides[source.run_axes :], _run_bytes(source, extents)
@@ -184,10 +188,10 @@ def _odd_multiple(length: int, unit: int) -> int:
     return (ceil_div(length, unit) | 1) * unit
 
 
-def _enough_bursts(source: Source, axis: int, chip: Chip) -> float:
-    """With so many bursts, a near axis beats a longer one, because neighbours share what a cache fetches."""
+def _enough_bursts(source: Source, axis: int, run: int, chip: Chip) -> float:
+    """From this many bursts on, a copy keeps a near axis over a longer one: neighbours share cache lines."""
     if chip.packs_bursts:
-        return _ENOUGH_BURSTS
+        return min(_ENOUGH_BURSTS, REPEAT_BYTES / (run * source.width))
     return _BURSTS_IN_A_START if source.strides[axis] * source.width < SECTOR_BYTES else math.inf
 
 
@@ -204,7 +208,8 @@ def _copies(
             loops |= 1 << axis
             fits = run <= stride and stride * source.width < largest_gap
             if fits and (
-                burst == NO_AXIS or extents[burst] < min(extents[axis], _enough_bursts(source, burst, chip))
+                burst == NO_AXIS
+                or extents[burst] < min(extents[axis], _enough_bursts(source, burst, run, chip))
             ):
                 burst = axis
     return Copies(tuple(pitch), count, run_axes, burst, loops & ~(1 << burst))

@@ -16,7 +16,7 @@ SCALAR_BYTES = BLOCK_BYTES
 
 MAX_AXES = _C.MAX_AXES
 NO_AXIS = _C.NO_AXIS
-QUEUE_PLACE = _C.QUEUE_PLACE
+QUEUE_LOCATION = _C.QUEUE_LOCATION
 
 
 class Capacity(NamedTuple):
@@ -85,7 +85,7 @@ class Access(NamedTuple):
     constant: bool = False
     held: bool = False
     reload_dims: int = 0
-    result: int = QUEUE_PLACE
+    result: int = QUEUE_LOCATION
     table: int = 0
     table_width: int = 0
     loaded_count: int = 0

@@ -4,10 +4,10 @@ import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ascend_kernels._tiling.plan import BLOCK_BYTES, QUEUE_PLACE, REPEAT_BYTES, PlacedStep, round_up
+from ascend_kernels._tiling.plan import BLOCK_BYTES, QUEUE_LOCATION, REPEAT_BYTES, PlacedStep, round_up
 from ascend_kernels._tiling.steps import Route
 
-OUTPUT = QUEUE_PLACE
+OUTPUT = QUEUE_LOCATION
 # A table is built in pieces of this many entries, on three planes of words, as in common/rearrange.h.
 _TABLE_PIECE = 1024
 _SOURCE = -1
@@ -52,9 +52,9 @@ class Program:
 
     def reserve(self, size: int) -> int:
         """Returns the place."""
-        place = self.scratch_bytes // BLOCK_BYTES
+        location = self.scratch_bytes // BLOCK_BYTES
         self.scratch_bytes += round_up(size, REPEAT_BYTES)
-        return place
+        return location
 
     def reserve_table(self, entries: int) -> int:
         self.need_temp(3, 4 * min(entries, _TABLE_PIECE))
@@ -75,13 +75,13 @@ class Program:
             if slot != _SOURCE:
                 sizes[slot] = max(sizes[slot], extent.room * step.lanes * step.width)
         reserved = [self.reserve(size) for size in sizes]
-        places = [source if slot == _SOURCE else reserved[slot] for slot in slots.of_step]
+        locations = [source if slot == _SOURCE else reserved[slot] for slot in slots.of_step]
         if end is not None:
-            places.append(end)
+            locations.append(end)
         if end == OUTPUT:
             self.output_bytes = extents[-1].room * route[-1].lanes * route[-1].width
 
-        for step, extent, place in zip(route, extents, places, strict=True):
+        for step, extent, location in zip(route, extents, locations, strict=True):
             self.need_temp(step.temp.planes, extent.room * step.lanes * step.temp.width)
             self.has_wide_steps |= step.wide
             self.steps.append(
@@ -91,9 +91,9 @@ class Program:
                     lanes=step.lanes,
                     access=access,
                     src=source,
-                    dst=place,
+                    dst=location,
                     count=extent.count,
                 )
             )
-            source = place
+            source = location
         return source

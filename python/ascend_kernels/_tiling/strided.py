@@ -74,7 +74,7 @@ def plan(job: Job, chip: Chip, members: Sequence[ListMember]) -> Plan:
 
 
 def _traffic(job: Job, elements: int) -> int:
-    """Bytes that the copies are busy for, which gaps make more than the operands hold."""
+    """The bytes that the copies move. A burst moves a whole sector, so gaps count too."""
     run = 1
     for dim in job.dims:
         if dim.strides[0] == run:
@@ -88,7 +88,7 @@ def _traffic(job: Job, elements: int) -> int:
 
 
 def _wanted_capacity(work: _Work) -> int:
-    """Elements in a tile, before UB has its say."""
+    """The elements that a tile should hold, if UB has room for them."""
     job, chip = work.job, work.chip
     widest = max([operand.width for operand in job.operands])
     share = ceil_div(work.elements, work.block_dim)
@@ -101,7 +101,7 @@ def _wanted_capacity(work: _Work) -> int:
 
 
 def _without_scrap(work: _Work, walk: Walk) -> Walk:
-    """Where each core takes one stretch of one dimension that would end on a scrap, make its tiles equal."""
+    """If each core's share of one dim would end on a tile under a third full, make its tiles equal."""
     extent = walk.tile[walk.split_dim]
     if walk.rows > 1 or len(work.members) > 1 or extent == work.job.dims[walk.split_dim].size:
         return walk
@@ -111,7 +111,8 @@ def _without_scrap(work: _Work, walk: Walk) -> Walk:
         return walk
     tile = list(walk.tile)
     equal = round_up(ceil_div(stretch, ceil_div(stretch, extent)), walk.granule)
-    tile[walk.split_dim] = min(extent, max(2, equal))  # An axis stays one.
+    # At least 2, because `walk.axes` lists the dims that have more than one element in a tile.
+    tile[walk.split_dim] = min(extent, max(2, equal))
     return walk._replace(tile=tile)
 
 
@@ -131,7 +132,7 @@ def _fit_ub(work: _Work, capacity: int) -> tuple[Walk, Buffers]:
 
 
 def _cost(work: _Work, walk: Walk) -> float:
-    """Of the tiles, in bytes that take as long to move."""
+    """The time that a walk's tiles take, as the bytes that could be moved in that time."""
     sizes = [dim.size for dim in work.job.dims]
     tiles = math.prod(map(ceil_div, sizes, walk.tile)) * (len(work.members) if len(sizes) > 1 else 1)
     moving = work.traffic + tiles * _TILE_OVERHEAD_BYTES * (2 if work.is_transposed else 1)

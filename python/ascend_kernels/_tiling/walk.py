@@ -14,8 +14,8 @@ _LEAST_COLUMN = 64  # elements in a burst of a transposed input
 _GRANULES_PER_CORE = 16
 # Building an offset table pays only if it rolls at least this many rows.
 _ROWS_WORTH_A_TABLE = 8
-# Elements of a matrix that repay a tile of its own, on the cpu back end.
-_LEAST_HOST_MATRIX = 2048
+# Elements that repay the start of a tile on the cpu back end: of a transposed matrix, and of any other tile.
+_LEAST_HOST_MATRIX, _LEAST_HOST_TILE = 2048, 8192
 
 
 class Walk(NamedTuple):
@@ -32,13 +32,13 @@ class Walk(NamedTuple):
 
 
 def _line_indices(job: Job, dim: Dim, chip: Chip) -> int:
-    """Indices between two that start a memory line in every operand."""
+    """How many indices of `dim` it takes for every operand to advance by whole memory lines."""
     strides = [stride * operand.width for stride, operand in zip(dim.strides, job.operands, strict=True)]
     return chip.line_bytes // math.gcd(chip.line_bytes, *strides)
 
 
 def _alignment(job: Job, dim: Dim, extent: int, chip: Chip) -> int:
-    """Those, or the largest part of them that wastes little of a tile."""
+    """A multiple to round `extent` down to: `_line_indices`, halved until that loses at most a quarter."""
     indices = _line_indices(job, dim, chip)
     while indices > extent or 4 * (extent % indices) > extent:
         indices //= 2
@@ -65,7 +65,7 @@ def _grow(
             continue
         if room > tile[index]:
             if is_transposed and 1 in dim.strides:
-                # Its bursts are so short that part lines at their ends would cost more than a smaller tile.
+                # Transposed bursts are short: part lines at their ends cost more than a smaller tile.
                 alignment = min(_line_indices(job, dim, chip), 1 << room.bit_length() - 1)
             else:
                 alignment = _alignment(job, dim, room, chip)
@@ -74,7 +74,10 @@ def _grow(
 
 
 def transposed_order(job: Job, chip: Chip) -> list[int]:
-    """The memory order of the first input that leaves the destination's within a short run, if any does."""
+    """The dims of the first transposed input, fastest first, or none if no input is transposed.
+
+    One is transposed if its order in memory departs from the destination's before a burst's worth of bytes.
+    """
     for operand in range(1, len(job.operands)) if len(job.dims) > 1 else ():
         strides = [dim.strides[operand] for dim in job.dims]
         order = sorted((index for index, stride in enumerate(strides) if stride), key=strides.__getitem__)
@@ -96,16 +99,21 @@ def _shape(job: Job, across: list[int], capacity: int, chip: Chip) -> list[int]:
             capacity = min(capacity, math.prod(sides))
     if is_transposed and job.dims[0].size * _LEAST_COLUMN <= capacity:
         tile[0] = job.dims[0].size  # Whole rows of the destination, which are seldom a round length.
-    # A near square gives both sides long bursts.
+    # A nearly square tile gives both a transposed input and the destination long bursts.
     side = min(capacity, tile[0] << capacity.bit_length() // 2)
     _grow(job, tile, across, side, MAX_AXES // 2 + (tile[0] > 1), is_transposed, chip)
+    if chip.packs_bursts and not is_transposed:
+        # The host computes in one pass on a tile that comes in one copy: a run, and two more axes.
+        _grow(job, tile, range(len(tile)), capacity, 2 + (job.dims[0].strides[0] == 1), False, chip)
+        if math.prod(tile) >= _LEAST_HOST_TILE:
+            return tile
     _grow(job, tile, range(len(tile)), capacity, MAX_AXES, is_transposed, chip)
     _grow(job, tile, across, capacity, MAX_AXES, is_transposed, chip)
     return tile
 
 
 def _rolled_in_ub(job: Job, tile: list[int], chip: Chip) -> list[int]:
-    """Cutting short rows at the wrap would leave tiny bursts, so they are rolled in UB."""
+    """The dims that Gather rolls in UB, because cutting their short rows at the wrap leaves tiny bursts."""
     inside = [index for index, dim in enumerate(job.dims) if dim.shift and tile[index] == dim.size]
     if not inside or job.flat_shift:
         return []
@@ -120,7 +128,7 @@ def _rolled_in_ub(job: Job, tile: list[int], chip: Chip) -> list[int]:
 
 
 def _repeating_dims(job: Job, tile: list[int]) -> list[int]:
-    """Where the first broadcast input repeats. Walking those fastest lets a core keep its tile."""
+    """The dims along which the first broadcast input repeats. Walked fastest, they let a core reuse it."""
     for operand in range(len(job.operands)) if len(job.dims) > 1 else ():
         still = [
             index for index, dim in enumerate(job.dims) if tile[index] < dim.size and not dim.strides[operand]
@@ -131,7 +139,7 @@ def _repeating_dims(job: Job, tile: list[int]) -> list[int]:
 
 
 def _evened(size: int, extent: int, alignment: int) -> int:
-    """The smallest extent that needs no more tiles."""
+    """The smallest extent that covers `size` in as few tiles as `extent` does."""
     return min(extent, round_up(ceil_div(size, ceil_div(size, extent)), alignment))
 
 
@@ -164,7 +172,7 @@ def _split(
         return index, tile[index], tile[index]
     granule = _alignment(job, dims[index], tile[index], chip)
     if index > 0 and not is_transposed:
-        # Such a tile is long, so even shares matter more than where it starts.
+        # The tile spans whole inner dims, so even shares for the cores matter more than starting on a line.
         indices = math.prod([dim.size for dim in dims[index:]])
         granule = math.gcd(granule, 1 << (indices // (_GRANULES_PER_CORE * chip.cores) | 1).bit_length() - 1)
     extent = tile[index] - tile[index] % granule
@@ -181,14 +189,14 @@ def choose_walk(job: Job, capacity: int, chip: Chip) -> Walk:
     cut = [bool(job.flat_shift or dims[index].shift) and index not in rolled for index in everything]
     whole = [tile[index] == dims[index].size and not cut[index] for index in everything]
     if job.flat_shift:
-        # It cuts an inner dimension only in a tile that has one index of each outer one.
+        # A flat roll's wrap cuts an inner dim only where the tile has a single index of each outer dim.
         whole = list(itertools.accumulate([tile[index] == dims[index].size for index in everything], min))
 
     repeating = _repeating_dims(job, tile)
     split_dim, granule, extent = _split(job, tile, repeating, bool(across), chip)
     tile[split_dim] = extent
 
-    # A wrap makes tiles of uneven size, so one core takes them all.
+    # A roll's wrap cuts these axes into uneven tiles, so they are not shared between cores.
     inner = [index for index in axes if cut[index] and index != split_dim]
     outer = [index for index in reversed(everything) if index != split_dim and index not in inner]
     outer.sort(key=repeating.__contains__)
