@@ -1,6 +1,8 @@
 #include "cpu/evaluator.h"
 
 #include <algorithm>
+#include <limits>
+#include <optional>
 #include <utility>
 
 #include "cpu/fusion.h"
@@ -14,6 +16,9 @@ using Kind = Expression::Kind;
 constexpr int64_t kLongestStrip = 4096, kShortestStrip = 1024, kAllStrips = 24 << 10;
 // Shorter rows of a destination are computed several at a time, and then copied to their places.
 constexpr int64_t kLongRowBytes = 512;
+// With so many instructions, memory would lie idle for most of each strip.
+constexpr int kLongChain = 3;
+constexpr int kNever = std::numeric_limits<int>::max();
 
 int Log2(int64_t power) { return __builtin_ctzll(power); }
 int64_t Scaled(int64_t bytes, int scale) { return scale < 0 ? bytes >> -scale : bytes << scale; }
@@ -32,39 +37,65 @@ std::pair<int64_t, int64_t> Locate(const Expression& expression, int64_t byte) {
     return {byte / expression.pitch, byte % expression.pitch};
 }
 
+// The rows from this one to the end of its plane.
+Rows RowsFrom(const Planes& memory, int64_t row) {
+    const int64_t plane = row < memory.rows.count ? 0 : row / memory.rows.count;
+    Rows rest = Plane(memory, plane);
+    row -= plane * rest.count;
+    rest.first += row * rest.pitch;
+    rest.count -= row;
+    return rest;
+}
+
 // Where some bytes of a kRows expression lie in memory, if they are all in one row.
 uint8_t* InOneRow(const Expression& read, int64_t first, int64_t bytes) {
     const auto [row, column] = Locate(read, first);
-    const bool inside = row < read.rows.count && column + bytes <= read.rows.bytes;
-    return inside ? read.rows.first + row * read.rows.pitch + column : nullptr;
+    const bool inside = row < RowCount(read.memory) && column + bytes <= read.memory.rows.bytes;
+    return inside ? RowsFrom(read.memory, row).first + column : nullptr;
 }
 
 // Copies some bytes of a kRows expression, and leaves out those that are arbitrary.
 void CopyPart(const Expression& read, int64_t first, int64_t bytes, uint8_t* to, bool streaming) {
-    const Rows& rows = read.rows;
-    const int64_t end = std::min(first + bytes, (rows.count - 1) * read.pitch + rows.bytes);
-    for (int64_t at = first; at < end;) {
-        const auto [row, column] = Locate(read, at);
-        const int64_t whole = column == 0 ? (end - at + read.pitch - rows.bytes) / read.pitch : 0;
-        const Rows part = {rows.first + row * rows.pitch + column, rows.pitch, std::max<int64_t>(whole, 1),
-                           std::min(rows.bytes - column, end - at)};
+    const int64_t end = std::min(first + bytes, BufferBytes(read.memory, read.pitch));
+    auto [row, column] = Locate(read, first);
+    for (int64_t at = first; at < end; at = row * read.pitch, column = 0) {
+        Rows part = RowsFrom(read.memory, row);
+        if (column != 0 || at + part.bytes > end) {
+            part = Contiguous(part.first + column, std::min(part.bytes - column, end - at));
+        } else if (at + BufferBytes({part}, read.pitch) > end) {
+            part.count = (end - at + read.pitch - part.bytes) / read.pitch;
+        }
         if (part.bytes > 0) CopyRows(to + (at - first), read.pitch, part, streaming);
-        at = (row + part.count) * read.pitch;
+        row += part.count;
     }
 }
 
 // Returns false if the rows of the two sides do not line up.
 bool CopyDirectly(const Expression& read, int64_t first, int64_t pitch, const Rows& to, bool streaming) {
-    if (uint8_t* from = InOneRow(read, first, (to.count - 1) * pitch + to.bytes)) {
+    if (uint8_t* from = InOneRow(read, first, BufferBytes({to}, pitch))) {
         CopyRows(to.first, to.pitch, {from, pitch, to.count, to.bytes}, streaming);
-    } else if (to.count == 1) {
-        CopyPart(read, first, to.bytes, to.first, streaming);
-    } else if ((from = InOneRow(read, first, to.bytes)) != nullptr && pitch == read.pitch) {
-        CopyRows(to.first, to.pitch, {from, read.rows.pitch, to.count, to.bytes}, streaming);
+    } else if (to.count == 1 || (Dense(to) && pitch == to.bytes)) {
+        CopyPart(read, first, to.count * to.bytes, to.first, streaming);
+    } else if ((from = InOneRow(read, first, to.bytes)) != nullptr && pitch == read.pitch &&
+               RowsFrom(read.memory, first / pitch).count >= to.count) {
+        CopyRows(to.first, to.pitch, {from, read.memory.rows.pitch, to.count, to.bytes}, streaming);
     } else {
         return false;
     }
     return true;
+}
+
+// Where the bytes that each row of `to` takes from an expression lie in memory, if they lie as regularly.
+std::optional<Planes> RowsBeside(const Expression& read, int64_t first, int64_t pitch, const Planes& to) {
+    if (read.kind != Kind::kRows) return std::nullopt;
+    const Rows& rows = to.rows;
+    if (uint8_t* run = InOneRow(read, first, BufferBytes(to, pitch))) {
+        return Planes{{run, pitch, rows.count, rows.bytes}, to.count, rows.count * pitch};
+    }
+    const Planes& own = read.memory;
+    const bool alike = first == 0 && read.pitch == pitch && own.count == to.count &&
+                       own.rows.count == rows.count && own.rows.bytes == rows.bytes;
+    return alike ? std::optional(own) : std::nullopt;
 }
 
 void WriteBroadcast(const Expression& broadcast, int64_t first, int64_t bytes, uint8_t* to) {
@@ -79,57 +110,121 @@ void WriteBroadcast(const Expression& broadcast, int64_t first, int64_t bytes, u
 
 }  // namespace
 
+void Evaluator::Clear() {
+    steps_.clear();
+    added_ = 0;
+    granule_ = 1;
+}
+
 // Returns the step that gives the expression, after those of its sources.
 int Evaluator::AddSteps(const Expression* expression, int scale) {
     if (expression == nullptr) return -1;
-    for (size_t index = 0; index < steps_.size(); ++index) {
+    for (int index = (added_ & expression->self) != 0 ? steps_.size() : 0; index-- > 0;) {
         if (steps_[index].expression == expression && steps_[index].scale == scale) return index;
     }
-    Step step = {expression, scale, expression->operation, {-1, -1, -1}, nullptr, nullptr, false, -1, 0};
+    Step step = {expression, scale, expression->operation};
+    step.from_broadcasts = expression->kind != Kind::kRows;
     if (expression->kind == Kind::kComputed) {
         const Inputs inputs = Fuse(*expression, step.operation);
         for (int index = 0; index < 3; ++index) {
             const int widening = Log2(inputs.element_bits[index]) - Log2(step.operation.ResultBits());
             step.sources[index] = AddSteps(inputs.expressions[index], scale + widening);
         }
+        step.from_broadcasts = step.operation.instruction.op != Op::kCreateVecIndex;
+        for (const int source : step.sources) {
+            if (source < 0) continue;
+            steps_[source].last_reader = steps_.size();
+            step.from_broadcasts &= steps_[source].from_broadcasts;
+        }
     }
     granule_ = std::max(granule_, Scaled(UnitBytes(*expression), -scale));
+    added_ |= expression->self;
     steps_.push_back(step);
     return steps_.size() - 1;
 }
 
-void Evaluator::ShareOutRoom() {
-    int widest = 0;
-    for (const Step& step : steps_) widest = std::max(widest, step.scale);
+// An intermediate result's room is used again once it has been read, so a long chain needs only a few.
+void Evaluator::ShareOutRoom(bool prefetches_strips) {
+    const auto is_intermediate = [](const Step& step) {
+        return step.expression->kind == Kind::kComputed && !step.from_broadcasts;
+    };
+    int widest = 0, rooms = 0, instructions = 0;
+    free_rooms_.clear();
+    streams_.clear();
+    for (int index = 0; index < static_cast<int>(steps_.size()); ++index) {
+        Step& step = steps_[index];
+        widest = std::max(widest, step.scale);
+        instructions += is_intermediate(step);
+        if (is_intermediate(step) && !free_rooms_.empty()) {
+            step.room = free_rooms_.back();
+            free_rooms_.pop_back();
+        } else {
+            step.room = rooms++;
+        }
+        for (const int source : step.sources) {
+            if (source < 0 || steps_[source].last_reader != index || !is_intermediate(steps_[source]))
+                continue;
+            free_rooms_.push_back(steps_[source].room);
+            steps_[source].last_reader = kNever;  // This step may read it twice.
+        }
+        if (step.expression->kind == Kind::kRows && RowCount(step.expression->memory) == 1) {
+            streams_.push_back({step.expression->memory.rows.first, step.scale});
+        }
+    }
     int64_t bytes = kLongestStrip;
-    while (bytes > kShortestStrip && bytes * static_cast<int64_t>(steps_.size()) > kAllStrips) bytes /= 2;
+    while (bytes > kShortestStrip && bytes * rooms > kAllStrips) bytes /= 2;
     strip_ = std::max(bytes >> widest, granule_);
+    prefetched_bytes_ = prefetches_strips && instructions >= kLongChain
+                            ? (strip_ / instructions + kLineBytes) & -kLineBytes
+                            : 0;
 
     // A strip may be widened to a granule at each end.
-    const size_t each = (((strip_ + 2 * granule_) << widest) + kLineBytes - 1) / kLineBytes * kLineBytes;
-    if (room_.size() < steps_.size() * each + kLineBytes) room_.resize(steps_.size() * each + kLineBytes);
-    uint8_t* next = room_.data() + -reinterpret_cast<uintptr_t>(room_.data()) % kLineBytes;
-    for (Step& step : steps_) step.room = std::exchange(next, next + each);
+    room_bytes_ = (((strip_ + 2 * granule_) << widest) + kLineBytes - 1) & -kLineBytes;
+    memory_.resize(std::max<size_t>(memory_.size(), rooms * room_bytes_ + kLineBytes));
+    rooms_ = memory_.data() + -reinterpret_cast<uintptr_t>(memory_.data()) % kLineBytes;
 }
 
 // A strip may overwrite the bytes that it has just read, and no others.
-bool Evaluator::CanWrite(int64_t first, int64_t pitch, const Rows& to) const {
+bool Evaluator::CanWrite(int64_t first, int64_t pitch, const Planes& to, int scale) const {
     return std::all_of(steps_.begin(), steps_.end(), [&](const Step& step) {
         const Expression& read = *step.expression;
-        if (read.kind != Kind::kRows || !Overlap(read.rows, to)) return true;
-        return read.rows == to && step.scale == 0 && first == 0 && read.pitch == pitch;
+        if (read.kind != Kind::kRows || !Overlap(read.memory, to)) return true;
+        return read.memory == to && step.scale == scale && first == 0 && read.pitch == pitch;
     });
+}
+
+int Evaluator::LastReaderOf(const Planes& memory) const {
+    int last = 0;
+    for (const Step& step : steps_) {
+        if (step.expression->kind == Kind::kRows && Overlap(step.expression->memory, memory)) {
+            last = std::max(last, step.last_reader);
+        }
+    }
+    return last;
+}
+
+void Evaluator::Prefetch(int64_t first, int64_t bytes) const {
+    for (const Stream& stream : streams_) {
+        const int64_t end = Scaled(first + bytes, stream.scale);
+        for (int64_t at = Scaled(first, stream.scale); at < end; at += kLineBytes) {
+            __builtin_prefetch(stream.first + at);
+        }
+    }
+    asm volatile("");  // Or GCC finds that the function has no effect, and drops its calls.
 }
 
 // `first` is a multiple of the granule. The root's result goes to `into`, unless that is null.
 const uint8_t* Evaluator::RunSteps(int64_t first, int64_t bytes, uint8_t* into) {
     const int64_t rounded = (bytes + granule_ - 1) & -granule_;
+    int64_t prefetched = prefetched_bytes_ != 0 ? 0 : bytes;
     for (Step& step : steps_) {
         const Expression& expression = *step.expression;
         const bool is_final = into != nullptr && &step == &steps_.back();
         const int64_t start = Scaled(first, step.scale),
                       length = is_final ? bytes : Scaled(rounded, step.scale);
-        uint8_t* const dst = is_final ? into : step.room;
+        uint8_t* const dst = is_final                                     ? into
+                             : step.output != nullptr && rounded == bytes ? step.output + start
+                                                                          : rooms_ + step.room * room_bytes_;
         step.result = dst;
         step.unchanged = !is_final && length <= step.ready_bytes;
         if (expression.kind == Kind::kRows) {
@@ -162,6 +257,10 @@ const uint8_t* Evaluator::RunSteps(int64_t first, int64_t bytes, uint8_t* into) 
                 step.unchanged = false;
             }
             if (!step.unchanged) step.operation.Run(dst, sources);
+            if (prefetched < bytes) {
+                Prefetch(first + strip_ + prefetched, std::min(prefetched_bytes_, bytes - prefetched));
+                prefetched += prefetched_bytes_;
+            }
         }
         if (!step.unchanged) step.ready_bytes = is_final ? 0 : length;
     }
@@ -182,13 +281,13 @@ int64_t Evaluator::RunOneLoop(int64_t first, int64_t bytes, uint8_t* into) {
         if (input.kind == Kind::kComputed) return 0;
         const auto [row, column] = Locate(input, Scaled(first, step.scale));
         if (input.kind == Kind::kRows) {
-            sources[index] = input.rows.first + row * input.rows.pitch + column;
+            sources[index] = RowsFrom(input.memory, row).first + column;
         } else {
             operation.loop = LoopForOneValue(root.operation, index, input.width);
             if (operation.loop == nullptr) return 0;
             sources[index] = &input.values[row * input.width];
         }
-        const int64_t row_bytes = input.kind == Kind::kRows ? input.rows.bytes : input.pitch;
+        const int64_t row_bytes = input.kind == Kind::kRows ? input.memory.rows.bytes : input.pitch;
         bytes = std::min(bytes, Scaled(std::max<int64_t>(row_bytes - column, 0), -step.scale));
     }
     bytes &= -granule_;
@@ -210,18 +309,9 @@ void Evaluator::WriteStrip(int64_t first, int64_t pitch, const Rows& to, bool st
     }
 }
 
-bool Evaluator::Evaluate(const Expression& root, int64_t first, int64_t pitch, const Rows& to,
-                         bool streaming) {
-    if (root.kind == Kind::kRows) {
-        if (Overlap(root.rows, to)) return false;
-        if (CopyDirectly(root, first, pitch, to, streaming)) return true;
-    }
-    steps_.clear();
-    granule_ = 1;
-    AddSteps(&root, 0);
-    if (!CanWrite(first, pitch, to)) return false;
-    ShareOutRoom();
-
+void Evaluator::WriteRows(int64_t first, int64_t pitch, const Rows& to, bool streaming) {
+    const Expression& root = *steps_.back().expression;
+    if (root.kind == Kind::kRows && CopyDirectly(root, first, pitch, to, streaming)) return;
     if (to.count > 1 && to.bytes < std::min(kLongRowBytes, strip_)) {
         const int64_t together = (strip_ - to.bytes) / pitch + 1;
         for (int64_t row = 0; row < to.count; row += together) {
@@ -229,7 +319,7 @@ bool Evaluator::Evaluate(const Expression& root, int64_t first, int64_t pitch, c
                                to.bytes};
             WriteStrip(first + row * pitch, pitch, some, streaming);
         }
-        return true;
+        return;
     }
     for (int64_t row = 0; row < to.count; ++row) {
         for (int64_t done = 0, bytes; done < to.bytes; done += bytes) {
@@ -239,6 +329,71 @@ bool Evaluator::Evaluate(const Expression& root, int64_t first, int64_t pitch, c
             if (bytes != 0) continue;
             bytes = std::min(strip_, to.bytes - done);
             WriteStrip(from, bytes, Contiguous(into, bytes), streaming);
+        }
+    }
+}
+
+// Copying short rows together and back takes longer than subtracting them. Returns false, with nothing done,
+// for any other expression.
+bool Evaluator::SubtractInShortRows(int64_t first, int64_t pitch, const Planes& to) const {
+    const Step& root = steps_.back();
+    if (root.sources[1] < 0 || RowCount(to) == 1 || to.rows.bytes >= kLongRowBytes) return false;
+    const std::optional<float> factor = FactorOfFloatSubtraction(root.operation);
+    if (!factor || (first | pitch | to.rows.bytes) % sizeof(float) != 0) return false;
+    const Expression &a = *steps_[root.sources[0]].expression, &b = *steps_[root.sources[1]].expression;
+    const bool is_one_value =
+        b.kind == Kind::kBroadcast && b.values.size() == sizeof(float) && b.width == sizeof(float);
+    const std::optional<Planes> a_rows = RowsBeside(a, first, pitch, to);
+    const std::optional<Planes> b_rows = is_one_value
+                                             ? Planes{{const_cast<uint8_t*>(b.values.data()), 0, 0, 0}}
+                                             : RowsBeside(b, first, pitch, to);
+    if (a_rows && b_rows) SubtractRows(to, *a_rows, *b_rows, is_one_value, *factor);
+    return a_rows && b_rows;
+}
+
+bool Evaluator::Evaluate(const Expression& root, int64_t first, int64_t pitch, const Planes& to,
+                         bool streaming) {
+    if (root.kind == Kind::kRows) {
+        if (Overlap(root.memory, to)) return false;
+        if (to.count == 1 && CopyDirectly(root, first, pitch, to.rows, streaming)) return true;
+    }
+    Clear();
+    AddSteps(&root, 0);
+    if (!CanWrite(first, pitch, to, 0)) return false;
+    if (!streaming && SubtractInShortRows(first, pitch, to)) return true;
+    ShareOutRoom(prefetches);
+    for (int64_t plane = 0; plane < to.count; ++plane) {
+        WriteRows(first + plane * to.rows.count * pitch, pitch, Plane(to, plane), streaming);
+    }
+    return true;
+}
+
+bool Evaluator::EvaluateTogether(const Output* outputs, int count) {
+    const int64_t total = outputs[0].bytes;
+    Clear();
+    output_steps_.clear();
+    for (int index = 0; index < count; ++index) {
+        output_steps_.push_back(
+            AddSteps(outputs[index].expression, Log2(outputs[index].bytes) - Log2(total)));
+    }
+    for (int index = 0; index < count; ++index) {
+        Step& step = steps_[output_steps_[index]];
+        const Planes to = {Contiguous(outputs[index].to, outputs[index].bytes)};
+        if (!CanWrite(0, to.rows.bytes, to, step.scale)) return false;
+        // Otherwise it waits in its room until the strip's last step has run.
+        if (!step.from_broadcasts && LastReaderOf(to) <= output_steps_[index]) step.output = to.rows.first;
+        step.last_reader = kNever;
+    }
+    // Each input is read in one short burst for each strip, which no processor's own prefetching can follow.
+    ShareOutRoom(true);
+    for (int64_t first = 0; first < total; first += strip_) {
+        const int64_t bytes = std::min(strip_, total - first);
+        RunSteps(first, bytes, nullptr);
+        for (int index = 0; index < count; ++index) {
+            const Step& step = steps_[output_steps_[index]];
+            uint8_t* const to = outputs[index].to + Scaled(first, step.scale);
+            const Rows strip = Contiguous(const_cast<uint8_t*>(step.result), Scaled(bytes, step.scale));
+            if (strip.first != to) CopyRows(to, strip.bytes, strip, false);
         }
     }
     return true;

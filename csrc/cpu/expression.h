@@ -28,12 +28,17 @@ struct Operation {
 };
 
 // A set of the expressions in one pool, a bit for each.
-using ExpressionSet = uint64_t;
+using ExpressionSet = unsigned __int128;
+
+inline int SizeOf(ExpressionSet set) { return __builtin_popcountll(set) + __builtin_popcountll(set >> 64); }
+inline int FirstOf(ExpressionSet set) {
+    return static_cast<uint64_t>(set) != 0 ? __builtin_ctzll(set) : 64 + __builtin_ctzll(set >> 64);
+}
 
 // It never changes once made. Its bytes are numbered from 0, as they would lie in the buffer.
 struct Expression {
     enum class Kind : uint8_t {
-        kRows,       // What `rows` hold, one every `pitch` bytes. The bytes between them are arbitrary.
+        kRows,       // The rows of `memory`, one every `pitch` bytes. The bytes between them are arbitrary.
         kBroadcast,  // Each of `values`, `width` bytes wide, repeated to fill `pitch` bytes.
         kComputed,   // An element-wise `operation` on `sources`.
     };
@@ -41,7 +46,7 @@ struct Expression {
     Kind kind;
     ExpressionSet self;
     ExpressionSet parts;  // Itself, and all that it is computed from.
-    Rows rows;
+    Planes memory;
     int64_t pitch;
     uint32_t width;
     std::vector<uint8_t> values;
@@ -51,14 +56,13 @@ struct Expression {
 
 class ExpressionPool {
 public:
-    static constexpr int kCapacity = 64;
+    static constexpr int kCapacity = 128;
 
-    // Each takes one free place.
-    const Expression* Read(const Rows& rows, int64_t pitch) {
+    // Each takes one free slot.
+    const Expression* Read(const Planes& memory, int64_t pitch) {
         Expression& made = Make(Expression::Kind::kRows);
-        const bool one_run = rows.count == 1 || (rows.pitch == rows.bytes && pitch == rows.bytes);
-        made.rows = one_run ? Contiguous(rows.first, rows.count * rows.bytes) : rows;
-        made.pitch = one_run ? made.rows.bytes : pitch;
+        made.memory = Merged(memory, pitch);
+        made.pitch = RowCount(made.memory) == 1 ? made.memory.rows.bytes : pitch;
         reads_ |= made.self;
         return &made;
     }
@@ -79,7 +83,7 @@ public:
         return &made;
     }
 
-    int FreePlaces() const { return kCapacity - __builtin_popcountll(taken_); }
+    int FreeSlots() const { return kCapacity - SizeOf(taken_); }
 
     void KeepOnly(ExpressionSet kept) {
         taken_ &= kept;
@@ -87,13 +91,13 @@ public:
         evaluated &= kept;
     }
 
-    // The expressions of kind kRows whose rows pass the test.
+    // The expressions of kind kRows whose memory passes the test.
     template <typename Test>
     ExpressionSet Reads(Test test) const {
         ExpressionSet found = 0;
         for (ExpressionSet rest = reads_; rest != 0; rest &= rest - 1) {
-            const Expression& read = places_[__builtin_ctzll(rest)];
-            if (test(read.rows)) found |= read.self;
+            const Expression& read = slots_[FirstOf(rest)];
+            if (test(read.memory)) found |= read.self;
         }
         return found;
     }
@@ -103,15 +107,15 @@ public:
 
 private:
     Expression& Make(Expression::Kind kind) {
-        const int place = __builtin_ctzll(~taken_);
-        Expression& made = places_[place];
+        const int slot = FirstOf(~taken_);
+        Expression& made = slots_[slot];
         made.kind = kind;
-        made.self = made.parts = ExpressionSet{1} << place;
+        made.self = made.parts = ExpressionSet{1} << slot;
         taken_ |= made.self;
         return made;
     }
 
-    std::array<Expression, kCapacity> places_;
+    std::array<Expression, kCapacity> slots_;
     ExpressionSet taken_ = 0;
     ExpressionSet reads_ = 0;
 };

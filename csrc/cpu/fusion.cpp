@@ -1,5 +1,7 @@
 #include "cpu/fusion.h"
 
+#include "cpu/half.h"
+
 namespace ak::cpu {
 namespace {
 
@@ -9,6 +11,11 @@ const Instruction* Match(const Expression* expression, Op op, Type src_type) {
         return nullptr;
     const Instruction& instruction = expression->operation.instruction;
     return instruction.op == op && instruction.src_type == src_type ? &instruction : nullptr;
+}
+
+bool SubtractsFloats(const Operation& operation) {
+    const Instruction& in = operation.instruction;
+    return operation.loop == nullptr && in.op == Op::kSub && in.src_type == Type::kFloat;
 }
 
 }  // namespace
@@ -49,9 +56,14 @@ Loop LoopForOneValue(const Operation& operation, int source, uint32_t width) {
     const Instruction& in = operation.instruction;
     if (width != Width(in.src_type)) return nullptr;
     if (source == 2 && operation.loop == SelectByFlags) return SelectByOneFlag;
-    const bool subtracts_floats =
-        operation.loop == nullptr && in.op == Op::kSub && in.src_type == Type::kFloat;
-    return source == 1 && subtracts_floats ? SubtractOneValue : nullptr;
+    return source == 1 && SubtractsFloats(operation) ? SubtractOneValue : nullptr;
+}
+
+std::optional<float> FactorOfFloatSubtraction(const Operation& operation) {
+    if (SubtractsFloats(operation)) return 1.0f;
+    const Instruction& in = operation.instruction;
+    if (operation.loop != SubtractScaled || in.src_type != Type::kFloat) return std::nullopt;
+    return BitCast<float>(static_cast<uint32_t>(in.scalar));
 }
 
 }  // namespace ak::cpu

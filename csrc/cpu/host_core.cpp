@@ -13,6 +13,8 @@ namespace {
 constexpr int64_t kAnyLength = std::numeric_limits<int32_t>::max();
 // A tile that comes in many shorter copies is put together in the buffer.
 constexpr int64_t kLongCopyBytes = 16 << 10;
+// Up to this size, a load or an instruction takes less time to run than to defer.
+constexpr int64_t kTinyBytes = 2048;
 
 Rows GlobalRows(const Transfer& t) {
     return {t.global.base + t.global.offset, t.burst_bytes + t.global_gap, t.bursts, t.burst_bytes};
@@ -45,7 +47,8 @@ bool IsElementWise(const Instruction& in) {
 
 void HostCore::OpenPipe(Site) {
     used_ = buffer_count_ = queue_count_ = 0;
-    deferred_.Forget({memory_.get(), memory_.get() + kBufferBytes});
+    deferred_.ForgetAll();
+    loaded_from_ = {};
     for (GatherTable& table : gather_tables_) table.ForgetIfIn(Contiguous(memory_.get(), kBufferBytes));
 }
 
@@ -54,8 +57,7 @@ int32_t HostCore::AddBuffer(uint32_t bytes) {
     if (!memory_ || cache_lines > kBufferBytes - used_ || buffer_count_ == kMaxBuffers) {
         throw std::length_error("the kernel's buffers do not fit the cpu back end's");
     }
-    buffers_[buffer_count_] = {
-        {memory_.get() + used_, memory_.get() + used_ + cache_lines}, false, false, nullptr};
+    buffers_[buffer_count_] = {{memory_.get() + used_, memory_.get() + used_ + cache_lines}, false, false};
     used_ += cache_lines;
     return buffer_count_++;
 }
@@ -113,29 +115,36 @@ Range HostCore::Destination(LocalRef tensor, int64_t bytes) {
     return range;
 }
 
-void HostCore::Load(const Transfer& t, Site) { LoadRows(t.local, LocalPitch(t), GlobalRows(t)); }
-
-void HostCore::Store(const Transfer& t, Site) { StoreRows(GlobalRows(t), t.local, LocalPitch(t)); }
-
-void HostCore::LoadRows(LocalRef tensor, int64_t pitch, const Rows& from) {
-    if (from.count == 0 || from.bytes == 0) return;
-    Buffer& buffer = buffers_[tensor.buffer];
-    buffer.loaded_from = from.first;
-    const int64_t bytes = (from.count - 1) * pitch + from.bytes;
-    // Unless the buffer is blank, another copy's rows may lie between these.
-    const bool can_wait = buffer.blank || (bytes == from.count * from.bytes && bytes >= kLongCopyBytes);
-    const Range dst = Destination(tensor, bytes);
-    if (can_wait) return deferred_.Load(dst.begin, pitch, from);
-    deferred_.BeforeWrite(dst, false);
-    CopyRows(dst.begin, pitch, from, false);
+// The dense kernels load each operand's tile in one burst, side by side in one buffer.
+void HostCore::Load(const Transfer& t, Site) {
+    LoadTile(t.local, LocalPitch(t), {GlobalRows(t)}, t.bursts == 1);
 }
 
-void HostCore::StoreRows(const Rows& to, LocalRef tensor, int64_t pitch) {
-    if (to.count == 0 || to.bytes == 0) return;
+void HostCore::Store(const Transfer& t, Site) { StoreRows({GlobalRows(t)}, t.local, LocalPitch(t)); }
+
+void HostCore::LoadRows(LocalRef tensor, int64_t pitch, const Planes& from) {
+    LoadTile(tensor, pitch, from, false);
+}
+
+void HostCore::LoadTile(LocalRef tensor, int64_t pitch, const Planes& from, bool is_whole) {
+    if (from.rows.count == 0 || from.rows.bytes == 0) return;
+    loaded_from_[loads_++ % loaded_from_.size()] = from.rows.first;
+    const int64_t bytes = BufferBytes(from, pitch);
+    // Unless the buffer is blank, another copy's rows may lie between these.
+    const bool has_no_gaps = bytes == RowCount(from) * from.rows.bytes;
+    const bool can_wait = is_whole || buffers_[tensor.buffer].blank ? bytes > kTinyBytes
+                                                                    : has_no_gaps && bytes >= kLongCopyBytes;
+    const Range dst = Destination(tensor, bytes);
+    if (can_wait) return deferred_.Load(dst.begin, pitch, from);
+    deferred_.BeforeWrite(dst, has_no_gaps);
+    LoadPlanes(dst.begin, pitch, from);
+}
+
+void HostCore::StoreRows(const Planes& to, LocalRef tensor, int64_t pitch) {
+    if (to.rows.count == 0 || to.rows.bytes == 0) return;
     // What was just read is in the cache already.
     const bool streaming =
-        streams && std::none_of(buffers_.begin(), buffers_.begin() + buffer_count_,
-                                [&](const Buffer& each) { return each.loaded_from == to.first; });
+        streams && std::count(loaded_from_.begin(), loaded_from_.end(), to.rows.first) == 0;
     deferred_.Store(Source(tensor, 0).begin, pitch, to, streaming);
 }
 
@@ -146,11 +155,14 @@ void HostCore::Compute(const Operation& operation) {
     const std::array<Range, 3> sources = {Source(in.src0, bytes(operation.SourceBits(0))),
                                           Source(in.src1, bytes(operation.SourceBits(1))),
                                           Source(in.bits, bytes(operation.SourceBits(2)))};
+    const Range dst = Destination(in.dst, bytes(operation.ResultBits()));
+    if (std::max(dst.bytes(), sources[0].bytes()) <= kTinyBytes)
+        return deferred_.RunNow(operation, dst, sources);
     const auto with_dst = [&](LocalRef source) {
         return source.buffer < 0 || source.buffer == in.dst.buffer;
     };
     const bool in_one_buffer = with_dst(in.src0) && with_dst(in.src1) && with_dst(in.bits);
-    deferred_.Compute(operation, Destination(in.dst, bytes(operation.ResultBits())), sources, in_one_buffer);
+    deferred_.Compute(operation, dst, sources, in_one_buffer);
 }
 
 void HostCore::BroadcastRows(LocalRef dst, LocalRef src, uint32_t width, int64_t rows, int64_t row_bytes) {

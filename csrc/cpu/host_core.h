@@ -35,10 +35,13 @@ public:
     void GetValue(LocalRef tensor, void* value, uint32_t bytes, Site) override;
     void SetValue(LocalRef tensor, const void* value, uint32_t bytes, Site) override;
 
+    // Must follow the kernel's last call.
+    void Finish() { deferred_.FinishStores(); }
+
     // For the headers in overrides/, which ask for what no Ascend C call can.
     // Rows lie `pitch` bytes apart in the buffer, whether or not that is whole blocks.
-    void LoadRows(LocalRef dst, int64_t pitch, const Rows& from);
-    void StoreRows(const Rows& to, LocalRef src, int64_t pitch);
+    void LoadRows(LocalRef dst, int64_t pitch, const Planes& from);
+    void StoreRows(const Planes& to, LocalRef src, int64_t pitch);
     // An element-wise instruction, with its own loop if the chip has no such instruction.
     void Compute(const Operation& operation);
     // Fills `rows` rows of dst, each with one element of src.
@@ -50,8 +53,7 @@ private:
     struct Buffer {
         Range range;
         bool allocated;
-        bool blank;                  // Nothing has written it since it was allocated.
-        const uint8_t* loaded_from;  // The latest time.
+        bool blank;  // Nothing has written it since it was allocated.
     };
 
     struct Queue {
@@ -65,6 +67,7 @@ private:
     int32_t AddBuffer(uint32_t bytes);
     Range Source(LocalRef tensor, int64_t bytes) const;
     Range Destination(LocalRef tensor, int64_t bytes);
+    void LoadTile(LocalRef dst, int64_t pitch, const Planes& from, bool is_whole);
     bool GatherByTable(const Instruction& instruction);
 
     std::unique_ptr<uint8_t, decltype(&std::free)> memory_{
@@ -77,6 +80,8 @@ private:
     int32_t buffer_count_ = 0;
     std::array<Queue, kMaxBuffers> queues_;
     int32_t queue_count_ = 0;
+    std::array<const uint8_t*, 8> loaded_from_ = {};  // Where the latest loads began.
+    uint32_t loads_ = 0;
 };
 
 }  // namespace ak::cpu

@@ -47,6 +47,7 @@ void RunCore(const Launch& launch, uint32_t index, bool streams) {
     core.streams = streams;
     current_core = &core;
     RunKernel3510(launch);
+    core.Finish();
     if (streams) FinishStreaming();
 }
 

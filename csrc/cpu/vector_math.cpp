@@ -24,10 +24,10 @@ AK_HOST_LOOPS(AK_DECLARE)
 namespace {
 
 std::string_view Choose() {
+    __builtin_cpu_init();
     // PyTorch's own switch, so that both can be held to an older instruction set together.
     const char* setting = std::getenv("ATEN_CPU_CAPABILITY");
     const std::string_view limit = setting ? setting : "";
-    __builtin_cpu_init();
     if (limit == "default" || !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi2"))
         return "baseline";
     const bool wide = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
@@ -40,12 +40,14 @@ const std::string_view chosen = Choose();
 }  // namespace
 
 #define AK_CHOSEN(name) (chosen == "avx512" ? avx512::name : chosen == "avx2" ? avx2::name : baseline::name)
+const bool prefetches = __builtin_cpu_is("intel");
 void FinishStreaming() { __builtin_ia32_sfence(); }
 const char* InstructionSet() { return chosen.data(); }
 
 #else
 
 #define AK_CHOSEN(name) baseline::name
+const bool prefetches = false;
 void FinishStreaming() {}
 const char* InstructionSet() { return "baseline"; }
 

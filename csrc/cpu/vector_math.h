@@ -23,6 +23,10 @@
     X(SubtractOneValue, AK_LOOP_PARAMETERS)                                                                  \
     /* dst = src0 - src1 * scalar, in floats and rounded twice. src1 has src_type: float or bfloat16. */     \
     X(SubtractScaled, AK_LOOP_PARAMETERS)                                                                    \
+    /* to = a - b * factor, in floats and rounded twice, where the rows lie. `b` may be one value. */       \
+    X(SubtractRows, const Planes& to, const Planes& a, const Planes& b, bool is_one_value, float factor)     \
+    /* The upper 16 bits of each 32. */                                                                      \
+    X(KeepHighHalves, AK_LOOP_PARAMETERS)                                                                    \
     /* Casts from and to float, int64 or uint64. The type on the float64 side is kU64. */                    \
     X(FromFloat64, AK_LOOP_PARAMETERS)                                                                       \
     X(ToFloat64, AK_LOOP_PARAMETERS)                                                                         \
@@ -52,6 +56,24 @@ using Loop = void (*)(AK_LOOP_PARAMETERS);
 #define AK_POINTER(name, ...) extern void (*const name)(__VA_ARGS__);
 AK_HOST_LOOPS(AK_POINTER)
 #undef AK_POINTER
+
+// Between memory and a buffer that has a row every `pitch` bytes.
+static inline void LoadPlanes(uint8_t* to, int64_t pitch, const Planes& from) {
+    for (int64_t plane = 0; plane < from.count; ++plane, to += from.rows.count * pitch) {
+        CopyRows(to, pitch, Plane(from, plane), false);
+    }
+}
+
+static inline void StorePlanes(const Planes& to, uint8_t* from, int64_t pitch, bool streaming) {
+    for (int64_t plane = 0; plane < to.count; ++plane, from += to.rows.count * pitch) {
+        CopyRows(Plane(to, plane).first, to.rows.pitch, {from, pitch, to.rows.count, to.rows.bytes},
+                 streaming);
+    }
+}
+
+// Whether a loop over memory asks for the lines ahead of it. That was measured to help on Intel's servers,
+// whose own prefetching stops at the end of each page, and to hurt on Zen 4. So it is off for all but Intel.
+extern const bool prefetches;
 
 void FinishStreaming();
 const char* InstructionSet();

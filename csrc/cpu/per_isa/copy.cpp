@@ -57,19 +57,13 @@ void CopyToAlternatePlaces(uint8_t* to, const Rows& from) {
 }
 #endif
 
-// The processor's own prefetching cannot follow rows that end so soon.
 void CopyMediumRows(uint8_t* to, int64_t to_pitch, const Rows from) {
-    const int64_t ahead = kMediumRowBytes / from.bytes, last = from.bytes - kLineBytes;
+    const int64_t last = from.bytes - kLineBytes;
     for (int64_t row = 0; row < from.count; ++row) {
         uint8_t* dst = to + row * to_pitch;
         const uint8_t* src = from.first + row * from.pitch;
-        const auto copy_line = [&](int64_t at) {
-            __builtin_prefetch(src + ahead * from.pitch + at);
-            __builtin_prefetch(dst + ahead * to_pitch + at);
-            CopyLine(dst + at, src + at);
-        };
-        for (int64_t at = 0; at < last; at += kLineBytes) copy_line(at);
-        copy_line(last);
+        for (int64_t at = 0; at < last; at += kLineBytes) CopyLine(dst + at, src + at);
+        CopyLine(dst + last, src + last);
     }
 }
 
@@ -94,12 +88,14 @@ void CopyRun(uint8_t* to, const uint8_t* from, int64_t bytes, [[maybe_unused]] b
         if (done != 0) std::memcpy(to, from, done);
         for (; streaming && done + kLineBytes <= bytes; done += kLineBytes)
             StreamLine(to + done, from + done);
+        const int64_t prefetched = prefetches ? bytes - kAhead : 0;
 #pragma GCC unroll 2
-        for (; done + kAhead < bytes; done += kLineBytes) {
+        for (; done < prefetched; done += kLineBytes) {
             __builtin_prefetch(from + done + kAhead);
             __builtin_prefetch(to + done + kAhead);
             CopyLine(to + done, from + done);
         }
+#pragma GCC unroll 2
         for (; done + kLineBytes <= bytes; done += kLineBytes) CopyLine(to + done, from + done);
         if (done != bytes) std::memcpy(to + done, from + done, bytes - done);
         return;

@@ -107,8 +107,8 @@ struct Operand {
     }
 };
 
-// Generate, for the loops that usually read global memory. The processor alone looks too few lines ahead,
-// and stops at the end of each page.
+// Generate, for the loops that usually read global memory. Some processors look too few lines ahead on
+// their own, and stop at the end of each page.
 template <typename T, typename Function, typename... Operands>
 inline void Stream(uint8_t* dst, int64_t count, Function element, Operands... operands) {
     constexpr int64_t kChunk = 64;
@@ -116,7 +116,7 @@ inline void Stream(uint8_t* dst, int64_t count, Function element, Operands... op
     constexpr int64_t kAhead = kAheadBytes / sizeof(T);
     const int64_t prefetched = count > 2 * kAhead ? count - kAhead : count;
     int64_t done = 0;
-    for (; done + kChunk <= prefetched; done += kChunk) {
+    for (; prefetches && done + kChunk <= prefetched; done += kChunk) {
         (operands.Prefetch(done, kChunk), ...);
         Generate<T>(dst + done * sizeof(T), kChunk, [=](auto i) { return element(done + i); });
     }

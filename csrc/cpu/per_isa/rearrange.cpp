@@ -191,6 +191,10 @@ void GatherByShuffles(uint8_t* dst, const uint8_t* base, const Shuffle* shuffles
     GatherShuffling<uint32_t>(dst, base, shuffles, offsets, lanes);
 }
 
+void KeepHighHalves(const Instruction& in, uint8_t* dst, const uint8_t* src, const uint8_t*, const uint8_t*) {
+    Generate<uint16_t>(dst, in.count, [=](auto i) { return Get<uint32_t>(src, i) >> 16; });
+}
+
 void Fill(uint8_t* to, const uint8_t* value, uint32_t width, int64_t bytes) {
     WithWidth(width, [&](auto element) {
         using T = decltype(element);

@@ -33,7 +33,7 @@ void CompareLanes(const Instruction& in, uint8_t* dst, const uint8_t* src) {
     const uint8_t greater = flag_if(Comparison::kGreater, Comparison::kAtLeast, Comparison::kNotEqual);
     const auto scalar = Read<T>(reinterpret_cast<const uint8_t*>(&in.scalar), 0);
     for (int64_t left = in.count; left >= kLanes; left -= kLanes, src += kRepeatBytes, dst += kLanes / 8) {
-        for (uint32_t line = 0; line < kRepeatBytes; line += kLineBytes) {
+        for (uint32_t line = 0; prefetches && line < kRepeatBytes; line += kLineBytes) {
             __builtin_prefetch(src + line + kAheadBytes);
         }
         uint8_t flags[kLanes];
@@ -106,7 +106,7 @@ struct BitsFromFlags {
     bool Bit(int64_t index) const { return (Get<Flag>(flags, index) == 0) != (if_nonzero != 0); }
 
     static uint64_t Zeros(const uint8_t* from) {
-        __builtin_prefetch(from + kAheadBytes);
+        if (prefetches) __builtin_prefetch(from + kAheadBytes);
 #ifdef __AVX512BW__
         const auto line = [=](int index) { return Get<__m512i>(from, index); };
         if constexpr (sizeof(Flag) == 1) return _mm512_testn_epi8_mask(line(0), line(0));
@@ -139,8 +139,10 @@ void SelectLanes(const Instruction& in, uint8_t* dst, const uint8_t* ones, const
         if (in_place && word == keeps_all) continue;
         for (int64_t lane = 0; lane < 64; lane += kLanes) {
             const int64_t at = (done + lane) * sizeof(T);
-            __builtin_prefetch(ones + at + kAheadBytes);
-            __builtin_prefetch(dst + at + kAheadBytes);
+            if (prefetches) {
+                __builtin_prefetch(ones + at + kAheadBytes);
+                __builtin_prefetch(dst + at + kAheadBytes);
+            }
             SelectLine<T>(dst + at, word >> lane, ones + at, zeros + (done + lane) * zeros_step);
         }
     }

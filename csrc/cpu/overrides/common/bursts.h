@@ -8,14 +8,18 @@
 
 namespace ak {
 
+// A copy may also take a second axis of bursts. A tile that comes in one copy is never put in the buffer.
+constexpr bool kCopiesPlanes = true;
+
 template <bool kLoad>
 void CopyBursts(const Bytes& ub, uint32_t ub_pitch, const GmBytes& gm, int64_t gm_pitch, uint32_t bursts,
-                uint32_t burst_bytes) {
-    const cpu::Rows rows = {gm.ref.base + gm.ref.offset, gm_pitch, bursts, burst_bytes};
+                uint32_t burst_bytes, uint32_t planes = 1, int64_t plane_pitch = 0) {
+    const cpu::Planes memory = {
+        {gm.ref.base + gm.ref.offset, gm_pitch, bursts, burst_bytes}, planes, plane_pitch};
     if constexpr (kLoad) {
-        cpu::HostCore::Current().LoadRows(ub.ref, ub_pitch, rows);
+        cpu::HostCore::Current().LoadRows(ub.ref, ub_pitch, memory);
     } else {
-        cpu::HostCore::Current().StoreRows(rows, ub.ref, ub_pitch);
+        cpu::HostCore::Current().StoreRows(memory, ub.ref, ub_pitch);
     }
 }
 
