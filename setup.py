@@ -64,6 +64,7 @@ class CMakeBuild(build_ext):
             f"-DPython_EXECUTABLE={sys.executable}",
             f"-Dpybind11_DIR={pybind11.get_cmake_dir()}",
             *(torch or ["-DAK_TORCH_DIR="]),
+            "-DAK_NATIVE_BACKWARD=ON",
             *shlex.split(os.environ.get("CMAKE_ARGS", "")),
         ]
         jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or str(os.cpu_count())
@@ -74,9 +75,13 @@ class CMakeBuild(build_ext):
         if not run_cmake("-S", ROOT, "-B", tree, *options):
             raise failed
         # The package works without the native module, so a torch whose headers defeat it stops nothing.
-        native = bool(torch) and run_cmake(*build, "--target", "_native", "all")
-        if torch and not native and "-DAK_WERROR=ON" in options:
-            raise failed
+        with_native = [*build, "--target", "_native", "all"]
+        native = bool(torch) and run_cmake(*with_native)
+        if torch and not native:
+            if "-DAK_WERROR=ON" in options:
+                raise failed
+            print("ascend-kernels: trying the native module again, without its C++ backward", flush=True)
+            native = run_cmake("-S", ROOT, "-B", tree, "-DAK_NATIVE_BACKWARD=OFF") and run_cmake(*with_native)
         if not ((native or run_cmake(*build)) and run_cmake(*install)):
             raise failed
         if native and run_cmake(*install, "--component", "native"):

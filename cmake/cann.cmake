@@ -50,13 +50,17 @@ function(arch_of_soc result soc)
 endfunction()
 
 # An older compiler would stop too, but without saying why. A toolkit that states no release is tried.
-function(require_release cann oldest soc)
+function(require_release result cann oldest soc)
+    set(${result} "${oldest}" PARENT_SCOPE)
     foreach(file share/info/asc-devkit/version.info compiler/version.info)
         if(EXISTS "${cann}/${file}")
             file(READ "${cann}/${file}" text)
-            if(text MATCHES "(^|\n)Version=([0-9]+\\.[0-9]+)" AND CMAKE_MATCH_2 VERSION_LESS oldest)
-                stop_npu_build("${soc} needs CANN ${oldest} or later, and ${cann}/${file} says ${CMAKE_MATCH_2}"
-                               "install a newer CANN toolkit and source its set_env.sh")
+            if(text MATCHES "(^|\n)Version=([0-9]+\\.[0-9]+)")
+                set(${result} "${CMAKE_MATCH_2}" PARENT_SCOPE)
+                if(CMAKE_MATCH_2 VERSION_LESS oldest)
+                    stop_npu_build("${soc} needs CANN ${oldest} or later, and ${cann}/${file} says ${CMAKE_MATCH_2}"
+                                   "install a newer CANN toolkit and source its set_env.sh")
+                endif()
             endif()
             return()
         endif()
@@ -75,13 +79,18 @@ function(add_kernel_library library cann soc)
     endif()
     arch_of_soc(arch "${soc}")
     if(arch EQUAL 3510)
-        require_release("${cann}" 9.0 "${soc}")
-        # A plain jump reaches only 16 bits. Huawei's own builds for the 950 pass this too.
-        set(arch_flags -mllvm -cce-aicore-jump-expand=true)
+        require_release(release "${cann}" 9.0 "${soc}")
     else()
-        require_release("${cann}" 8.5 "${soc}")
-        set(arch_flags "")
+        require_release(release "${cann}" 8.5 "${soc}")
     endif()
+    # A launch's second parameter, as the release's own examples spell it.
+    if(release VERSION_GREATER 9.1)
+        set(dynamic_ub 0)
+    else()
+        set(dynamic_ub nullptr)
+    endif()
+    # A plain jump reaches only 16 bits, which a large entry comes close to.
+    set(long_jumps -mllvm -cce-aicore-jump-expand=true)
     message(STATUS "ascend-kernels: building the NPU kernels for ${soc} (dav-${arch}) with ${bisheng}")
 
     cmake_path(GET CMAKE_CURRENT_FUNCTION_LIST_DIR PARENT_PATH root)
@@ -93,7 +102,8 @@ function(add_kernel_library library cann soc)
         OUTPUT ${library}
         COMMAND ${CMAKE_COMMAND} -E env "ASCEND_HOME_PATH=${cann}"
                 "${bisheng}" -shared -fPIC -std=c++17 -O3 -DNDEBUG --npu-arch=dav-${arch} -DAK_NPU_ARCH=${arch}
-                ${arch_flags} "-I${root}/ascend_kernels" "-I${root}/csrc" "-I${cann}/include" ${flags}
+                -DAK_DYNAMIC_UB=${dynamic_ub} ${long_jumps}
+                "-I${root}/ascend_kernels" "-I${root}/csrc" "-I${cann}/include" ${flags}
                 "${source}" -o ${library}
         DEPENDS "${source}" "${root}/csrc/npu/kernel_library.h" "${root}/csrc/launch.h" ${headers}
         VERBATIM)

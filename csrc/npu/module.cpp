@@ -19,7 +19,7 @@ public:
 
     int Arch() const { return kernels_.Find<decltype(ak_npu_arch)>("ak_npu_arch")(); }
 
-    uint32_t StreamCoreLimit(int8_t device) const { return queue_.StreamCoreLimit(device); }
+    uint32_t CoreLimit(int8_t device) const { return queue_.CoreLimit(device); }
 
     // The caller has made the operands' device current.
     void Run(const Launch& launch) override {
@@ -51,5 +51,5 @@ PYBIND11_MODULE(_npu, module) {
     pybind11::class_<NpuTarget, ak::Target>(module, "NpuTarget")
         .def(pybind11::init<const std::string&>())
         .def_property_readonly("arch", &NpuTarget::Arch)
-        .def("stream_core_limit", &NpuTarget::StreamCoreLimit);
+        .def("core_limit", &NpuTarget::CoreLimit);
 }

@@ -24,12 +24,16 @@ public:
         return stream_handle_(&stream, /*drain=*/false);
     }
 
-    // The vector cores that torch.npu.set_stream_limit leaves to a device's current stream. 0 while no
-    // stream has a limit.
-    uint32_t StreamCoreLimit(int8_t device) const {
-        if (!any_stream_limit_ || !stream_limit_ || !any_stream_limit_()) return 0;
-        const StreamObject stream = current_stream_(device);
-        return stream_limit_(stream, kVectorCores);
+    // The vector cores that torch.npu.set_stream_limit and set_device_limit leave to a device's current
+    // stream. 0 if the release cannot say.
+    uint32_t CoreLimit(int8_t device) const {
+        // For a stream without a limit of its own, the runtime gives its device's.
+        if (any_stream_limit_ && stream_limit_ && any_stream_limit_()) {
+            const StreamObject stream = current_stream_(device);
+            return stream_limit_(stream, kVectorCores);
+        }
+        uint32_t cores = 0;
+        return device_limit_ && device_limit_(device, kVectorCores, &cores) == 0 ? cores : 0;
     }
 
     // Runs `task` after everything that torch_npu has queued, usually on the queue's own thread.
@@ -42,6 +46,7 @@ private:
     using GetStreamHandle = void*(const StreamObject*, bool);
     using AnyStreamLimit = bool();
     using GetStreamLimit = uint32_t(const StreamObject&, int32_t);
+    using GetDeviceLimit = int(int32_t, int32_t, uint32_t*);
     using RunOpApiV2 = void(const std::string&, const std::function<int()>&, bool);
 
     static constexpr int32_t kVectorCores = 1;  // ACL_RT_DEV_RES_VECTOR_CORE
@@ -57,6 +62,8 @@ private:
         library_.FindOptional<AnyStreamLimit>("_ZN7c10_npu23is_core_control_enabledEv");
     GetStreamLimit* stream_limit_ =
         library_.FindOptional<GetStreamLimit>("_ZN7c10_npu17GetStreamResLimitENS_9NPUStreamEi");
+    // CANN's own function, which torch_npu links. Its wrapper there throws for a device that is not open yet.
+    GetDeviceLimit* device_limit_ = library_.FindOptional<GetDeviceLimit>("aclrtGetDeviceResLimit");
 };
 
 }  // namespace ak::npu

@@ -49,6 +49,7 @@ def test_command_line(host, tmp_path, machine):
     )
     assert call["arguments"] == [
         *["-shared", "-fPIC", "-std=c++17", "-O3", "-DNDEBUG", "--npu-arch=dav-2201", "-DAK_NPU_ARCH=2201"],
+        *["-DAK_DYNAMIC_UB=nullptr", "-mllvm", "-cce-aicore-jump-expand=true"],
         *[f"-I{ROOT}/ascend_kernels", f"-I{ROOT}/csrc", f"-I{cann}/include", "-g", "-DX=a b"],
         *[f"{ROOT}/csrc/npu/kernel_library.asc", "-o", LIBRARY],
     ]
@@ -72,9 +73,10 @@ def test_a_release_that_is_too_old_is_named(host, cann, soc, file, too_old, olde
     status, output = host.build(ASCEND_HOME_PATH=cann, ASCEND_KERNELS_SOC=soc)
     assert status != 0
     assert re.search(f"{soc} needs CANN {oldest} or later, .* says {too_old[:3]}", " ".join(output.split()))
-    for release in (f"{oldest}.0-beta.1", "10.0.0"):
+    for release, dynamic_ub in ((f"{oldest}.0-beta.1", "nullptr"), ("10.0.0", "0")):
         (cann / file).write_text(f"Version={release}\n")
-        host.compile(ASCEND_HOME_PATH=cann, ASCEND_KERNELS_SOC=soc)
+        call = host.compile(ASCEND_HOME_PATH=cann, ASCEND_KERNELS_SOC=soc)
+        assert f"-DAK_DYNAMIC_UB={dynamic_ub}" in call["arguments"]
 
 
 @pytest.mark.parametrize(

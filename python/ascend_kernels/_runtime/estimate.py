@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from ascend_kernels import _C
-from ascend_kernels._runtime.record import Launch, last_launch, simulated_target
+from ascend_kernels._runtime.record import SimulatedLaunch, last_launch, simulated_target
 from ascend_kernels._tiling import chips
 from ascend_kernels._tiling.plan import Plan
 
@@ -12,7 +12,7 @@ from ascend_kernels._tiling.plan import Plan
 _FLOOR_LAUNCH_US = {chips.A2: 3.5, chips.ASCEND_950: 2.8}
 
 
-def estimate(plan: Plan, chip: chips.Chip, offsets: Sequence[int] = ()) -> Launch:
+def estimate(plan: Plan, chip: chips.Chip, offsets: Sequence[int] = ()) -> SimulatedLaunch:
     """Nearly the record that `simulate` would give, in about a millisecond at any size.
 
     The kernel runs on up to three cores, which are all that `per_core` holds, and a long run is

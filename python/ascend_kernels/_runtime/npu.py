@@ -46,7 +46,7 @@ def require_plain_format(tensor: torch.Tensor) -> None:
 
 def current_backend(index: int) -> NpuBackend:
     """Return the back end for the current stream of npu:`index`, which may be limited to fewer cores."""
-    return limited_backend(index, backend_for(index).target.stream_core_limit(index))
+    return limited_backend(index, backend_for(index).target.core_limit(index))
 
 
 @functools.cache

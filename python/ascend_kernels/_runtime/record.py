@@ -25,7 +25,7 @@ class CoreRecord(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Launch:
+class SimulatedLaunch:
     """One kernel launch. Bytes and instructions are counted as the kernel runs; times are modelled."""
 
     kernel: str
@@ -50,11 +50,11 @@ def simulated_target(chip: Chip) -> _C.SimulatedTarget:
     )
 
 
-def last_launch(target: _C.SimulatedTarget, chip: Chip, kernel: str, entry: str, key: int) -> Launch:
+def last_launch(target: _C.SimulatedTarget, chip: Chip, kernel: str, entry: str, key: int) -> SimulatedLaunch:
     """The record of what `target` ran last."""
     argument_bytes, launch_us, rows = target.report()
     cores = tuple(map(CoreRecord._make, rows))
-    return Launch(
+    return SimulatedLaunch(
         kernel=kernel,
         entry=entry,
         tiling_key=key,

@@ -1,7 +1,7 @@
 """Running ops on CPU tensors with a chip's tiling, under that chip's rules."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -9,7 +9,7 @@ import torch
 from ascend_kernels import _C
 from ascend_kernels._C import KernelFault
 from ascend_kernels._runtime.backend import Backend, Prepared, address, thread_state, written_flags
-from ascend_kernels._runtime.record import Launch, last_launch, simulated_target
+from ascend_kernels._runtime.record import SimulatedLaunch, last_launch, simulated_target
 from ascend_kernels._tiling import chips
 
 __all__ = ["KernelFault", "simulate"]
@@ -20,7 +20,7 @@ class Run:
     """What `simulate` yields: the chip's name, and the launches so far in order."""
 
     chip: str
-    launches: list[Launch] = field(default_factory=list)
+    launches: list[SimulatedLaunch] = field(default_factory=list)
 
 
 class Simulation(Backend):
@@ -49,7 +49,7 @@ class Simulation(Backend):
             ]
         )
 
-    def record(self, kernel: str, entry: str, key: int) -> Launch:
+    def record(self, kernel: str, entry: str, key: int) -> SimulatedLaunch:
         launch = last_launch(self.target, self.chip, kernel, entry, key)
         self.run.launches.append(launch)
         return launch
@@ -67,19 +67,11 @@ def simulate(chip: str | chips.Chip) -> contextlib.AbstractContextManager[Run]:
     return activate(Simulation(chip if isinstance(chip, chips.Chip) else chips.find(chip)))
 
 
-active: list[Simulation] = []  # in any thread
-listeners: list[Callable[[], None]] = []  # called when one starts
-
-
 @contextlib.contextmanager
 def activate(simulation: Simulation) -> Iterator[Run]:
     previous = thread_state.simulation
     thread_state.simulation = simulation
-    active.append(simulation)
     try:
-        for listener in listeners:
-            listener()
         yield simulation.run
     finally:
-        active.remove(simulation)
         thread_state.simulation = previous

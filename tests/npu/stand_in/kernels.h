@@ -28,7 +28,7 @@ struct Launcher<void(Arguments...)> {
     const char* name;
     int arch;
     uint32_t block_dim;
-    uint32_t dynamic_bytes;
+    decltype(AK_DYNAMIC_UB) dynamic_bytes;
     void* stream;
 
     void operator()(const Arguments&... arguments) const {

@@ -8,6 +8,7 @@
 static std::atomic<int> launches = 0;
 static std::atomic<int> last_block_dim = 0;
 static std::atomic<bool> failing = false;
+static const bool registering_fails = std::getenv("STAND_IN_FAIL_REGISTRATION");
 
 // For tests: how many have run, on how many cores the last was put, and whether the runtime refuses them.
 extern "C" int stand_in_launches() { return launches; }
@@ -17,7 +18,11 @@ extern "C" void stand_in_fail_launches(bool fail) { failing = fail; }
 namespace stand_in {
 
 void Submit(const ak::Launch& launch, int arch, void* handle) {
+    // As in CANN 8.5: the first launch registers the kernels, and after a failure the others do nothing.
+    static std::atomic<bool> tried = false;
+    if (registering_fails && tried.exchange(true)) return;
     Call([&] {
+        if (registering_fails) throw std::runtime_error("the kernels failed to register");
         Stream& stream = *static_cast<Stream*>(handle);
         if (stream.device != CurrentDevice()) throw std::runtime_error("launch on another device's stream");
         if (failing) throw std::runtime_error("the stand-in refuses this launch");

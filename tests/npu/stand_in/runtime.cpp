@@ -16,6 +16,7 @@ namespace {
 struct Event {
     Stream* stream = nullptr;
     uint64_t position = 0;
+    std::chrono::steady_clock::time_point recorded_at = std::chrono::steady_clock::now();
 
     void Wait() const {
         if (stream) stream->RunUntil(position);
@@ -143,13 +144,23 @@ aclError aclrtCreateStream(aclrtStream* stream) {
 aclError aclrtCreateStreamWithConfig(aclrtStream* stream, uint32_t, uint32_t) {
     return aclrtCreateStream(stream);
 }
+static std::atomic<uint32_t> device_core_limits[2];  // 0 for none.
+aclError aclrtSetDeviceResLimit(int32_t device, aclrtDevResLimitType type, uint32_t cores) {
+    if (type == ACL_RT_DEV_RES_VECTOR_CORE) device_core_limits[device] = cores;
+    return ACL_SUCCESS;
+}
+aclError aclrtGetDeviceResLimit(int32_t device, aclrtDevResLimitType, uint32_t* cores) {
+    static const uint32_t all = std::atoi(std::getenv("STAND_IN_CORES"));
+    const uint32_t limit = device_core_limits[device];
+    return Give(cores, limit ? limit : all);
+}
 aclError aclrtSetStreamResLimit(aclrtStream stream, aclrtDevResLimitType type, uint32_t cores) {
     return type == ACL_RT_DEV_RES_VECTOR_CORE ? Give(&AsStream(stream).core_limit, cores) : ACL_SUCCESS;
 }
 aclError aclrtResetStreamResLimit(aclrtStream stream) { return Give(&AsStream(stream).core_limit, 0); }
-aclError aclrtGetStreamResLimit(aclrtStream stream, aclrtDevResLimitType, uint32_t* cores) {
+aclError aclrtGetStreamResLimit(aclrtStream stream, aclrtDevResLimitType type, uint32_t* cores) {
     const int limit = AsStream(stream).core_limit;
-    return Give(cores, limit ? limit : std::atoi(std::getenv("STAND_IN_CORES")));
+    return limit ? Give(cores, limit) : aclrtGetDeviceResLimit(AsStream(stream).device, type, cores);
 }
 aclError aclrtSynchronizeStream(aclrtStream stream) {
     return Call([&] { Synchronise(AsStream(stream)); });
@@ -168,6 +179,12 @@ aclError aclrtStreamWaitEvent(aclrtStream stream, aclrtEvent event) {
 }
 aclError aclrtSynchronizeEvent(aclrtEvent event) {
     return Call([&] { ++waits, AsEvent(event).Wait(); });
+}
+// By the host's clock, since nothing here takes a chip's time.
+aclError aclrtEventElapsedTime(float* ms, aclrtEvent start, aclrtEvent end) {
+    return Give(
+        ms, std::chrono::duration<float, std::milli>(AsEvent(end).recorded_at - AsEvent(start).recorded_at)
+                .count());
 }
 aclError aclrtQueryEventStatus(aclrtEvent event, aclrtEventRecordedStatus* status) {
     return Call([&] {
