@@ -8,7 +8,7 @@ import functools
 import os
 import pkgutil
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
@@ -171,11 +171,6 @@ def call_backend(op: Overload, keyset: KeySet, *args: Any, **kwargs: Any) -> Any
     return op.redispatch(keyset, *_with_numbers_as_tensors(op, args), **kwargs)
 
 
-def call_autograd(op: Overload, *args: Any, **kwargs: Any) -> Any:
-    """Run the autograd kernel that a built-in has for all devices, from a kernel that replaces it on one."""
-    return op._op_dk(_Key.Autograd, *_with_numbers_as_tensors(op, args), **kwargs)
-
-
 @functools.cache
 def _single_level(function: type[torch.autograd.Function]) -> Any:
     methods = {name: staticmethod(getattr(function, name)) for name in ("forward", "backward", "jvp")}
@@ -255,6 +250,19 @@ def forget_traced_kernels(ops: Iterable[Overload]) -> None:
         op._dispatch_cache.clear()
 
 
+def placed_as(operands: Sequence[Any], dtensor_class: Any) -> list[tuple[Any, Any, Any]]:
+    """Return each operand's mesh, placements and global shape. Plain tensors and numbers lack some."""
+    quickly = releases.is_tested()  # A DTensor's properties take five times as long.
+    return [
+        (None, (), getattr(each, "shape", None))
+        if not isinstance(each, dtensor_class)
+        else ((spec := each._spec).mesh, spec.placements, spec.tensor_meta.shape)
+        if quickly
+        else (each.device_mesh, each.placements, each.shape)
+        for each in operands
+    ]
+
+
 def local_tensors(operands: Sequence[Any]) -> list[Any]:
     """Return each DTensor's `to_local()`, and anything else as it is. For a parameter, that makes a view."""
     if releases.is_tested():
@@ -290,26 +298,65 @@ def is_fake(tensor: torch.Tensor) -> bool:
     return isinstance(tensor, torch._subclasses.FakeTensor)
 
 
-def wraps_tensors(kind: type) -> bool:
-    """For the `types` that a dispatch mode is given."""
-    return kind is not torch.Tensor and not issubclass(kind, torch._subclasses.FakeTensor)
+def wraps_tensors(kind: type[torch.Tensor]) -> bool:
+    """For the `types` that a dispatch mode is given, which may include a plain subclass such as Parameter."""
+    dispatches = kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+    return dispatches and not issubclass(kind, torch._subclasses.FakeTensor)
 
 
 def is_overload(op: object) -> bool:
     return isinstance(op, torch._ops.OpOverload)
 
 
+@contextlib.contextmanager
+def pushed(mode: TorchDispatchMode) -> Iterator[None]:
+    """Do `with mode:` for this thread alone. That statement also sets flags which all threads share."""
+    _C._push_on_torch_dispatch_stack(mode)
+    try:
+        yield
+    finally:
+        _C._pop_torch_dispatch_stack(None)
+
+
+def modes_below() -> list[TorchDispatchMode]:
+    """Return the dispatch modes, a tracer's included, that a call goes on to from the running one."""
+    return [_C._get_dispatch_stack_at(index) for index in range(_C._len_torch_dispatch_stack())]
+
+
+def is_fake_mode(mode: TorchDispatchMode) -> bool:
+    return isinstance(mode, torch._subclasses.FakeTensorMode)
+
+
+def is_tracer(mode: TorchDispatchMode) -> bool:
+    return mode.is_infra_mode() and not is_fake_mode(mode)
+
+
 @functools.cache
-def is_decomposed_for_devices(op: Overload) -> bool:
-    """Autograd replaces such an op by its parts, so a dispatch mode meets it whole only in inference mode."""
-    if op.namespace != "aten" or not _C._dispatch_has_kernel(op.name()):
-        return False
-    has_kernel = functools.partial(_C._dispatch_has_kernel_for_dispatch_key, op.name())
-    return bool(has_kernel(_Key.CompositeImplicitAutograd) and not has_kernel(_Key.CPU))
+def has_kernel(op: Overload, key: str) -> bool:
+    name = op.name()
+    return bool(_C._dispatch_has_kernel(name) and _C._dispatch_has_kernel_for_dispatch_key(name, key))
+
+
+@functools.cache
+def _keyset(names: tuple[str, ...]) -> KeySet:
+    return functools.reduce(KeySet.__or__, [KeySet(_C._parse_dispatch_key(name)) for name in names])
+
+
+def with_callers_keys(keys: tuple[str, ...]) -> contextlib.AbstractContextManager[None]:
+    """A dispatch mode runs with all earlier keys off. Put these back as its caller had them."""
+    with torch.overrides.enable_reentrant_dispatch():
+        on = _keyset(keys) - _C._dispatch_tls_local_exclude_set()
+    included, excluded = _C._dispatch_tls_local_include_set(), _C._dispatch_tls_local_exclude_set()
+    return _C._ForceDispatchKeyGuard(included, excluded - on)  # type: ignore[no-any-return]
 
 
 def call_decomposition(op: Overload, *args: Any, **kwargs: Any) -> Any:
     return op._op_dk(_Key.CompositeImplicitAutograd, *args, **kwargs)
+
+
+def call_npu_kernel(op: Overload, *args: Any, **kwargs: Any) -> Any:
+    """Skip every dispatch mode for this call, but not for those that its kernel makes."""
+    return op.redispatch(KeySet(_Key.PrivateUse1), *args, **kwargs)
 
 
 # Tracing and functionalisation.

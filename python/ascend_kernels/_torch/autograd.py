@@ -22,10 +22,10 @@ def differentiable(dtype: torch.dtype) -> bool:
     return dtype.is_floating_point or dtype.is_complex
 
 
-def _called(operator: Operator, place: int, index: int) -> str:
+def _called(operator: Operator, position: int, index: int) -> str:
     """Return what an error calls a tensor. An op with several destinations needs their own names."""
-    parameter, operands = operator.parameters[place], members.places(operator)
-    if len(operator.written) > 1 or place not in operands:
+    parameter, operands = operator.parameters[position], members.positions(operator)
+    if len(operator.written) > 1 or position not in operands:
         return f"{parameter.name}[{index}]" if parameter.is_list else parameter.name
     role = "the destination" if parameter.is_written else "the value"
     return f"{role} at index {index}" if parameter.is_list else role
@@ -33,7 +33,7 @@ def _called(operator: Operator, place: int, index: int) -> str:
 
 def update(name: str, below: Kernel, *args: Any, **kwargs: Any) -> None:
     """Refuse a parameter update that autograd would have to see."""
-    for place, argument in enumerate(args):
+    for position, argument in enumerate(args):
         for index, tensor in enumerate(argument if isinstance(argument, list) else [argument]):
             if not isinstance(tensor, Tensor):
                 continue
@@ -44,7 +44,7 @@ def update(name: str, below: Kernel, *args: Any, **kwargs: Any) -> None:
             else:
                 continue
             raise RuntimeError(
-                f"{name}: {_called(OPERATORS[name], place, index)} {fault}, "
+                f"{name}: {_called(OPERATORS[name], position, index)} {fault}, "
                 f"but a parameter update is not differentiable. {cure}."
             )
     below(*args, **kwargs)

@@ -84,7 +84,7 @@ def _align_member(name: str, written: int, operands: Sequence[Any], dims: Sequen
 def update(name: str, info: Any, in_dims: Sequence[Any], *args: Any, **kwargs: Any) -> tuple[None, None]:
     """The rule of a parameter update, of one tensor or of lists."""
     operator = OPERATORS[name]
-    _require_unbatched(name, [dim for at, dim in enumerate(in_dims) if at not in members.places(operator)])
+    _require_unbatched(name, [dim for at, dim in enumerate(in_dims) if at not in members.positions(operator)])
     columns, dims = members.columns(operator, args), members.columns(operator, in_dims)
     if columns[0] and len(set(map(len, columns))) == 1:  # otherwise the op itself says what is wrong
         each = zip(zip(*columns, strict=True), zip(*dims, strict=True), strict=True)

@@ -75,8 +75,8 @@ def written_into(
     found = [as_strided(bases[base], *window) if window else bases[base] for base, window in views]
     count = len(found) // len(form.written)  # of members, which is the same in each list
     destinations = {
-        name: found[place * count : (place + 1) * count] if name in form.lists else found[place]
-        for place, name in enumerate(form.written)
+        name: found[position * count : (position + 1) * count] if name in form.lists else found[position]
+        for position, name in enumerate(form.written)
     }
     return {
         each.name: (destinations if each.is_written else arguments)[each.name] for each in form.parameters

@@ -103,10 +103,10 @@ def _raising_errors(run: Kernel, operator: Operator, form: Form) -> Kernel:
 
 def _versioning_kernel(name: str, form: Form) -> Kernel:
     """Return the ADInplaceOrView kernel, which PyTorch does not supply for a mutating custom op."""
-    places = [place for place, parameter in enumerate(form.parameters) if parameter.is_written]
+    positions = [position for position, parameter in enumerate(form.parameters) if parameter.is_written]
 
     def kernel(keyset: KeySet, *args: Any, **kwargs: Any) -> None:
-        written = forms.tensors_in([args[place] for place in places])
+        written = forms.tensors_in([args[position] for position in positions])
         if not torch.is_inference_mode_enabled() and any(map(Tensor.is_inference, written)):
             raise RuntimeError(
                 f"{name}: Inplace update to inference tensor outside InferenceMode is not allowed. "

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ascend_kernels._calls import call, encoding, operands, schema
+from ascend_kernels._calls import encoding, operands, planning, schema
 from ascend_kernels._calls.record import Operator, Saved
 from ascend_kernels._compat import internals
 from ascend_kernels._compat.internals import Kernel, Overload
@@ -64,7 +64,9 @@ def _gradient(operator: Operator, names: Sequence[str], described: tuple[Any, ..
         return None
     arguments = [None, *gradient.arguments]
     saved = [
-        (names.index(each.name), place) for place, each in enumerate(arguments) if isinstance(each, Saved)
+        (names.index(each.name), position)
+        for position, each in enumerate(arguments)
+        if isinstance(each, Saved)
     ]
     op, _, overload = (gradient.op.name() if gradient.op else "").partition(".")
     return op, overload, [None if isinstance(each, Saved) else each for each in arguments], saved
@@ -91,7 +93,7 @@ def implement(operator: Operator, overload: schema.Overload, packet: Any) -> Any
         getattr(packet, overload.name),
         operator.name,
         [(parameter.name, parameter.takes_number) for parameter in operator.parameters],
-        functools.partial(internals.hide_from_dynamo(call.prepare), operator),
+        functools.partial(internals.hide_from_dynamo(planning.prepare), operator),
         functools.partial(encode, operator),
         functools.partial(_gradient, operator, names) if operator.gradient else None,
     )

@@ -24,7 +24,6 @@ from ascend_kernels._compat.internals import Overload
 from ascend_kernels._torch import forms, members, seeds
 from ascend_kernels._torch.forms import Form
 from ascend_kernels._torch.import_hook import after_import
-from ascend_kernels._torch.members import Columns
 
 # `dist.tensor` is slow to import. Whoever made a DTensor has imported it by the time that a rule runs.
 if TYPE_CHECKING:
@@ -86,13 +85,7 @@ def _distribute(local: Tensor, mesh: DeviceMesh, placements: Sequence[Placement]
 
 
 def _layouts(column: Sequence[Any]) -> list[Layout]:
-    distributed = dist.tensor.DTensor
-    return [
-        (each.device_mesh, each.placements, each.shape)
-        if isinstance(each, distributed)
-        else (None, (), getattr(each, "shape", None))
-        for each in column
-    ]
+    return internals.placed_as(column, dist.tensor.DTensor)
 
 
 def _local_member(name: str, written: int, operands: Sequence[Any]) -> list[Any]:
@@ -174,21 +167,22 @@ def _replica(number: Any) -> Any:
     )
 
 
-def _runs(layouts: list[Layout], rounds: bool) -> list[tuple[int, int]]:
-    """Return the first member and the shard number of each call. A call has one seed, so one such number."""
-    runs: list[tuple[int, int]] = []
-    numbers: dict[Any, int] = {}
+def _changes(layouts: list[Layout]) -> dict[int, tuple[DeviceMesh | None, Sequence[Placement]]]:
+    """Return the mesh and the placements at each member where they change."""
+    changes: dict[int, Any] = {}
     previous = None
-    for member, (mesh, placements, shape) in enumerate(layouts if rounds else ()):
-        # An empty plain tensor, which only keeps a place in the list, goes with any call.
-        if (mesh, placements) == previous or (mesh is None and shape and 0 in shape):
-            continue
-        previous = mesh, placements
-        if previous not in numbers:
-            numbers[previous] = _shard_number(mesh, placements)
-        if not runs or runs[-1][1] != numbers[previous]:
-            runs.append((member if runs else 0, numbers[previous]))
-    return runs or [(0, 0)]
+    for member, (mesh, placements, shape) in enumerate(layouts):
+        # An empty plain tensor, which only keeps a place in the list, goes with any neighbour.
+        if (mesh, placements) != previous and not (mesh is None and shape and 0 in shape):
+            changes[member if changes else 0] = previous = mesh, placements
+    return changes
+
+
+def _runs(changes: dict[int, Any]) -> list[tuple[int, int]]:
+    """Return the first member and the shard number of each call. A call has one seed, so one such number."""
+    numbers = {placed: _shard_number(*placed) for placed in set(changes.values())}
+    runs = itertools.groupby(changes, lambda member: numbers[changes[member]])
+    return [(next(firsts), number) for number, firsts in runs]
 
 
 def update(name: str, form: Form, whole: None, *args: Any, **kwargs: Any) -> None:
@@ -196,12 +190,13 @@ def update(name: str, form: Form, whole: None, *args: Any, **kwargs: Any) -> Non
     operator = OPERATORS[name]
     columns, written = members.columns(operator, args), len(form.written)
     layouts = _layouts(columns[0])
-    runs = _runs(layouts, seeds.has_seed(form.bind(args, kwargs)))
-    placed = (placements for placements, _ in itertools.groupby([layout[1] for layout in layouts]))
-    local: Columns
-    if not any(each.is_partial() for placements in placed for each in placements) and all(
-        _lies_as(column, layouts, place < written) for place, column in enumerate(columns) if place
-    ):
+    changes = _changes(layouts)
+    runs = _runs(changes) if changes and seeds.has_seed(form.bind(args, kwargs)) else [(0, 0)]
+    has_partial = any(each.is_partial() for _, placements in changes.values() for each in placements)
+    alike = (
+        _lies_as(column, layouts, position < written) for position, column in enumerate(columns) if position
+    )
+    if not has_partial and all(alike):
         # Every rank finds the same faults in its own parts, but only one call finds them before any write.
         if len(runs) > 1:
             _check_each_kind(operator, form, args, kwargs)

@@ -17,7 +17,7 @@ from ascend_kernels._torch import boxed, forms, functional, graphs, inductor, se
 from ascend_kernels._torch.forms import Arguments, Form
 from ascend_kernels._torch.functional import View, Window
 
-_Place = tuple[Tensor, Window | None]  # the tensor that a write replaces, and the part of it that changes
+_Target = tuple[Tensor, Window | None]  # the tensor that a write replaces, and the part of it that changes
 
 
 class _Call(NamedTuple):
@@ -61,8 +61,8 @@ def _resolved(tensor: Tensor) -> Tensor:
     return torch.ops.ascend_kernels.cast(tensor, tensor.dtype) if _is_lazy(tensor) else tensor
 
 
-def _locate(destination: Tensor) -> _Place:
-    """Return the place of a write to `destination`.
+def _locate(destination: Tensor) -> _Target:
+    """Return the target of a write to `destination`.
 
     The destination itself is always a right answer: PyTorch carries the change to its aliases. Its base is
     a better one, where fixed numbers can say which part, since views of one base can then share a call.
@@ -83,18 +83,18 @@ def _locate(destination: Tensor) -> _Place:
     return base, Window(part.shape, part.stride(), offset)
 
 
-def _locate_member(call: _Call, member: int) -> list[_Place]:
-    """Return the place of each of a member's destinations.
+def _locate_member(call: _Call, member: int) -> list[_Target]:
+    """Return the target of each of a member's destinations.
 
     A base's new value would undo the write to any of its views that has a copy of its own. So destinations
     in one storage either have one base, or each stands for itself.
     """
     destinations = call.tensors(member, call.form.written)
-    places = [_locate(destination) for destination in destinations]
-    bases = {id(base): base for base, _ in places}.values()
+    targets = [_locate(destination) for destination in destinations]
+    bases = {id(base): base for base, _ in targets}.values()
     if len(set(map(internals.storage_id, bases))) < len(bases):
         return [(destination, None) for destination in destinations]
-    return places
+    return targets
 
 
 def _independent_runs(call: _Call) -> Iterator[_Call]:
@@ -128,12 +128,12 @@ def _guard_viewed_tensor(written: Tensor) -> None:
 
 def _write(functional_form: Form, call: _Call) -> None:
     by_member = [_locate_member(call, member) for member in range(call.length())]
-    places = [place for column in zip(*by_member, strict=True) for place in column]
-    bases = list({id(base): base for base, _ in places}.values())
+    targets = [target for column in zip(*by_member, strict=True) for target in column]
+    bases = list({id(base): base for base, _ in targets}.values())
     for base in bases:
         graphs.keep_old_value(base)
     index_of = {id(base): index for index, base in enumerate(bases)}
-    views = functional.pack([View(index_of[id(base)], window) for base, window in places])
+    views = functional.pack([View(index_of[id(base)], window) for base, window in targets])
     arguments = {"bases": bases, "views": views} | call.read()
     resolved = {name: forms.map_tensors(_resolved, value) for name, value in arguments.items()}
     for base, result in zip(bases, functional_form.call(resolved), strict=True):
