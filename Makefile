@@ -33,6 +33,7 @@ census: build $(VENV)/has-test $(VENV)/has-torch-npu-$(TORCH_NPU)
 host-cost: build $(VENV)/has-test $(VENV)/has-torch-npu-$(TORCH_NPU)
 	$(BIN)/python benchmarks/host_cost.py --device cpu
 	$(BIN)/python benchmarks/host_cost.py --device stand-in
+	$(BIN)/python benchmarks/host_steps.py
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check

@@ -174,6 +174,16 @@ const at::Tensor* Arguments::CommonDenseLayout() const {
     return common ? &first : nullptr;
 }
 
+bool Arguments::AreContiguous() const {
+    const at::Tensor& first = *slots_[0].tensor;
+    const bool in_list = values[0].isList();
+    return std::all_of(slots_.begin(), slots_.end(), [&](const Slot& slot) {
+        const at::Tensor* each = slot.tensor;
+        return each == nullptr ||
+               (each->is_contiguous() && (in_list || each->dim() == 0 || each->numel() == first.numel()));
+    });
+}
+
 bool Arguments::Locate() {
     c10::SmallVector<Extent, 8> extents;
     addresses.assign(slots_.size(), 0);

@@ -41,6 +41,11 @@ public:
     // The first tensor, if it is dense, has several elements, and all others but 0-d ones lie as it does.
     const at::Tensor* CommonDenseLayout() const;
 
+    // Whether every tensor is contiguous, and none with dims is broadcast to the first.
+    bool AreContiguous() const;
+
+    size_t SlotCount() const { return slots_.size(); }
+
     const c10::IValue& operator[](const Parameter& parameter) const { return values[parameter.position]; }
 
     const Site& site;

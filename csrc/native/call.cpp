@@ -11,7 +11,7 @@ namespace ak::native {
 namespace {
 
 // Never freed: other threads may still make calls while the process exits.
-Cache<Call>& calls = *new Cache<Call>(8 << 20);
+Cache<Call>& calls = *new Cache<Call>(8 << 20, 256 << 20);
 Cache<Call>& resizable_calls = *new Cache<Call>(1 << 20);
 Cache<Scalars>& encodings = *new Cache<Scalars>(1 << 20);
 
@@ -26,9 +26,9 @@ size_t HeapBytes(const Call& call) {
 
 // A changing sequence length makes calls that differ only in their count of elements. Once Python has said so
 // of one, by giving it a `resize`, it is asked for nothing but the tiling of the others.
-Call Prepare(const Arguments& arguments) {
+std::optional<Call> Prepare(const Arguments& arguments, MayPlan may_plan) {
     const at::Tensor* layout = arguments.clusters.empty() ? arguments.CommonDenseLayout() : nullptr;
-    if (layout == nullptr) return AskToPrepare(arguments);
+    if (layout == nullptr) return may_plan(arguments) ? AskToPrepare(arguments) : std::optional<Call>();
     Key kind = Arguments(arguments.site, arguments.values, /*with_shapes=*/false).key;
     kind.append({arguments.device.index(), arguments.parallelism, layout->is_contiguous()});
     if (const std::shared_ptr<const Call> similar = resizable_calls.Find(kind)) {
@@ -40,16 +40,18 @@ Call Prepare(const Arguments& arguments) {
         }
         return call;
     }
+    if (!may_plan(arguments)) return std::nullopt;
     Call call = AskToPrepare(arguments);
     if (call.resize != nullptr) resizable_calls.Insert(kind, call, HeapBytes(call));
     return call;
 }
 
-std::shared_ptr<const Call> FindOrPrepare(const Arguments& arguments) {
+std::shared_ptr<const Call> FindOrPrepare(const Arguments& arguments, MayPlan may_plan = Always) {
     if (std::shared_ptr<const Call> known = calls.Find(arguments.key)) return known;
-    Call call = Prepare(arguments);
-    const size_t bytes = HeapBytes(call);
-    return calls.Insert(arguments.key, std::move(call), bytes);
+    std::optional<Call> call = Prepare(arguments, may_plan);
+    if (!call) return nullptr;
+    const size_t bytes = HeapBytes(*call);
+    return calls.Insert(arguments.key, std::move(*call), bytes);
 }
 
 // Numbers have a cache of their own, so that a new learning rate costs one short call of Python.
@@ -78,10 +80,10 @@ at::Tensor Allocate(const Result& result, c10::Device device) {
 
 }  // namespace
 
-std::shared_ptr<const Call> FindCall(Arguments& arguments) {
+std::shared_ptr<const Call> FindCall(Arguments& arguments, MayPlan may_plan) {
     arguments.parallelism = Parallelism(arguments.device);
     arguments.key.append({arguments.device.index(), arguments.parallelism});
-    return FindOrPrepare(arguments);
+    return FindOrPrepare(arguments, may_plan);
 }
 
 bool Run(std::shared_ptr<const Call> call, Arguments& arguments, at::Tensor& result) {

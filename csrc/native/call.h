@@ -59,8 +59,11 @@ struct Call {
     Counter* passes = nullptr;  // Set if the drop-in leaves such calls to the built-in.
 };
 
-// For plain arguments. Asks Python if their layout is new.
-std::shared_ptr<const Call> FindCall(Arguments& arguments);
+using MayPlan = bool (*)(const Arguments&);
+inline bool Always(const Arguments&) { return true; }
+
+// For plain arguments. If their layout is new, it asks Python, or returns null if `may_plan` forbids that.
+std::shared_ptr<const Call> FindCall(Arguments& arguments, MayPlan may_plan = Always);
 
 // Checks the memory and the numbers, launches, and sets `result` if the call makes one. Returns false, with
 // nothing written, if the call is one for Python after all.

@@ -33,11 +33,11 @@ inline bool HasPlainFormat(const at::Tensor& tensor) {
     return format == 0 || format == 1 || format == 2 || format == 30;
 }
 
-// What a plan depends on beside its chip: the host's threads, or the stream's limit on cores.
+// What a plan depends on beside its chip: the host's threads, or the NPU's limit on cores.
 inline int64_t Parallelism(c10::Device device) {
     if (device.is_cpu()) return at::get_num_threads();
     static const npu::TaskQueue queue;
-    return queue.StreamCoreLimit(device.index());
+    return queue.CoreLimit(device.index());
 }
 
 }  // namespace ak::native

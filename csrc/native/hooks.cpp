@@ -2,6 +2,8 @@
 // a call and unboxing it again would cost more than the choice.
 #include "native/hooks.h"
 
+#include <ATen/ops/_foreach_mul_ops.h>
+#include <ATen/ops/_fused_adamw_ops.h>
 #include <ATen/ops/cat_ops.h>
 #include <ATen/ops/copy_ops.h>
 #include <ATen/ops/fill_ops.h>
@@ -13,39 +15,64 @@
 
 #include <array>
 
+#include "native/allowance.h"
 #include "native/devices.h"
 #include "native/python.h"
 
 namespace ak::native {
 namespace {
 
-// Returns whether the call is done, with `result` if it makes one. Otherwise it is the built-in's.
-bool Serve(const Hook& hook, c10::DispatchKeySet keys, c10::ArrayRef<c10::IValue> values,
-           at::Tensor& result) {
-    Arguments arguments(hook.site, values);
-    const auto pass = [](Counter& counter) {
-        counter.fetch_add(1, std::memory_order_relaxed);
-        return false;
-    };
+using Outcome = std::optional<at::Tensor>;  // Null to pass the call on. Undefined if the op makes no tensor.
+
+Outcome Pass(Counter& reason) {
+    reason.fetch_add(1, std::memory_order_relaxed);
+    return std::nullopt;
+}
+
+void BumpVersions(const c10::IValue& written) {
+    if (c10::impl::tls_is_dispatch_key_excluded(c10::DispatchKey::ADInplaceOrView)) return;
+    ForEachTensor(written, [](const at::Tensor& tensor) { tensor.unsafeGetTensorImpl()->bump_version(); });
+}
+
+// What the key set alone decides, before the arguments are read. Null if it decides nothing.
+Counter* ReasonFromKeys(const Hook& hook, c10::DispatchKeySet keys) {
     // A fake tensor names a real device, but is dispatched as a meta one.
-    if (keys.has_backend(c10::BackendComponent::MetaBit)) return pass(hook.on_other_device);
+    if (keys.has_backend(c10::BackendComponent::MetaBit)) return &hook.on_other_device;
+    const bool is_dense_cpu =
+        keys.remove(c10::DispatchKey::BackendSelect).highestPriorityTypeId() == c10::DispatchKey::CPU;
+    if (!is_dense_cpu) return nullptr;
+    if (hook.device != c10::kCPU) return &hook.on_other_device;
+    return simulating ? nullptr : hook.shortcuts.every_call;
+}
+
+Outcome Serve(const Hook& hook, c10::DispatchKeySet keys, c10::ArrayRef<c10::IValue> values) {
     // Under ak.simulate, Python chooses as it would on that chip.
-    if (hook.device != c10::kCPU || !simulating) {
-        if (arguments.device.type() != hook.device || arguments.kind == Arguments::Kind::kOnSeveralDevices) {
-            return pass(hook.on_other_device);
-        }
-        if (arguments.kind == Arguments::Kind::kPlain) {
-            std::shared_ptr<const Call> call = FindCall(arguments);
-            if (call->passes != nullptr) return pass(*call->passes);
-            RECORD_FUNCTION(hook.profiled_name.c_str(), c10::ArrayRef<const c10::IValue>());
-            if (Run(std::move(call), arguments, result)) {
-                hook.served.fetch_add(1, std::memory_order_relaxed);
-                return true;
-            }
+    if (hook.device == c10::kCPU && simulating)
+        return CallPythonKernel(hook.python_kernel, hook.site, keys, values);
+
+    Arguments arguments(hook.site, values);
+    if (arguments.device.type() != hook.device || arguments.kind == Arguments::Kind::kOnSeveralDevices) {
+        return Pass(hook.on_other_device);
+    }
+    if (arguments.kind == Arguments::Kind::kPlain) {
+        const Shortcuts& shortcuts = hook.shortcuts;
+        const size_t parts = values[0].isList() ? values[0].toListRef().size() : 1;
+        // On the CPU, a copy of a number is a step of another operator, and Python gives it another reason.
+        const bool is_inner_step = hook.device == c10::kCPU && !arguments.numbers.empty();
+        if (parts <= shortcuts.most_contiguous_parts && !is_inner_step && arguments.AreContiguous())
+            return Pass(*shortcuts.contiguous);
+
+        std::shared_ptr<const Call> call = FindCall(arguments, shortcuts.rare ? IsWorthAPlan : Always);
+        if (call == nullptr) return Pass(*shortcuts.rare);
+        if (call->passes != nullptr) return Pass(*call->passes);
+        RECORD_FUNCTION(hook.profiled_name.c_str(), c10::ArrayRef<const c10::IValue>());
+        if (at::Tensor result; Run(std::move(call), arguments, result)) {
+            hook.served.fetch_add(1, std::memory_order_relaxed);
+            if (hook.bumps_versions) BumpVersions(values[0]);
+            return result;
         }
     }
-    result = CallPythonKernel(hook.python_kernel, hook.site, keys, values);
-    return result.defined();
+    return CallPythonKernel(hook.python_kernel, hook.site, keys, values);
 }
 
 // A typed call's arguments, without references of their own to its tensors: a second one takes the GIL.
@@ -68,6 +95,9 @@ private:
         using Pointer = c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
         return at::Tensor(Pointer::reclaim(tensor.unsafeGetTensorImpl()));
     }
+    static c10::IValue Borrow(const std::optional<at::Tensor>& tensor) {
+        return tensor && tensor->defined() ? Borrow(*tensor) : c10::IValue();
+    }
     template <typename T>
     static c10::IValue Borrow(const T& value) {
         return value;
@@ -82,14 +112,14 @@ struct TypedKernel;
 template <typename Op, typename Returned, typename First, typename... Rest>
 struct TypedKernel<Op, Returned(First, Rest...)> {
     Returned operator()(c10::DispatchKeySet keys, First first, Rest... rest) {
-        at::Tensor result;
-        if (!Serve(hook, keys, BorrowedValues<1 + sizeof...(Rest)>(first, rest...), result)) {
-            return Op::redispatch(keys.remove(c10::DispatchKey::BackendSelect), first, rest...);
-        }
+        Counter* const reason = ReasonFromKeys(hook, keys);
+        Outcome outcome =
+            reason ? Pass(*reason) : Serve(hook, keys, BorrowedValues<1 + sizeof...(Rest)>(first, rest...));
+        if (!outcome) return Op::redispatch(keys.remove(c10::DispatchKey::BackendSelect), first, rest...);
         if constexpr (std::is_reference_v<Returned>) {
             return first;
-        } else {
-            return result;
+        } else if constexpr (!std::is_void_v<Returned>) {
+            return std::move(*outcome);
         }
     }
 
@@ -110,7 +140,8 @@ std::optional<torch::CppFunction> KernelAmong(const Hook& hook) {
 std::optional<torch::CppFunction> HookKernel(const Hook& hook) {
     using namespace at::_ops;
     return KernelAmong<cat, copy_, fill__Scalar, fill__Tensor, masked_fill_Scalar, masked_fill_Tensor,
-                       masked_fill__Scalar, masked_fill__Tensor, roll, sub__Tensor, zero_>(hook);
+                       masked_fill__Scalar, masked_fill__Tensor, roll, sub__Tensor, zero_,
+                       _foreach_mul__Tensor, _fused_adamw_, _fused_adamw__tensor_lr>(hook);
 }
 
 }  // namespace ak::native

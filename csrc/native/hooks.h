@@ -7,15 +7,25 @@
 
 namespace ak::native {
 
+// The calls that a hook passes on without asking Python. See Shortcuts in _drop_in/choice.py.
+struct Shortcuts {
+    Counter* every_call;  // Each counter is null unless the hook takes that shortcut.
+    Counter* contiguous;
+    size_t most_contiguous_parts;
+    Counter* rare;
+};
+
 // Like a site, it is never freed.
 struct Hook {
     const Site& site;
     c10::DeviceType device;
     std::string profiled_name;
-    pybind11::handle
-        python_kernel;  // For what is unusual. It keeps its own counts, and gives None to pass a call on.
+    // For what is unusual. It keeps its own counts, and gives NotImplemented to pass a call on.
+    pybind11::handle python_kernel;
     Counter& served;
     Counter& on_other_device;
+    Shortcuts shortcuts;
+    bool bumps_versions;  // The built-in does so in its own kernel, below the hook.
 };
 
 // Null if the overload is not among those whose C++ signatures hooks.cpp knows.

@@ -12,4 +12,10 @@ Kernel DifferentiateKernel;
 Kernel VersionKernel;
 Kernel BackendKernel;
 
+Kernel CallBelowAutograd;
+
+// Runs a call and records its backward. False, with nothing done, if the Python rule must see the call.
+bool CallWithBackward(const Site& site, c10::DispatchKeySet keys, Stack& stack);
+constexpr bool kRecordsBackward = AK_NATIVE_BACKWARD;  // Whether the build has that function.
+
 }  // namespace ak::native

@@ -2,6 +2,7 @@
 // only code that is built against torch. Python still checks and plans each new layout.
 #include <pybind11/stl.h>
 
+#include "native/allowance.h"
 #include "native/devices.h"
 #include "native/entry.h"
 #include "native/hooks.h"
@@ -80,13 +81,20 @@ void Implement(const Site& site) {
 }
 
 const Hook* MakeHook(const Site& site, bool on_npu, std::string profiled_name, py::object python_kernel,
-                     const std::string& other_device) {
+                     const std::string& other_device, py::handle shortcuts, bool bumps_versions) {
+    const auto counter = [&](const char* field) {
+        const py::object reason = shortcuts.attr(field);
+        return reason.is_none() ? nullptr : &CounterFor(site, reason.cast<std::string>());
+    };
     return new Hook{site,
                     on_npu ? c10::kPrivateUse1 : c10::kCPU,
                     std::move(profiled_name),
                     python_kernel.release(),
                     CounterFor(site, ""),
-                    CounterFor(site, other_device)};
+                    CounterFor(site, other_device),
+                    {counter("every_call"), counter("contiguous"),
+                     shortcuts.attr("most_contiguous_parts").cast<size_t>(), counter("rare")},
+                    bumps_versions};
 }
 
 // Null if there is no C++ kernel for that overload.
@@ -117,6 +125,7 @@ PYBIND11_MODULE(_native, module) {
     module.def("make_entry", MakeEntry);
     module.def("make_hook", MakeHook, kNeverFreed);
     module.def("install", Install);
+    module.def("renew_allowance", [] { allowance = kAllowedSlots; });
     module.def("take_counts", TakeCounts);
     module.def("set_simulating", [](bool on) { simulating = on; });
     module.def("cached_bytes", CachedBytes);

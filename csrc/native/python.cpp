@@ -246,9 +246,9 @@ Gradient AskForGradient(const Arguments& arguments) {
     });
 }
 
-at::Tensor CallPythonKernel(py::handle kernel, const Site& site, c10::DispatchKeySet keys,
-                            c10::ArrayRef<c10::IValue> values) {
-    return WithPython([&] {
+std::optional<at::Tensor> CallPythonKernel(py::handle kernel, const Site& site, c10::DispatchKeySet keys,
+                                           c10::ArrayRef<c10::IValue> values) {
+    return WithPython([&]() -> std::optional<at::Tensor> {
         py::list args;
         py::dict kwargs;
         for (size_t i = 0; i < values.size(); ++i) {
@@ -260,6 +260,7 @@ at::Tensor CallPythonKernel(py::handle kernel, const Site& site, c10::DispatchKe
             }
         }
         const py::object result = kernel(keys.raw_repr(), *args, **kwargs);
+        if (result.ptr() == Py_NotImplemented) return std::nullopt;
         return result.is_none() ? at::Tensor() : result.cast<at::Tensor>();
     });
 }

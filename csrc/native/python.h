@@ -26,9 +26,10 @@ void AskToResize(Call& call, int64_t count);
 std::optional<Scalars> AskToEncode(PyObject* encoder, const Arguments& arguments);
 Gradient AskForGradient(const Arguments& arguments);
 
-// Calls a kernel that takes the key set's bits first. Its None becomes an undefined tensor.
-at::Tensor CallPythonKernel(pybind11::handle kernel, const Site& site, c10::DispatchKeySet keys,
-                            c10::ArrayRef<c10::IValue> values);
+// Calls a kernel that takes the key set's bits first. Its None becomes an undefined tensor, and its
+// NotImplemented null.
+std::optional<at::Tensor> CallPythonKernel(pybind11::handle kernel, const Site& site,
+                                           c10::DispatchKeySet keys, c10::ArrayRef<c10::IValue> values);
 
 // A drop-in site's calls, by the reason for passing them on. "" counts those served. Needs the GIL.
 Counter& CounterFor(const Site& site, const std::string& reason);

@@ -35,14 +35,14 @@ struct Site {
     }
 };
 
-// Calls `visit` with each tensor of an argument, which may be a list.
+// Calls `visit` with each defined tensor of an argument, which may be a list.
 template <typename Visitor>
 void ForEachTensor(const c10::IValue& argument, Visitor&& visit) {
     if (argument.isTensor()) {
-        visit(argument.toTensor());
+        if (argument.toTensor().defined()) visit(argument.toTensor());
     } else if (argument.isList()) {
         for (const c10::IValue& member : argument.toListRef()) {
-            if (member.isTensor()) visit(member.toTensor());
+            if (member.isTensor() && member.toTensor().defined()) visit(member.toTensor());
         }
     }
 }

@@ -9,6 +9,7 @@ from torch.utils._pytree import tree_map
 import ascend_kernels as ak
 
 EVERY_OP = ["roll", "masked_fill", "masked_fill_", "sub_", "copy_", "fill_", "zero_", "cat"]
+LIST_OPS = ["_foreach_mul_", "_fused_adamw_"]
 
 
 @contextlib.contextmanager
@@ -35,6 +36,7 @@ def outcome(call, context=None):
     """The result or the error of `call`, and its warnings."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
+        warnings.filterwarnings("ignore", "enable: without the native module")
         earlier = torch.is_warn_always_enabled()
         torch.set_warn_always(True)
         try:

@@ -9,8 +9,9 @@ import torch
 import ascend_kernels as ak
 from ascend_kernels._drop_in import choice
 from ascend_kernels._drop_in.hooks import HOOKS
+from ascend_kernels._runtime.extension import native
 from ascend_kernels._tiling import chips
-from drop_in.outcomes import EVERY_OP, enabled, served
+from drop_in.outcomes import EVERY_OP, LIST_OPS, enabled, served
 from tensors import FLOATS
 from torch_integration.calls import assert_equal, random
 
@@ -22,7 +23,7 @@ def outcomes(name):
 
 X = random(64, 128)
 LONG = torch.zeros(1 << 23, dtype=torch.int8)
-PERMUTED = random(4, 512, 2, 64).transpose(1, 2)
+PERMUTED = random(4, 16, 2, 64).transpose(1, 2)
 
 CHOICES = {
     "a contiguous cast": ("copy_", lambda: X.half(), "saves no launch or pass"),
@@ -111,14 +112,20 @@ def test_the_short_cut_for_dense_floats_agrees_with_the_model(chip, rows):
             assert choice.reason_to_pass(*call) == choice._reason_on_chip(*call), call
 
 
-@pytest.mark.parametrize("simulation_first", [False, True])
-def test_a_simulated_chip_ignores_the_cpu_kernels_own_copies(simulation_first):
-    narrow = PERMUTED.bfloat16()
-    contexts = [lambda: ak.enable(device="cpu"), lambda: ak.simulate("a2")][:: -1 if simulation_first else 1]
-    with contexts[0](), contexts[1]():
-        inside, outside = narrow * PERMUTED, narrow.float() * PERMUTED
-    assert_equal(inside, outside)
-    assert outcomes("copy_") == {"served": 1}
+def test_long_lists_of_ever_new_sizes_grow_no_cache():
+    hook, chip, x = HOOKS[torch.ops.aten.cat.default], chips.find("a2"), torch.empty(99, 8, device="meta")
+    for length in range(1, 40):
+        choice.reason_to_pass(hook, chip, hook.describe([x[:length]] * 1000), True)
+    assert choice.reason_to_pass.cache_info().currsize < 20
+
+
+@pytest.mark.skipif(not native, reason="needs the native module")
+def test_the_cpu_passes_cat_on_without_looking_at_its_parts():
+    before = native.cached_bytes()
+    with enabled():
+        for length in range(1, 9):
+            torch.cat([X[:length, :3]] * 100)
+    assert (outcomes("cat"), native.cached_bytes()) == ({"not measured as faster": 8}, before)
 
 
 def test_stats_count_every_thread_until_reset():
@@ -132,7 +139,7 @@ def test_stats_count_every_thread_until_reset():
         X.half()
     X.roll(1)
     before = ak.stats(reset=True)
-    assert list(before) == EVERY_OP
+    assert list(before) == EVERY_OP + LIST_OPS
     assert (before["roll"].served, before["roll"].passed) == (150, {})
     assert (before["copy_"].served, before["copy_"].passed) == (0, {"not measured as faster": 1})
     assert set(map(repr, ak.stats().values())) == {"Stats(served=0, passed={})"}

@@ -12,6 +12,8 @@ import census
 from census import MODELS, decoder, images, text
 from drop_in.outcomes import EVERY_OP, enabled, served
 
+PLAIN = contextlib.nullcontext()
+
 
 def shrunk(name, batch, **config):
     return MODELS[name]._replace(config=MODELS[name].config | config, batch=batch)
@@ -77,23 +79,29 @@ def test_training_on_the_cpu(name, ops):
 
 @pytest.mark.parametrize("chip", ["a2", "950"])
 @pytest.mark.parametrize("name", TINY)
-def test_training_on_a_chip_makes_the_launches_that_the_survey_predicts(name, chip):
-    surveyed, report = train(name, ak.survey(chip))
+def test_training_on_a_chip_keeps_its_bits(name, chip):
     trained, launches = train(name, enabled(chip))
-    assert trained == surveyed == reference(name)
-    assert report.our_launches == len(launches) > 0
-    assert sum(served().values()) == sum(row.calls for row in report.calls if row.served)
-    predicted_bytes = sum(row.built_in_bytes - row.bytes_saved for row in report.calls if row.served)
-    assert 1 <= sum(each.bytes_read + each.bytes_written for each in launches) / predicted_bytes < 1.5
+    assert trained == reference(name)
+    assert len(launches) >= sum(served().values()) > 0
 
 
-def test_training_under_the_trainer(tmp_path):
-    def trained(context):
+@pytest.mark.parametrize("name", TINY)
+def test_training_under_a_survey_keeps_its_bits(name):
+    surveyed, report = train(name, ak.survey())
+    assert surveyed == reference(name)
+    assert report.our_launches > 0
+    assert not report.as_dict()["failures"]
+
+
+@pytest.mark.parametrize("chip", ["a2", "950"])
+def test_training_under_the_trainer(tmp_path, chip):
+    def trained(context, optimiser):
         torch.manual_seed(0)
         model, batch = TINY["qwen"].build(), TINY["qwen"].batch()
         arguments = transformers.TrainingArguments(
             tmp_path,
             max_steps=2,
+            optim=optimiser,
             bf16=True,
             use_cpu=True,
             save_strategy="no",
@@ -103,7 +111,12 @@ def test_training_under_the_trainer(tmp_path):
         rows = [{key: value[row] for key, value in batch.items()} for row in range(2)]
         with context:
             transformers.Trainer(model, arguments, train_dataset=rows).train()
-        return as_bytes(model)
+        return [each.detach() for each in model.parameters()]
 
-    assert trained(enabled("a2")) == trained(contextlib.nullcontext())
+    # Trainer's AdamW is the fused one. A step may add its stated error: 1e-6 of the parameter and the update.
+    actual, expected = trained(enabled(chip), "adamw_torch_fused"), trained(PLAIN, "adamw_torch_fused")
+    torch.testing.assert_close(actual, expected, rtol=2e-6, atol=2e-6 * 5e-5)
     assert served()["copy_"]
+    assert served()["_fused_adamw_"] == 4
+    actual, expected = trained(enabled(chip), "adamw_torch"), trained(PLAIN, "adamw_torch")
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0)

@@ -180,6 +180,45 @@ def test_sub__computes_in_the_built_ins_dtype():
         assert torch.tensor([1.7e9]).sub_(torch.tensor([1.7e9 + 50], dtype=torch.float64)) == -50
 
 
+NUMBERS = [True, -1, 2, 128, -129, 256, 70000, 2**31, 2**63 - 1, 2**63, 0.5, 65504.0, 65520.0, -7e4, 3.4e38]
+NUMBERS += [1e39, math.inf, math.nan, 1j, 2 + 0j]
+TAKING_A_NUMBER = {
+    "alpha": lambda x, number: x.sub_(x.clone(), alpha=number),
+    "alpha_of_a_number": lambda x, number: x.sub_(1, alpha=number),
+    "sub_": torch.Tensor.sub_,
+    "fill_": torch.Tensor.fill_,
+    "masked_fill": lambda x, number: x.masked_fill(torch.tensor([True, False, True]), number),
+    "masked_fill_": lambda x, number: x.masked_fill_(torch.tensor([True, False, True]), number),
+}
+
+
+@each(TAKING_A_NUMBER)
+def test_nothing_that_the_built_in_refuses_is_served(call):
+    tensors = [torch.tensor(number) for number in (True, -1, 300, 7e4, math.nan, 1j)]
+    # docs/drop-in.md says that a dtype which the built-in lacks altogether may now work.
+    dtypes = [
+        d for d in ALL if "not implemented for" not in str(outcome(lambda d=d: call(torch.ones(3).to(d), 1)))
+    ]
+    cases = list(itertools.product(dtypes, NUMBERS + tensors))
+
+    def errors():
+        outcomes = (outcome(lambda d=d, n=n: call(torch.ones(3).to(d), n))[0] for d, n in cases)
+        return [each if isinstance(each[0], str) else None for each in outcomes]
+
+    expected = errors()
+    with enabled():
+        by_default = errors()
+    with enabled(ops=EVERY_OP):
+        named = errors()
+    assert [
+        case
+        for case, *all_three in zip(cases, expected, by_default, named, strict=True)
+        if len(set(all_three)) > 1
+    ] == []
+    assert any(expected)
+    assert served()
+
+
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
 def test_without_autograd(mode):
     call = mode()(lambda: (heads().half(), left(random(6, 64)).zero_()))

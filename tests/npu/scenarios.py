@@ -335,6 +335,23 @@ def test_a_list_on_two_devices_is_refused():
     assert_equal(first, values(8))
 
 
+def test_a_devices_core_limit_is_honoured():
+    if not hasattr(torch.npu, "set_device_limit"):
+        pytest.skip("this torch_npu has no device limits")
+
+    def cores_used(device):
+        assert_equal(ak.roll(values(512, 1024).to(device), 1), values(512, 1024).roll(1))
+        return runtime.stand_in_last_block_dim()
+
+    unlimited = cores_used("npu:1")
+    torch.npu.set_device_limit(1, vector_num=2)
+    try:
+        assert cores_used("npu:1") == 2 < unlimited == cores_used("npu:0")
+    finally:
+        runtime.aclrtSetDeviceResLimit(1, 1, 0)  # Older releases of torch_npu set it only once.
+    assert cores_used("npu:1") == unlimited
+
+
 def test_a_streams_core_limit_is_honoured():
     if not hasattr(torch.npu, "set_stream_limit"):
         pytest.skip("this torch_npu has no stream limits")

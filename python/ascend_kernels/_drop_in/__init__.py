@@ -1,1 +1,1 @@
-"""Where our kernels pay in place of PyTorch's own operators, and what a model would gain."""
+"""`ak.enable()`: where our kernels pay in place of PyTorch's own operators, and the switch itself."""

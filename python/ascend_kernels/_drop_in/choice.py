@@ -1,16 +1,16 @@
 """Whether to serve a call or pass it on to the built-in. The choice is made once for each layout."""
 
-import functools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from torch import Tensor
 
 from ascend_kernels._built_ins import aclnn
-from ascend_kernels._calls import call
+from ascend_kernels._calls import cache
 from ascend_kernels._compat import internals
 from ascend_kernels._drop_in import measured
-from ascend_kernels._drop_in.hooks import Described, Hook, views_among
+from ascend_kernels._drop_in.hooks import Described, Hook, count_views, views_among
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._runtime.estimate import estimate
 from ascend_kernels._tiling.chips import Chip
@@ -24,12 +24,46 @@ NOT_MEASURED_FASTER = "not measured as faster"
 MEASURED_SLOWER = "measured as slower"
 COULD_DIFFER = "the result could differ"
 UNSUPPORTED = "unsupported"
+TOO_RARE = "too rare to repay a plan"  # csrc/native/allowance.h decides this one.
 OTHER_DEVICE = "on another device"
 
 # An op that is served on a draw is passed on only when we would take this many times the built-in's time.
 CLIFF = 2
 # Nor is a call this short a cliff. It is all launch, and Huawei has timed no built-in that small.
 _LEAST_CLIFF_US = 8
+# Assumed: what CANN takes on the host to tile and issue each further kernel of a built-in.
+_HOST_US_FOR_A_LAUNCH = 2
+# torch_npu joins up to this many contiguous tensors in one launch.
+_MOST_CONTIGUOUS_PARTS = 32
+
+_remembered = cache.bounded(1 << 15, count_views)
+
+
+class Shortcuts(NamedTuple):
+    """The reasons for passing a call on that hold at any size, so that a new shape costs the host no plan."""
+
+    every_call: str | None = None
+    contiguous: str | None = None  # All its tensors are, and none is broadcast.
+    most_contiguous_parts: int = 0
+    rare: str | None = None  # Its layout is new. Only the native module counts a layout's calls.
+
+
+def shortcuts(hook: Hook, on_cpu: bool, named: bool) -> Shortcuts:
+    if named or (on_cpu and hook.served_on_a_draw):
+        return Shortcuts()
+    if on_cpu:
+        return (
+            Shortcuts(None, NOT_MEASURED_FASTER, 1)
+            if hook.name == "copy_"
+            else Shortcuts(NOT_MEASURED_FASTER)
+        )
+    if hook.updates_lists:
+        return Shortcuts()  # An optimiser's lists come back at every step.
+    # A result must not depend on how often its layout has been seen.
+    rare = TOO_RARE if hook.keeps_bits else None
+    if hook.served_on_a_draw:
+        return Shortcuts(rare=rare)
+    return Shortcuts(None, NO_GAIN, _MOST_CONTIGUOUS_PARTS, rare)
 
 
 class Price(NamedTuple):
@@ -40,20 +74,19 @@ class Price(NamedTuple):
     modelled_us: float = 0.0
 
 
-@functools.lru_cache(call.CACHED_PLANS)
+@_remembered
 def our_price(hook: Hook, chip: Chip, described: Described) -> Price:
     """Bytes are counted as the built-in's are: each distinct one that is read, and each that is written."""
-    prepared, views = hook.prepare(chip, described), views_among(described)
-    if prepared.result:
-        views.append(prepared.result)
-    elif hook.reads_destination:
-        views.append(views[0])
+    prepared, parameters = hook.prepare(chip, described), hook.operator.written
+    written = [prepared.result] if prepared.result else views_among(tuple(described[i] for i in parameters))
+    read = views_among(tuple(each for i, each in enumerate(described) if hook.updates or i not in parameters))
     modelled_us = sum(estimate(launch.prepared.plan, chip).sustained_us for launch in prepared.launches)
-    return Price(len(prepared.launches), sum(map(aclnn.distinct_bytes, views)), modelled_us)
+    casts = hook.updates_lists and prepared.needs_inspection  # of a factor that the kernel cannot read
+    return Price(len(prepared.launches) + casts, aclnn.minimum_traffic(read, written), modelled_us)
 
 
 def built_in_price(hook: Hook, chip: Chip, described: Described) -> Price:
-    cost = hook.built_in(chip, *described)
+    cost = hook.built_in(chip, described)
     return Price(cost.launches, cost.bytes_moved, cost.modelled_us(chip))
 
 
@@ -75,24 +108,30 @@ def reason_from_tensors(hook: Hook, tensors: Sequence[Tensor]) -> str | None:
     return None
 
 
-@functools.lru_cache(4 * call.CACHED_PLANS)
+@_remembered
 def reason_to_pass(hook: Hook, chip: Chip, described: Described, named: bool = False) -> str | None:
     """Return None to serve the call. An op that the user `named` is served wherever it can be."""
+    quick, views = shortcuts(hook, chip.name == "cpu", named), views_among(described)
+    if quick.every_call:
+        return quick.every_call
+    if hook.name == "copy_" and len(views) == 1:
+        return NO_GAIN  # A CPU kernel is converting the number in, say, `x * 2`.
+    if quick.contiguous and _are_contiguous(hook, described, quick.most_contiguous_parts):
+        return quick.contiguous
     try:
         hook.check(described)
-        views = views_among(described)
-        if any(0 in view.shape for view in views):
+        if not hook.updates_lists and any(0 in view.shape for view in views):
             return NO_GAIN  # and the built-in has its own rules for an empty result's strides
-        if hook.name == "copy_" and len(views) == 1:
-            return NO_GAIN  # A CPU kernel is converting the number in, say, `x * 2`.
         if hook.differs(*described) or (hook.may_differ(*described) and not named):
             return COULD_DIFFER
+        if hook.updates_lists and hook.prepare(chip, described).makes_copies:
+            return UNSUPPORTED
         if named:
             return None
         if chip.name == "cpu":
             return _reason_on_cpu(hook, views)
-        if hook.name not in ("roll", "cat") and _are_dense_floats(views):
-            return NO_GAIN if not hook.served_on_a_draw and aclnn.is_contiguous(views[0]) else None
+        if hook.name != "roll" and not hook.operator.single and _are_dense_floats(views):
+            return None
         return _reason_on_chip(hook, chip, described)
     except Refusal:
         return UNSUPPORTED
@@ -103,6 +142,20 @@ def is_served_at_any_size(hook: Hook, chip: Chip, described: Described, named: b
     return named or (
         hook.served_on_a_draw and chip.name != "cpu" and _are_dense_floats(views_among(described))
     )
+
+
+def would_pay_if_named(hook: Hook, chip: Chip, described: Described) -> bool:
+    """For a call that is passed on only because its result could differ."""
+    return not (reason_to_pass(hook, chip, described, True) or _reason_on_chip(hook, chip, described))
+
+
+def _are_contiguous(hook: Hook, described: Described, most_parts: int) -> bool:
+    """As Arguments::AreContiguous in the native module."""
+    if hook.name == "cat":
+        return len(described[1]) <= most_parts and all(map(aclnn.is_contiguous, described[1]))
+    views = views_among(described)
+    sizes = {math.prod(view.shape) for view in views if view.shape or view is views[0]}
+    return len(sizes) == 1 and all(map(aclnn.is_contiguous, views))
 
 
 def _are_dense_floats(views: Sequence[View]) -> bool:
@@ -123,7 +176,7 @@ def _reason_on_cpu(hook: Hook, views: Sequence[View]) -> str | None:
 
 
 def _reason_on_chip(hook: Hook, chip: Chip, described: Described) -> str | None:
-    cost = hook.built_in(chip, *described)
+    cost = hook.built_in(chip, described)
     if not cost.supported:
         return None if hook.served_on_a_draw else UNSUPPORTED
     if cost.launches <= 1 and not hook.served_on_a_draw:
@@ -133,4 +186,5 @@ def _reason_on_chip(hook: Hook, chip: Chip, described: Described) -> str | None:
         return MODELLED_SLOWER if ours.modelled_us > max(CLIFF * their_us, _LEAST_CLIFF_US) else None
     if ours.launches >= cost.launches and ours.bytes_moved >= cost.bytes_moved:
         return NO_GAIN
-    return MODELLED_SLOWER if ours.modelled_us > their_us else None
+    host_us_saved = (cost.launches - ours.launches) * _HOST_US_FOR_A_LAUNCH
+    return MODELLED_SLOWER if ours.modelled_us > their_us + host_us_saved else None

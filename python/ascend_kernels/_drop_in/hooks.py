@@ -10,14 +10,15 @@ import torch
 from torch import Tensor
 
 from ascend_kernels._built_ins import aclnn, costs
-from ascend_kernels._calls import call, operands
+from ascend_kernels._calls import cache, call, operands, planning
 from ascend_kernels._calls.memory import Cluster
 from ascend_kernels._calls.operands import Scalar, tensor_or_none
 from ascend_kernels._calls.record import OPERATORS, Operator
+from ascend_kernels._compat import internals
 from ascend_kernels._compat.internals import Overload
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._tiling.chips import Chip
-from ascend_kernels._tiling.dtypes import COMPLEX_PART, FLOATS, INTEGERS
+from ascend_kernels._tiling.dtypes import COMPLEX_PART, FLOATS, INTEGERS, TRAINING_FLOATS
 from ascend_kernels._tiling.job import View, contiguous_strides
 
 # Our operator's arguments without their data: a `View` for a tensor, and a `Scalar` for a number.
@@ -25,13 +26,19 @@ Described = tuple[Any, ...]
 
 aten = torch.ops.aten
 
-# A new layout is planned for its price, and then again to be served.
-_prepare = functools.lru_cache(8)(call.prepare)
-
 
 def views_among(described: Described) -> list[View]:
     members = (member for each in described for member in (each if type(each) is tuple else [each]))
     return [member for member in members if isinstance(member, View)]
+
+
+def count_views(_: Any, chip: Chip, described: Described, *rest: Any) -> int:
+    """The size of a cache's key."""
+    return len(views_among(described))
+
+
+# A new layout is planned for its price, and then at once again to be served.
+_prepare = cache.bounded(256, count_views)(planning.prepare)
 
 
 def _never(*_: Any) -> bool:
@@ -40,16 +47,20 @@ def _never(*_: Any) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Hook:
-    """`built_in`, `differs` and `may_differ` take described arguments."""
+    """`differs`, `may_differ` and `cost` take described arguments."""
 
     op: Overload
     operator_name: str
     translate: Callable[..., tuple[Any, ...]]  # from the overload's arguments to our operator's
-    built_in: Callable[..., costs.Cost]  # also takes the chip, first
-    differs: Callable[..., bool] = _never  # we would give another result or warning, so it is never served
+    differs: Callable[..., bool] = _never  # in result, error or warning, so the call is never served
     may_differ: Callable[..., bool] = _never  # only for values on which PyTorch's own back ends disagree
+    cost: Callable[..., costs.Cost] | None = None  # if the built-in is not our operator's twin
+    # From our operator's arguments. It raises a Refusal for a number that only the built-in would refuse.
+    check_numbers: Callable[..., object] = _never
     served_on_a_draw: bool = False
-    reads_destination: bool = False
+    keeps_bits: bool = True  # The result is the built-in's bit for bit, so either side may run any one call.
+    updates: bool = False  # It reads what it writes.
+    bumps_versions: bool = False  # The built-in does so in its own kernel, below the hook.
 
     @functools.cached_property
     def name(self) -> str:
@@ -59,33 +70,60 @@ class Hook:
     def operator(self) -> Operator:
         return OPERATORS[self.operator_name]
 
+    @property
+    def updates_lists(self) -> bool:
+        return self.updates and self.operator.single is not None
+
+    @property
+    def parameters(self) -> Sequence[str]:
+        """The overload's, in the order that gives each tensor its slot in our operator."""
+        return [each.name for each in internals.schema(self.op).arguments]
+
     def describe(self, *args: Any, **kwargs: Any) -> Described:
-        return call.describe(self.operator, self.operator.bind(*self.translate(*args, **kwargs)))
+        return planning.describe(self.operator, self.operator.bind(*self.translate(*args, **kwargs)))
+
+    def ours(self, arguments: Sequence[Any]) -> tuple[Any, ...]:
+        """Return all our operator's arguments, from those of the overload in the order of `parameters`."""
+        return self.operator.bind(*self.translate(*arguments))
 
     def translate_described(self, *layouts: Any) -> Described:
         """Do what `describe` does, for arguments that are already without their data."""
-        arguments = zip(self.operator.parameters, self.operator.bind(*self.translate(*layouts)), strict=True)
         return tuple(
             operands.scalar_of(each) if parameter.takes_number and isinstance(each, operands.Number) else each
-            for parameter, each in arguments
+            for parameter, each in zip(self.operator.parameters, self.ours(layouts), strict=True)
         )
 
     def check(self, described: Described) -> None:
         self.operator.check(*described[: len(self.operator.names)])
 
-    def prepare(self, chip: Chip, described: Described) -> call.Call:
+    def built_in(self, chip: Chip, described: Described) -> costs.Cost:
+        if self.cost:
+            return self.cost(chip, *described)
+        return self.operator.twin(chip, *described[: len(self.operator.names)], None)
+
+    def prepare(self, chip: Chip, described: Described) -> planning.Call:
         return _prepare(self.operator, chip, described[: len(self.operator.names)], ())
 
-    def prepare_whole(self, chip: Chip, described: Described, clusters: tuple[Cluster, ...]) -> call.Call:
+    def prepare_whole(self, chip: Chip, described: Described, clusters: tuple[Cluster, ...]) -> planning.Call:
         """Return all that `run` does, with the slots of the overload's own arguments."""
-        return _prepare(self.operator, chip, described, clusters)
+        return _prepare(self.operator, chip, described[: len(self.operator.names)], clusters)
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
-        checked = call.check(self.operator, *self.translate(*args, **kwargs))
-        if checked.makes_copies:
-            raise Refusal(RuntimeError, "an operand would have to be copied first")
+        ours = self.operator.bind(*self.translate(*args, **kwargs))
+        self.check_numbers(*ours)
+        if (
+            self.bumps_versions
+            and not torch.is_inference_mode_enabled()
+            and any(map(Tensor.is_inference, args[0]))
+        ):
+            raise Refusal(RuntimeError, "an inference tensor cannot be written here")
+        checked = call.check(self.operator, *ours)
+        if checked.call.makes_copies:
+            raise Refusal(RuntimeError, "the built-in has its own rules for tensors that overlap")
         result = checked.launch()
-        return args[0] if self.operator.written else result
+        if self.bumps_versions:
+            torch.autograd.graph.increment_version(args[0])
+        return args[0] if self.operator.written and isinstance(args[0], Tensor) else result
 
 
 class _CatHook(Hook):
@@ -97,42 +135,64 @@ class _CatHook(Hook):
 
     def translate_described(self, *layouts: Any) -> Described:
         parts, dim = layouts
-        strides = contiguous_strides(_joined_shape([part.shape for part in parts], dim))
-        slices = tuple(View(part.shape, strides, parts[0].dtype, parts[0].width) for part in parts)
-        return *self.operator.bind(slices, parts), dim
+        result, _ = _join(parts, dim)
+        return *self.operator.bind(tuple(result._replace(shape=part.shape) for part in parts), parts), dim
 
-    def prepare_whole(self, chip: Chip, described: Described, clusters: tuple[Cluster, ...]) -> call.Call:
-        slices, dim, count = described[0], described[-1], len(described[0])
-        result = slices[0]._replace(shape=_joined_shape([each.shape for each in slices], dim))
-        starts = itertools.accumulate(
-            (each.shape[dim] * result.strides[dim] * result.width for each in slices), initial=0
-        )
+    def prepare_whole(self, chip: Chip, described: Described, clusters: tuple[Cluster, ...]) -> planning.Call:
+        result, starts = _join(described[1], described[-1])
         # From a slot of foreach_assign's to one of cat's, and the bytes into it.
-        places = {
-            index: (call.RESULT_SLOT, start) for index, start in zip(range(count), starts, strict=False)
-        }
-        places |= {count + index: (index, 0) for index in range(count)}
+        in_result = [(planning.RESULT_SLOT, start * result.width) for start in starts]
+        moved = dict(enumerate(in_result + [(part, 0) for part in range(len(starts))]))
 
-        def relocated(launch: call.PlannedLaunch) -> call.PlannedLaunch:
-            slots, offsets = zip(*(places.get(slot, (call.NO_SLOT, 0)) for slot in launch.slots), strict=True)
+        def relocated(launch: planning.PlannedLaunch) -> planning.PlannedLaunch:
+            slots, offsets = zip(
+                *(moved.get(slot, (planning.NO_SLOT, 0)) for slot in launch.slots), strict=True
+            )
             return launch._replace(slots=slots, offsets=offsets)
 
         assignments = self.prepare(chip, described)
         return assignments._replace(launches=tuple(map(relocated, assignments.launches)), result=result)
 
     def run(self, tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
-        result = tensors[0].new_empty(_joined_shape([tuple(tensor.shape) for tensor in tensors], dim))
-        super().run(list(result.split([tensor.shape[dim] for tensor in tensors], dim)), tensors)
+        layout, starts = _join(self.describe(tensors, dim)[1], dim)
+        result = tensors[0].new_empty(layout.shape)
+        parts = zip(tensors, starts, strict=True)
+        super().run([result.as_strided(part.shape, layout.strides, start) for part, start in parts], tensors)
         return result
 
 
-def _joined_shape(shapes: Sequence[tuple[int, ...]], dim: int) -> tuple[int, ...]:
+class _AdamWHook(Hook):
+    """Its described arguments end with whether the call asks for AMSGrad, or has its state."""
+
+    @property
+    def parameters(self) -> Sequence[str]:
+        return (
+            *("self", "grads", "exp_avgs", "exp_avg_sqs", "state_steps", "lr", "beta1", "beta2", "eps"),
+            *("weight_decay", "maximize", "grad_scale", "found_inf", "amsgrad", "max_exp_avg_sqs"),
+        )
+
+    def describe(self, *args: Any, **kwargs: Any) -> Described:
+        return *super().describe(*args, **kwargs), kwargs["amsgrad"] or bool(args[4])
+
+    def ours(self, arguments: Sequence[Any]) -> tuple[Any, ...]:
+        return self.operator.bind(*arguments[:-2])
+
+    def translate_described(self, *layouts: Any) -> Described:
+        return *super().translate_described(*layouts), any(layouts[-2:])
+
+
+def _join(parts: Sequence[View], dim: int) -> tuple[View, list[int]]:
+    """Return the result of a cat, and the element at which each part starts in it."""
+    shapes = [part.shape for part in parts]
     if not all(-len(shape) <= dim < len(shape) == len(shapes[0]) for shape in shapes):
         raise Refusal(RuntimeError, "the tensors differ in rank, or lack that dim")
     dim %= len(shapes[0])
     if len({shape[:dim] + shape[dim + 1 :] for shape in shapes}) > 1:
         raise Refusal(RuntimeError, "the tensors differ in another dim")
-    return *shapes[0][:dim], sum(shape[dim] for shape in shapes), *shapes[0][dim + 1 :]
+    *starts, length = itertools.accumulate((shape[dim] for shape in shapes), initial=0)
+    joined = *shapes[0][:dim], length, *shapes[0][dim + 1 :]
+    strides = contiguous_strides(joined)
+    return View(joined, strides, parts[0].dtype, parts[0].width), [start * strides[dim] for start in starts]
 
 
 def _may_be_channels_last(x: View) -> bool:
@@ -161,23 +221,21 @@ def _fill(op: Overload) -> Hook:
         op,
         "assign",
         lambda x, value: (x, value),
-        lambda chip, x, value, *_: costs.fill_(chip, x, tensor_or_none(value)),
         # fill_ refuses a value with dims, which assign would broadcast.
         lambda x, value, *_: _drops_imaginary_part(x, value) or bool(isinstance(value, View) and value.shape),
         _assignment_may_differ,
+        lambda chip, x, value, *_: costs.fill_(chip, x, tensor_or_none(value)),
     )
 
 
 def _masked_fill(name: str, overload: str) -> Hook:
-    cost = getattr(costs, name)
     return Hook(
         getattr(getattr(aten, name), overload),
         name,
         lambda x, mask, value: (x, mask, value),
-        lambda chip, x, mask, value, *_: cost(chip, x, mask, tensor_or_none(value)),
         lambda x, mask, value, *_: _drops_imaginary_part(x, value),
         served_on_a_draw=True,
-        reads_destination=name == "masked_fill_",
+        updates=name == "masked_fill_",
     )
 
 
@@ -186,11 +244,37 @@ def _subtracts_in_float64(var: View, value: View | Scalar, *_: Any) -> bool:
     return value.dtype == "float64" and (isinstance(value, View) or value.in_tensor)
 
 
+def _require_small_alpha(var: Any, value: Any, alpha: Any, *_: Any) -> None:
+    """assign_sub takes alpha as a float32. The built-in refuses one that overflows a narrower dtype."""
+    if abs(alpha) > torch.finfo(torch.float16).max:
+        raise Refusal(RuntimeError, "alpha may overflow")
+
+
+def _multiplies_in_another_dtype(tensors: Sequence[View], factor: View | Scalar, *_: Any) -> bool:
+    """We multiply in float32. So does torch_npu, but it may first round a CPU factor to a tensor's dtype."""
+    if isinstance(factor, Scalar) and any(each.dtype != "float32" for each in tensors):
+        return True
+    return factor.dtype not in TRAINING_FLOATS
+
+
+def _fused_adamw(op: Overload) -> Hook:
+    def translate(*lists: Any, lr: Any, **named: Any) -> tuple[Any, ...]:
+        params, grads, exp_avgs, exp_avg_sqs, _, steps = lists
+        rest = ("beta1", "beta2", "eps", "weight_decay", "maximize", "grad_scale", "found_inf")
+        return params, grads, exp_avgs, exp_avg_sqs, steps, lr, *map(named.get, rest)
+
+    def differs(*described: Any) -> bool:
+        """torch_npu's kernel ignores a GradScaler's two tensors. The CPU's also unscales the gradients."""
+        *_, grad_scale, found_inf, _, amsgrad = described
+        return amsgrad or grad_scale is not None or found_inf is not None
+
+    return _AdamWHook(op, "foreach_adamw", translate, differs, keeps_bits=False, updates=True)
+
+
 _ROLL = Hook(
     aten.roll.default,
     "roll",
     lambda x, shifts, dims=(): (x, shifts, dims),
-    lambda chip, x, shifts, dims, *_: costs.roll(chip, x, dims),
     lambda x, shifts, dims, *_: bool(dims) and _may_be_channels_last(x),
     served_on_a_draw=True,
 )
@@ -198,16 +282,16 @@ _SUB = Hook(
     aten.sub_.Tensor,  # which Python calls for a number too
     "assign_sub",
     lambda x, other, alpha=1: (x, other, alpha),
-    lambda chip, x, other, alpha, *_: costs.sub_(chip, x, tensor_or_none(other), not alpha.is_one),
     _subtracts_in_float64,
+    check_numbers=_require_small_alpha,
     served_on_a_draw=True,
-    reads_destination=True,
+    keeps_bits=False,
+    updates=True,
 )
 _COPY = Hook(
     aten.copy_.default,
     "assign",
     lambda x, source, non_blocking=False: (x, source),
-    lambda chip, x, source, *_: costs.copy_(chip, x, source),
     _drops_imaginary_part,
     _assignment_may_differ,
 )
@@ -215,17 +299,25 @@ _ZERO = Hook(
     aten.zero_.default,
     "assign",
     lambda x: (x, 0),
-    lambda chip, x, *_: costs.zero_(chip, x),
     may_differ=_assignment_may_differ,
+    cost=lambda chip, x, *_: costs.zero_(chip, x),
 )
 _CAT = _CatHook(
     aten.cat.default,
     "foreach_assign",
     lambda slices, parts: (slices, parts),
-    lambda chip, slices, parts, *rest: costs.cat(chip, parts, rest[-1]),
     lambda slices, parts, *_: (
         len({part.dtype for part in parts}) > 1 or any(map(_may_be_channels_last, parts))
     ),
+    cost=lambda chip, slices, parts, *rest: costs.cat(chip, parts, rest[-1]),
+)
+_FOREACH_MUL = Hook(
+    aten._foreach_mul_.Tensor,
+    "foreach_assign_mul",
+    lambda tensors, factor: (tensors, factor),
+    _multiplies_in_another_dtype,
+    updates=True,
+    bumps_versions=True,
 )
 
 HOOKS: dict[Overload, Hook] = {
@@ -243,6 +335,9 @@ HOOKS: dict[Overload, Hook] = {
         _fill(aten.fill_.Tensor),
         _ZERO,
         _CAT,
+        _FOREACH_MUL,
+        _fused_adamw(aten._fused_adamw_.default),
+        _fused_adamw(aten._fused_adamw_.tensor_lr),
     )
 }
 NAMES = tuple(dict.fromkeys(hook.name for hook in HOOKS.values()))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ascend_kernels._calls import call, encoding, memory
+from ascend_kernels._calls import encoding, memory, planning
 from ascend_kernels._compat import internals
 from ascend_kernels._compat.internals import Kernel
 from ascend_kernels._drop_in import choice
@@ -13,14 +13,16 @@ from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._torch import native
 
 # ATen's names for the arguments that may be numbers.
-_NUMBERS = ("value", "other", "alpha")
+_NUMBERS = ("value", "other", "alpha", "lr", "beta1", "beta2", "eps", "weight_decay")
 
 
 def make(hook: Hook, device: str, named: bool, python_kernel: Kernel) -> Any:
     """Return what the module's `install` takes. It is never freed, so make one for each setting only."""
 
     @internals.hide_from_dynamo
-    def prepare(chip: Chip, layouts: Sequence[Any], clusters: tuple[memory.Cluster, ...]) -> call.Call | str:
+    def prepare(
+        chip: Chip, layouts: Sequence[Any], clusters: tuple[memory.Cluster, ...]
+    ) -> planning.Call | str:
         described = hook.translate_described(*layouts)
         if reason := choice.reason_to_pass(hook, chip, described, named):
             return reason
@@ -33,13 +35,18 @@ def make(hook: Hook, device: str, named: bool, python_kernel: Kernel) -> Any:
 
     @internals.hide_from_dynamo
     def encode(encoder: encoding.Encoder, by_value: Sequence[Any]) -> bytes:
-        return native.encode(hook.operator, encoder, hook.operator.bind(*hook.translate(*by_value)))
+        ours = hook.ours(by_value)
+        hook.check_numbers(*ours)
+        return native.encode(hook.operator, encoder, ours)
 
     @internals.hide_from_dynamo
     def fall_back(key_bits: int, *args: Any, **kwargs: Any) -> Any:
         return python_kernel(internals.keyset_of(key_bits), *args, **kwargs)
 
-    parameters = [(each.name, each.name in _NUMBERS) for each in internals.schema(hook.op).arguments]
+    parameters = [(name, name in _NUMBERS) for name in hook.parameters]
     site = native.make_site(hook.op, hook.name, parameters, prepare, encode)
     profiled_name = f"ascend_kernels::{hook.operator_name}"
-    return module.make_hook(site, device == "npu", profiled_name, fall_back, choice.OTHER_DEVICE)
+    shortcuts = choice.shortcuts(hook, device == "cpu", named)
+    return module.make_hook(
+        site, device == "npu", profiled_name, fall_back, choice.OTHER_DEVICE, shortcuts, hook.bumps_versions
+    )

@@ -19,10 +19,8 @@ from ascend_kernels._compat.internals import Kernel, KeySet
 from ascend_kernels._drop_in import choice, native_hooks
 from ascend_kernels._drop_in.hooks import HOOKS, NAMES, Hook
 from ascend_kernels._refusal import Refusal
-from ascend_kernels._runtime import devices, npu, simulate
-from ascend_kernels._runtime.backend import thread_state
+from ascend_kernels._runtime import devices, npu
 from ascend_kernels._runtime.extension import native, why_missing
-from ascend_kernels._survey import nested
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -45,8 +43,10 @@ def _serve(hook: Hook, named: bool, args: tuple[Any, ...], kwargs: dict[str, Any
     if reason := choice.reason_from_tensors(hook, tensors):
         return reason, None
     try:
-        described = hook.describe(*args, **kwargs)
         chip = devices.select(hook.name, tensors[:1]).chip
+        if reason := choice.shortcuts(hook, chip.name == "cpu", named).every_call:
+            return reason, None
+        described = hook.describe(*args, **kwargs)
         if reason := choice.reason_to_pass(hook, chip, described, named):
             return reason, None
         with internals.profiled(f"ascend_kernels::{hook.operator_name}"):
@@ -59,22 +59,16 @@ def _kernel(hook: Hook, setting: _Setting, pass_on: Kernel = internals.call_back
     key = devices.BACKEND_KEYS[setting.device]
     # The second set has a 0-d CPU operand, which is also how ATen passes a number.
     ours = {internals.bits_of("BackendSelect", key), internals.bits_of("BackendSelect", key, "CPU")}
-    served_anywhere = setting.named or hook.served_on_a_draw
 
     def kernel(keyset: KeySet, *args: Any, **kwargs: Any) -> Any:
-        simulating = thread_state.simulation is not None and setting.device == "cpu"
-        if not simulating or nested.would_reach_a_chip(if_unmarked=served_anywhere):
-            if internals.key_bits(keyset) in ours:
-                reason, result = _serve(hook, setting.named, args, kwargs)
-            else:
-                elsewhere = any(each.device.type != setting.device for each in choice.tensors_among(args))
-                reason = choice.OTHER_DEVICE if elsewhere else choice.UNSUPPORTED
-            _counts[hook.name, reason] += 1
-            if reason is None:
-                return result
-        if simulating and hook.op not in nested.INNER_CALLS:
-            with nested.reaching_a_chip(False):
-                return internals.call_backend(hook.op, keyset, *args, **kwargs)
+        if internals.key_bits(keyset) in ours:
+            reason, result = _serve(hook, setting.named, args, kwargs)
+        else:
+            elsewhere = any(each.device.type != setting.device for each in choice.tensors_among(args))
+            reason = choice.OTHER_DEVICE if elsewhere else choice.UNSUPPORTED
+        _counts[hook.name, reason] += 1
+        if reason is None:
+            return result
         return pass_on(hook.op, keyset, *args, **kwargs)
 
     return internals.hide_from_dynamo(kernel)
@@ -83,7 +77,7 @@ def _kernel(hook: Hook, setting: _Setting, pass_on: Kernel = internals.call_back
 @functools.cache
 def _native_hook(hook: Hook, device: str, named: bool) -> Any:
     # C++ passes a call on as it came, where Python would lose a tensor's names or a number's wrapping.
-    kernel = _kernel(hook, _Setting(frozenset(), device, named), pass_on=lambda *_, **__: None)
+    kernel = _kernel(hook, _Setting(frozenset(), device, named), pass_on=lambda *_, **__: NotImplemented)
     return native_hooks.make(hook, device, named, kernel)
 
 
@@ -94,8 +88,6 @@ class _Switch:
         self._pauses = 0
         self._library: torch.library.Library | None = None
         self._native_kernels: list[object] = []  # each is registered for as long as it lives
-        self._marks_calls = False
-        simulate.listeners.append(self._follow_simulation)
 
     @internals.hide_from_dynamo
     def set(self, setting: _Setting) -> _Setting:
@@ -114,9 +106,9 @@ class _Switch:
     def _install(self) -> None:
         if self._library is not None:
             internals.unregister(self._library)
-        self._library, self._marks_calls = None, False
+        self._library = None
         self._native_kernels.clear()
-        internals.forget_traced_kernels([*HOOKS, *nested.INNER_CALLS])
+        internals.forget_traced_kernels(HOOKS)
         if self._pauses or not self.setting.ops:
             return
         self._library = torch.library.Library("aten", "IMPL")
@@ -129,19 +121,6 @@ class _Switch:
                 self._native_kernels.append(kernel)
             else:
                 self._library.impl(op, _kernel(hook, self.setting), "BackendSelect", with_keyset=True)
-        if simulate.active:
-            self._follow_simulation()
-
-    def _follow_simulation(self) -> None:
-        """The marks cost every call a passage through Python, so they wait for the first simulation."""
-        with self._lock:
-            if (
-                self._library
-                and self.setting.device == "cpu"
-                and not (self.setting.named or self._marks_calls)
-            ):
-                nested.mark_outermost_calls(self._library)
-                self._marks_calls = True
 
 
 _switch = _Switch()
@@ -170,6 +149,12 @@ def paused() -> Iterator[None]:
         _switch.add_pauses(-1)
 
 
+def renew_allowance() -> None:
+    """Plan the next new layouts at their first call, as a new process does."""
+    if native:
+        native.renew_allowance()
+
+
 def _device_type(device: str | torch.device | None) -> str:
     has_npu = hasattr(torch, "npu") and torch.npu.is_available()
     if device is None:
@@ -188,11 +173,13 @@ def enable(ops: str | Iterable[str] | None = None, device: str | torch.device | 
 def enable(ops: _Function) -> _Function: ...
 @internals.hide_from_dynamo
 def enable(ops: Any = None, device: str | torch.device | None = None) -> Any:
-    """Send PyTorch's own rolls, masked fills, `sub_`, copies, casts, fills and `cat` to these kernels.
+    """Send PyTorch's own fused AdamW, gradient clipping, copies, fills, rolls and more to these kernels.
 
     `roll`, `masked_fill`, `masked_fill_` and `sub_` are served unless we would be far slower. `copy_`,
-    `fill_`, `zero_` and `cat` are served where that saves a launch or a pass. Any other call goes on to
-    the built-in, and `stats()` says why.
+    `fill_`, `zero_`, `cat`, `_foreach_mul_` by a tensor and `_fused_adamw_` are served where that saves a
+    launch or a pass. Any other call goes on to the built-in, and `stats()` says why.
+
+    AdamW's results can differ from the built-in's in their last bits, and so can `sub_`'s with an `alpha`.
 
     Called plainly, it lasts until `disable()`. In a `with` statement or as a decorator, it restores the
     earlier setting on the way out.

@@ -1,5 +1,5 @@
-// First-order backward for the usual call. Transforms, forward mode and the rest go to the Python rules.
-#include <ATen/core/LegacyTypeDispatch.h>
+// This file alone uses the headers of autograd's nodes and of Dynamo, which change most between releases.
+// setup.py builds the module without it if they defeat it.
 #include <torch/csrc/autograd/function.h>
 #include <torch/csrc/autograd/functions/utils.h>
 #include <torch/csrc/autograd/saved_variable.h>
@@ -111,44 +111,25 @@ std::shared_ptr<const Gradient> FindGradient(const Site& site, c10::ArrayRef<c10
     return gradient->recordable ? gradient : nullptr;
 }
 
-void CallBelow(const Site& site, c10::DispatchKeySet keys, Stack& stack) {
-    const at::AutoDispatchBelowAutograd below;
-    site.op.redispatchBoxed(keys & c10::after_autograd_keyset, &stack);
-}
-
 }  // namespace
 
-void DifferentiateKernel(const Site& site, c10::DispatchKeySet keys, Stack& stack) {
+bool CallWithBackward(const Site& site, c10::DispatchKeySet keys, Stack& stack) {
     const c10::ArrayRef<c10::IValue> values = site.ArgumentsOn(stack);
-    const bool grad_mode = c10::GradMode::is_enabled();
-    int requiring_grad = 0;
-    bool has_tangent = false, has_inference = false;
-    for (const c10::IValue& value : values) {
-        ForEachTensor(value, [&](const at::Tensor& tensor) {
-            if (!tensor.defined()) return;
-            has_inference |= tensor.is_inference();
-            if (tensor.unsafeGetTensorImpl()->autograd_meta() == nullptr) return;
-            requiring_grad += grad_mode && tensor.requires_grad();
-            has_tangent |= tensor._fw_grad(/*level=*/0).defined();
-        });
-    }
-    if (requiring_grad == 0 && !has_tangent) return CallBelow(site, keys, stack);
-
-    const bool usual = !site.gradient.is_none() && requiring_grad == 1 && !has_tangent && !has_inference &&
-                       values[0].toTensor().requires_grad() &&
-                       (!site.writes || IsRewritable(values[0].toTensor()));
-    const std::shared_ptr<const Gradient> gradient = usual ? FindGradient(site, values) : nullptr;
-    if (!gradient) return site.op.callBoxedForDispatchKey(c10::DispatchKey::Autograd, stack);
+    if (site.writes && !IsRewritable(values[0].toTensor())) return false;
+    const std::shared_ptr<const Gradient> gradient = FindGradient(site, values);
+    if (!gradient) return false;
 
     auto node = MakeBackward(site, gradient, values);
-    if (!site.writes) {
-        CallBelow(site, keys, stack);
-        return autograd::set_history(stack.back().toTensor(), node);
+    if (site.writes) {
+        const at::Tensor written = values[0].toTensor();
+        CallBelowAutograd(site, keys, stack);
+        node->add_input_metadata(written);
+        autograd::impl::rebase_history(written, {std::move(node), 0});
+    } else {
+        CallBelowAutograd(site, keys, stack);
+        autograd::set_history(stack.back().toTensor(), node);
     }
-    const at::Tensor written = values[0].toTensor();
-    CallBelow(site, keys, stack);
-    node->add_input_metadata(written);
-    autograd::impl::rebase_history(written, {std::move(node), 0});
+    return true;
 }
 
 }  // namespace ak::native
