@@ -61,6 +61,7 @@ def test_scenarios(python, queue, machine, imports):
             "-c",
             f"import {imports}; {PYTEST}",
             "tests/npu/drop_in_scenarios.py",
+            "tests/optim/npu_scenarios.py",
             "tests/npu/scenarios.py",
             *selection,
         ],
@@ -117,6 +118,16 @@ def test_an_unusable_build_is_reported_and_refuses_npu_tensors(python, machine, 
     ]
     assert any(line.startswith("PROBLEM: npu:0") for line in lines)
     assert any("Error: " in line and "roll: " in line for line in lines)
+
+
+def test_every_launch_fails_after_a_failed_registration(python):
+    program = (
+        "import pytest, torch, ascend_kernels\n"
+        "for _ in range(3):\n"
+        "    with pytest.raises(RuntimeError, match='ascend_kernels_roll'):\n"
+        "        ascend_kernels.roll(torch.ones(3).npu(), 1)"
+    )
+    python("-c", program, TASK_QUEUE_ENABLE="0", STAND_IN_FAIL_REGISTRATION="1")
 
 
 def test_info_explains_a_torch_npu_without_cann(python):

@@ -51,5 +51,6 @@ def test_the_guides_are_tested():
         if "<!-- needs " not in text
     ],
 )
-def test_section(page, title):
+def test_section(page, title, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # A snippet may write files.
     run_section(page, title)

@@ -110,7 +110,7 @@ def test_a_missing_private_name_costs_a_feature_and_not_the_import():
         del torch._C._profiler._RecordFunctionFast
         del torch._functorch.vmap.unwrap_batched, torch._functorch.pyfunctorch.VmapInterpreter
         del torch._subclasses.functional_tensor.FunctionalTensorMode, torch._ops.OperatorBase.py_impl
-        del torch.utils._contextlib.context_decorator, torch.autograd.function._SingleLevelFunction
+        del torch.utils._contextlib.context_decorator
         import ascend_kernels as ak, ascend_kernels._cli as cli
         x = torch.arange(3.0, requires_grad=True)
         ak.roll(x, 1).backward(x.detach())

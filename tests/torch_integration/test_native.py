@@ -213,6 +213,28 @@ def test_the_cache_is_bounded_and_keeps_what_is_in_use():
 
 
 @needs_native
+def test_long_lists_that_come_back_do_not_evict_one_another():
+    # Many dims make the keys long, so that short lists will do. The cache stays larger, so this is a process.
+    program = """
+import sys, torch, ascend_kernels as ak
+from ascend_kernels._runtime.extension import native
+
+def lists(size):
+    return [list(torch.zeros(2500, size, *[1] * 40).unbind()) for _ in range(2)]
+
+steps = [lists(size) for size in (1, 2, 3)]
+for _ in range(3):
+    seen = []
+    sys.setprofile(lambda frame, *_: seen.append(frame.f_code.co_name == "prepare"))
+    for each in steps:
+        torch.ops.ascend_kernels.foreach_assign(*each)
+    sys.setprofile(None)
+assert not any(seen) and 8 << 20 < native.cached_bytes() < 32 << 20
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@needs_native
 def test_a_failure_while_planning_reaches_the_caller_and_is_not_cached(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
@@ -239,8 +261,12 @@ def test_everything_works_without_the_module():
         "ops/test_repeats.py",
         "torch_integration/test_autograd.py",
         "torch_integration/test_registration.py",
+        "torch_integration/test_drop_in.py",
+        "drop_in/test_same_outcome.py",
+        "torch_integration/test_compile.py::test_forward_and_backward_with_dynamic_shapes[aot_eager]",
+        "torch_integration/test_compiled_writes.py::test_cloned_sources_in_a_list",
     ]
-    selection = "not Ascend and not opcheck and not gradcheck"
+    selection = "not Ascend and not opcheck and not gradcheck and not 950 and not swin and not op_infos"
     run_python(
         "-m",
         "pytest",

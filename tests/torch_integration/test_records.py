@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 
-from ascend_kernels._calls import call, schema
+from ascend_kernels._calls import call, planning, schema
 from ascend_kernels._calls.record import OPERATORS
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._tiling import chips
@@ -61,7 +61,7 @@ def test_resizing_a_call_gives_the_plan_of_that_size(chip, dtype):
             arguments += [("assign_lerp", x, x, 0.1), ("cast", x, torch.bfloat16, 7)]
         for name, *args in arguments:
             operator = OPERATORS[name]
-            yield call.prepare(operator, chip, call.describe(operator, operator.bind(*args)))
+            yield planning.prepare(operator, chip, planning.describe(operator, operator.bind(*args)))
 
     for shape in [(2,), (3, 1, 5), (4096, 64), (1 << 27, 3)]:
         for similar, direct in zip(calls(8, 6), calls(*shape), strict=True):

@@ -12,6 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map
 
 import ascend_kernels as ak
+from adamw_reference import as_lists, member
 from torch_integration import twins
 from torch_integration.calls import (
     EVERY_OVERLOAD,
@@ -26,10 +27,13 @@ OPS = torch.ops.ascend_kernels
 NAMES = [
     "assign",
     "assign_lerp",
+    "assign_mul",
     "assign_sub",
     "cast",
+    "foreach_adamw",
     "foreach_assign",
     "foreach_assign_lerp",
+    "foreach_assign_mul",
     "foreach_assign_sub",
     "masked_fill",
     "masked_fill_",
@@ -51,6 +55,11 @@ SAMPLES = {
     "assign_lerp.Tensor": lambda: ((random(3, 4), random(4), torch.tensor(0.25)), {}),
     "foreach_assign_lerp.default": lambda: (([random(3), random(2, 2)], [random(3), random(2)], 0.25), {}),
     "foreach_assign_lerp.Tensor": lambda: (([random(3)], [random(3)], torch.tensor(0.25)), {}),
+    "assign_mul.default": lambda: ((random(3, 4), 0.25), {}),
+    "assign_mul.Tensor": lambda: ((random(4, 3).t(), torch.tensor(0.25)), {}),
+    "foreach_assign_mul.default": lambda: (([random(3), random(2, 2)], 0.25), {}),
+    "foreach_assign_mul.Tensor": lambda: (([random(3)], torch.tensor(0.25)), {}),
+    "foreach_adamw.default": lambda: (tuple(as_lists([member((3,)), member((2, 2), seed=1)])), {"lr": 0.5}),
     "cast.default": lambda: ((random(4, 3).t().requires_grad_(), torch.bfloat16), {}),
     "masked_fill.default": lambda: ((tracked(4), MASK, tracked()), {"invert": True}),
     "masked_fill.Scalar": lambda: ((tracked(3, 4), MASK[0], -1.5), {}),
@@ -76,6 +85,8 @@ def _with_tensors(sample, scalars):
     args, kwargs = sample()
     if "alpha" in scalars:
         kwargs["alpha"] = torch.tensor(0.5)
+    if "lr" in scalars:
+        kwargs["lr"] = torch.tensor(0.5)
     if "rounding_seed" in scalars:
         kwargs["rounding_seed"] = torch.tensor(7)
         if not isinstance(args[1], torch.dtype):
@@ -88,7 +99,7 @@ _add_samples_with_tensor_scalars()
 
 def test_the_public_surface():
     assert sorted(ak.__all__) == sorted(
-        [*NAMES, "simulate", "KernelFault", "enable", "disable", "is_enabled", "stats", "survey"]
+        [*NAMES, "simulate", "KernelFault", "enable", "disable", "is_enabled", "stats", "survey", "optim"]
     )
     assert all(getattr(ak, name).__doc__ for name in NAMES)
     assert {f"{name}.{overload}" for name in NAMES for overload in getattr(OPS, name)} == set(SAMPLES)

@@ -10,6 +10,7 @@ import sys
 import traceback
 from datetime import timedelta
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
@@ -23,6 +24,10 @@ from torch.distributed.tensor.placement_types import _StridedShard
 from torch.testing import assert_close
 
 import ascend_kernels as ak
+from ascend_kernels._cases.rounding import rounded
+from ascend_kernels._compat import releases
+from ascend_kernels._torch import seeds
+from optim import two_rank_checks
 from torch_integration import twins
 from torch_integration.calls import assert_equal, random
 from torch_integration.compiler import quick_compiler
@@ -225,6 +230,46 @@ def replicas_round_alike_and_shards_do_not(mesh):
         assert_equal(members[1].to_local(), plain[1])
 
 
+def optimiser_lists(mesh, placements):
+    """Destinations and sources. An empty plain tensor keeps a place, as for a parameter with no gradient."""
+    halfway = torch.full((2, 1 << 10), 2**-8)
+    sources = [torch.empty(0) if each is None else spread(mesh, halfway, each) for each in placements]
+    return [torch.full_like(source, 1.5, dtype=torch.bfloat16) for source in sources], sources
+
+
+@check
+def a_list_is_one_call_for_each_run_of_one_shard_number(mesh):
+    for placements, runs in [
+        ([None, Shard(0), None, Shard(1), Shard(0)], 1),
+        ([Shard(0), None, Replicate(), None, Replicate(), Shard(0)], 3),
+    ]:
+        destinations, sources = optimiser_lists(mesh, placements)
+        with collectives(0), ak.simulate("Ascend910B2") as run:
+            ak.foreach_assign_sub(destinations, sources, rounding_seed=5)
+        assert len(run.launches) == (runs if mesh.get_rank() else 1)
+        for member, (destination, source) in enumerate(zip(destinations, sources, strict=True)):
+            if isinstance(source, DTensor):
+                shard = mesh.get_rank() * source.placements[0].is_shard()
+                seed = (5 + member * seeds.MEMBER_STEP + shard * seeds.SHARD_STEP) % 2**64
+                assert_equal(destination.to_local(), rounded(1.5 - source.to_local(), seed))
+
+
+@check
+def a_bad_member_of_a_later_call_is_refused_before_any_write(mesh):
+    destinations, sources = optimiser_lists(mesh, [Shard(0), Replicate(), Replicate(), Shard(0)])
+    destinations[3] = destinations[3].float()
+    with pytest.raises(RuntimeError, match=r"vars\[3\]"):
+        ak.foreach_assign_sub(destinations, sources, rounding_seed=5)
+    assert (destinations[0].to_local() == 1.5).all()
+
+
+@check
+def an_untested_release_takes_the_public_way(mesh):
+    with mock.patch.object(releases, "NEWEST_TESTED", (2, 0)):
+        elementwise_ops_keep_their_placement_without_communication(mesh)
+        a_list_is_one_call_for_each_run_of_one_shard_number(mesh)
+
+
 @check
 def a_write_bumps_the_version(mesh):
     x = spread(mesh, X, Shard(0))
@@ -278,12 +323,13 @@ def the_training_page_runs(mesh):
 
 
 def main(directory):
+    releases.NEWEST_TESTED = (999, 0)  # as in conftest.py
     dist.init_process_group("gloo", timeout=timedelta(seconds=60))
     # With one cache, ranks whose shards differ in size load each other's graphs.
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(Path(directory, f"inductor-{dist.get_rank()}"))
     mesh = init_device_mesh("cpu", (2,))
     failures = {}
-    for name, function in CHECKS.items():
+    for name, function in (CHECKS | two_rank_checks.CHECKS).items():
         try:
             function(mesh)
             failures[name] = None

@@ -1,0 +1,196 @@
+"""One AdamW step over Qwen2.5-0.5B's 290 tensors, ours beside PyTorch's.
+
+    python benchmarks/optimiser.py dry   counts the launches, and measures the host's time, under torch_npu
+    python benchmarks/optimiser.py cpu   measures the whole step on this CPU. It needs 9 GiB
+    python benchmarks/optimiser.py npu   the same on a chip
+
+`cpu` also times torchao's stochastically rounded AdamW, if torchao is installed.
+"""
+
+import argparse
+import gc
+import importlib.util
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+import ascend_kernels as ak
+from host_cost import queue_parked
+from workloads import qwen_shapes
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from npu.stand_in import dry
+
+LAYERS = 24
+RANKS = 8
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
+
+Step = Callable[[], object]
+
+
+def shapes(layers: int = LAYERS) -> list[tuple[int, ...]]:
+    """With fewer layers, the vocabulary shrinks in proportion."""
+    (vocabulary, width), *body, norm = qwen_shapes()
+    return [(vocabulary * layers // LAYERS, width), *body[: len(body) * layers // LAYERS], norm]
+
+
+def groups(params: list[Tensor]) -> list[dict]:
+    """The two that Hugging Face's Trainer makes."""
+    return [
+        {"params": [each for each in params if each.dim() > 1]},
+        {"params": [each for each in params if each.dim() == 1], "weight_decay": 0.0},
+    ]
+
+
+def scheduled(optimizer: torch.optim.Optimizer, clips: list[Tensor] | None = None) -> Step:
+    """Return a step with a new learning rate each time, as in training."""
+
+    def step() -> None:
+        for group in optimizer.param_groups:
+            group["lr"] *= 0.999
+        if clips:
+            nn.utils.clip_grad_norm_(clips, 1.0)
+        optimizer.step()
+
+    return step
+
+
+def take_turns(steps: dict[str, Step], rounds: int, clock: Callable[[Step], float]) -> dict[str, float]:
+    """Return each step's median seconds. The order reverses from round to round."""
+    samples: dict[str, list[float]] = {name: [] for name in steps}
+    for index in range(rounds):
+        for name in list(steps)[:: -1 if index % 2 else 1]:
+            samples[name].append(clock(steps[name]))
+    return {name: statistics.median(times) for name, times in samples.items()}
+
+
+def dry_parameters(dtype: torch.dtype, layers: int, sharded: bool) -> list[Tensor]:
+    model = nn.Module()
+    for index, shape in enumerate(shapes(layers)):
+        model.register_parameter(str(index), nn.Parameter(torch.empty(shape, dtype=dtype, device="npu")))
+    if sharded:
+        from torch.distributed.device_mesh import init_device_mesh
+        from torch.distributed.fsdp import fully_shard
+
+        fully_shard(model, mesh=init_device_mesh("npu", (RANKS,)))
+    params = list(model.parameters())
+    for param in params:
+        param.grad = torch.empty_like(param)
+    return params
+
+
+def dry_cases(dtype: torch.dtype, layers: int) -> Iterator[tuple[str, dict[str, Step]]]:
+    for sharded in False, True:
+        params = dry_parameters(dtype, layers, sharded)
+        for clips in False, True:
+            ours = ak.optim.AdamW(groups(params), max_grad_norm=1.0 if clips else None)
+            fused = torch.optim.AdamW(groups(params), fused=True)
+            title = ", ".join(["FSDP2"] * sharded + ["clipped" if clips else "update"])
+            yield title, {"ours": scheduled(ours), "fused": scheduled(fused, params if clips else None)}
+
+
+def host_seconds(step: Step) -> float:
+    with queue_parked("npu"):
+        start = time.thread_time()
+        step()
+        return time.thread_time() - start
+
+
+def report_dry(args: argparse.Namespace) -> None:
+    from torch.testing._internal.distributed.fake_pg import FakeStore
+
+    torch.distributed.init_process_group("fake", rank=0, world_size=RANKS, store=FakeStore())
+    print("Launches are counted, with each of PyTorch's aclnn calls as one.")
+    print("Host time is measured on the calling thread, and leaves out CANN's own work.")
+    print(f"FSDP2 is rank 0 of {RANKS}, and its collectives do nothing.\n")
+    print(f"{'':22}{'launches':>16}{'host ms':>16}")
+    print(f"{'':22}{'ours   fused':>16}{'ours   fused':>16}  ours / fused")
+    for name in args.dtypes:
+        for title, steps in dry_cases(DTYPES[name], args.layers):
+            launches = []
+            for step in steps.values():
+                step()
+                with dry.log() as log:
+                    step()
+                launches.append(len(log))
+            ours, fused = take_turns(steps, args.rounds or 41, host_seconds).values()
+            row = f"{launches[0]:8}{launches[1]:8}{ours * 1e3:8.2f}{fused * 1e3:8.2f}{ours / fused:14.2f}"
+            print(f"{name + ', ' + title:22}{row}", flush=True)
+
+
+def real_steps(dtype: torch.dtype, layers: int, device: str) -> dict[str, Step]:
+    """All share their parameters, gradients and moments, which saves memory and evens out its placement."""
+    torch.manual_seed(0)
+    values = (0.02 * torch.randn(1, max(shape[-1] for shape in shapes()))).to(device, dtype)
+    params = []
+    for shape in shapes(layers):
+        params.append(nn.Parameter(values[0, : shape[-1]].expand(shape).clone()))
+        params[-1].grad = params[-1].detach().flip(-1)
+    ours = ak.optim.AdamW(groups(params))
+    ours.step()
+    peers = {"PyTorch fused": torch.optim.AdamW(groups(params), fused=True)}
+    if dtype == torch.bfloat16:
+        peers["PyTorch foreach"] = torch.optim.AdamW(groups(params), foreach=True)
+        if device == "cpu" and importlib.util.find_spec("torchao"):
+            from torchao.optim import _AdamW
+
+            peers["torchao stochastic"] = _AdamW(groups(params), bf16_stochastic_round=True)
+    for name, peer in peers.items():
+        for param, state in ours.state.items():
+            peer.state[param] = state | {"step": torch.ones((), device=device if "fused" in name else "cpu")}
+    return {name: scheduled(optimizer) for name, optimizer in ({"ours": ours} | peers).items()}
+
+
+def report_real(args: argparse.Namespace) -> None:
+    def wall_seconds(step: Step) -> float:
+        start = time.perf_counter()
+        step()
+        torch.get_device_module(args.device).synchronize()
+        return time.perf_counter() - start
+
+    count = sum(torch.Size(shape).numel() for shape in shapes(args.layers))
+    threads = torch.get_num_threads()
+    print(f"Measured on the {args.device.upper()}: {count / 1e6:.0f} M elements, {threads} threads.\n")
+    print(f"{'':26}{'ms':>9}  its time / ours")
+    for name in args.dtypes:
+        steps = real_steps(DTYPES[name], args.layers, args.device)
+        take_turns(steps, 1, wall_seconds)
+        seconds = take_turns(steps, args.rounds or 5, wall_seconds)
+        for who, each in seconds.items():
+            print(f"{name + ', ' + who:26}{each * 1e3:9.1f}{each / seconds['ours']:17.2f}", flush=True)
+        del steps
+        gc.collect()
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("device", choices=["dry", "cpu", "npu"], type=str.lower)
+    parser.add_argument("--dtypes", nargs="+", choices=DTYPES, default=list(DTYPES), type=str.lower)
+    parser.add_argument("--layers", type=positive, default=LAYERS, help="fewer need less memory")
+    parser.add_argument("--rounds", type=positive)
+    parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.device == "dry" and not args.inside:
+        return dry.run(__file__, *sys.argv[1:], "--inside").returncode
+    if args.device == "npu" and not (hasattr(torch, "npu") and torch.npu.is_available()):
+        parser.error("no NPU is available; see `python -m ascend_kernels info`")
+    gc.freeze()  # A full collection would walk all of torch's objects, in one side's turn.
+    (report_dry if args.device == "dry" else report_real)(args)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

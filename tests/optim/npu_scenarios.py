@@ -1,0 +1,107 @@
+"""The optimiser on `npu` tensors. test_torch_npu.py runs this file on the stand-in runtime."""
+
+import ctypes
+
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+import ascend_kernels as ak
+from optim.models import held_by, parameters, set_gradients, through_a_file, train, two_groups
+
+runtime = ctypes.CDLL("libascendcl.so")
+
+
+def make(devices, **options):
+    values = parameters(torch.bfloat16, [(5, 7), (33,), (), (4, 3)])
+    params = [nn.Parameter(each.detach().to(device)) for each, device in zip(values, devices, strict=True)]
+    return ak.optim.AdamW(two_groups(params), **options)
+
+
+def give_gradients(optimizer, step):
+    """The stand-in has no built-in cast, so they are made on the CPU."""
+    twins = [torch.empty(param.shape, dtype=param.dtype) for param in held_by(optimizer)]
+    set_gradients(twins, step)
+    for param, twin in zip(held_by(optimizer), twins, strict=True):
+        param.grad = twin.grad.to(param.device) if param.grad is None else param.grad.copy_(twin.grad)
+
+
+def run(optimizer, steps):
+    for step in steps:
+        give_gradients(optimizer, step)
+        optimizer.step()
+    return optimizer
+
+
+def on_cpu(optimizer):
+    return [
+        [each.detach().cpu() for each in (param, *optimizer.state[param].values())]
+        for param in held_by(optimizer)
+    ]
+
+
+def assert_agree(one, other):
+    """Back ends may differ in the last bits of float32, which now and then moves a bfloat16 by one place."""
+    assert_close(on_cpu(one), on_cpu(other), rtol=2**-7, atol=0)
+
+
+def test_a_group_may_span_devices():
+    rate = torch.tensor(0.25)
+    spread = run(make(["npu:0", "npu:1", "cpu", "npu:0"], lr=rate), range(3))
+    assert_agree(spread, train(make(["cpu"] * 4, lr=rate), range(3)))
+
+
+@pytest.mark.parametrize("device", ["npu", "cpu"])
+def test_a_step_with_a_tensor_rate_and_a_scaler_waits_for_nothing(device):
+    ours = run(make(["npu"] * 4, lr=torch.tensor(0.25).to(device)), [0])
+    ours.grad_scale, flags = torch.tensor(4.0).npu(), [torch.tensor(each).npu() for each in (1.0, 0.0)]
+    waits = runtime.stand_in_waits()
+    for flag in flags:
+        ours.found_inf = flag
+        ours.step()
+    assert runtime.stand_in_waits() == waits
+    expected = train(make(["cpu"] * 4, lr=0.25), [0])
+    expected.grad_scale = torch.tensor(4.0)
+    assert_agree(ours, train(expected, [0]))
+
+
+def test_a_checkpoint_moves_between_devices():
+    expected = train(make(["cpu"] * 4, lr=0.25), range(2))
+    ours = make(["npu"] * 4, lr=torch.tensor(0.0).npu())
+    for param, trained in zip(held_by(ours), held_by(expected), strict=True):
+        param.detach().copy_(trained)
+    ours.load_state_dict(through_a_file(expected.state_dict()))
+    assert ours.param_groups[0]["lr"].device.type == "npu"
+    assert_agree(run(ours, [2]), train(expected, [2]))
+
+
+def test_a_captured_graph_follows_a_schedule_with_the_eager_bits():
+    captured, eager = (make(["npu"] * 4) for _ in range(2))
+    for group in captured.param_groups:
+        group["lr"] = torch.tensor(group["lr"]).npu()
+    for group, twin in zip(eager.param_groups, captured.param_groups, strict=True):
+        group["lr"] = twin["lr"]
+    run(captured, [0])
+    run(eager, [0])
+    graph = torch.npu.NPUGraph()
+    with torch.npu.graph(graph):
+        captured.step()
+    for step in 1, 2, 3:
+        for group in captured.param_groups:
+            ak.assign(group["lr"], 0.5**step)
+        give_gradients(captured, step)
+        graph.replay()
+        run(eager, [step])
+    assert_close(on_cpu(captured), on_cpu(eager), rtol=0, atol=0)
+
+
+def test_a_graph_of_the_first_step_is_refused():
+    optimizer = make(["npu"] * 4)
+    give_gradients(optimizer, 0)
+    with (
+        torch.npu.graph(torch.npu.NPUGraph()),
+        pytest.raises(RuntimeError, match="one step before capturing"),
+    ):
+        optimizer.step()
+    assert not optimizer.state

@@ -1,0 +1,203 @@
+"""The optimiser under DDP, FSDP2 and torch.distributed.checkpoint. two_ranks.py runs these on both ranks."""
+
+import contextlib
+import functools
+import tempfile
+
+import pytest
+import torch
+import torch.distributed as dist
+import torch.distributed.checkpoint as dcp
+from torch import nn
+from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
+from torch.distributed.fsdp import fully_shard
+from torch.distributed.tensor import DTensor, Replicate, Shard, distribute_tensor
+from torch.distributed.tensor.debug import CommDebugMode
+from torch.testing import assert_close
+
+import ascend_kernels as ak
+from optim.models import snapshot
+from optim.test_random_bits import HALF_A_PLACE, SIZE, assert_unrelated, make
+from torch_integration.test_docs import run_section
+
+CHECKS = {}
+
+
+def check(function):
+    CHECKS[function.__name__] = function
+    return function
+
+
+def make_model(dtype=torch.float32):
+    """Seven rows shard unevenly, one row leaves rank 1 with nothing, and a frozen bias leaves a hole."""
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(5, 7), nn.Tanh(), nn.Linear(7, 1)).to(dtype)
+    model[0].bias.requires_grad_(False)
+    return model
+
+
+def train(model, optimizer, steps, alone=False, clip=None):
+    for step in steps:
+        batch = torch.randn(8, 5, generator=torch.Generator().manual_seed(step))
+        rows = batch if alone else batch.chunk(2)[dist.get_rank()]
+        optimizer.zero_grad()
+        model(rows.to(next(model.parameters()).dtype)).square().mean().backward()
+        if clip:
+            nn.utils.clip_grad_norm_(model.parameters(), clip)
+        optimizer.step()
+    return optimizer
+
+
+def whole(optimizer):
+    return [
+        {key: each.full_tensor() if isinstance(each, DTensor) else each for key, each in state.items()}
+        for state in snapshot(optimizer)
+    ]
+
+
+def of_both_ranks(tensor):
+    gathered = [torch.empty_like(tensor) for _ in range(2)]
+    dist.all_gather(gathered, tensor)
+    return gathered
+
+
+@contextlib.contextmanager
+def shared_directory():
+    with tempfile.TemporaryDirectory() as own:
+        names = [own]
+        dist.broadcast_object_list(names)
+        yield names[0]
+        dist.barrier()
+
+
+def assert_trains_like_one_process(model):
+    ours = train(model, ak.optim.AdamW(model.parameters(), 0.1, max_grad_norm=0.05), range(4))
+    alone = make_model()
+    theirs = train(alone, torch.optim.AdamW(alone.parameters(), 0.1), range(4), alone=True, clip=0.05)
+    assert_close(whole(ours), snapshot(theirs))
+    assert type(ours.grad_norm) is torch.Tensor
+    assert ours.grad_norm > 0.05
+
+
+@check
+def ddp_adamw_trains_like_one_process(mesh):
+    assert_trains_like_one_process(nn.parallel.DistributedDataParallel(make_model()))
+
+
+@check
+def fsdp2_adamw_trains_like_one_process(mesh):
+    model = fully_shard(make_model(), mesh=mesh)
+    assert model[2].weight.to_local().numel() == (7, 0)[dist.get_rank()]
+    assert_trains_like_one_process(model)
+
+
+@check
+def ddp_replicas_round_alike(mesh):
+    model = nn.parallel.DistributedDataParallel(make_model(torch.bfloat16))
+    torch.manual_seed(dist.get_rank())
+    for state in snapshot(train(model, ak.optim.AdamW(model.parameters()), range(4))):
+        for each in state.values():
+            assert torch.equal(*of_both_ranks(each.float()))
+
+
+@check
+def shards_round_apart_and_replicas_alike(mesh):
+    def level(placement, size):
+        return distribute_tensor(torch.full((size,), 1.5, dtype=torch.bfloat16), mesh, [placement])
+
+    params = [nn.Parameter(level(*each)) for each in [(Shard(0), 2 * SIZE)] * 2 + [(Replicate(), SIZE)]]
+    optimizer = make([{"params": params[:1]}, {"params": params[1:]}])
+    for param in params:
+        param.grad = torch.ones_like(param)
+    with CommDebugMode() as mode:
+        optimizer.step()
+    assert mode.get_total_counts() == 0
+    average = level(Shard(0), 2 * SIZE)
+    ak.optim.get_ema_multi_avg_fn(0.5)([average], [average + 2 * HALF_A_PLACE], torch.tensor(1))
+
+    def results(param):
+        tensors = param, optimizer.state[param]["exp_avg"], optimizer.state[param]["exp_avg_sq"]
+        return [of_both_ranks(each.detach().to_local().float()) for each in tensors]
+
+    assert all(torch.equal(*pair) for pair in results(params[2]))
+    shards = [each for param in params[:2] for pair in results(param) for each in pair]
+    assert_unrelated(shards + of_both_ranks(average.to_local().float()))
+
+
+@check
+def clipping_spans_shards_plain_tensors_and_fp16(mesh):
+    values = torch.arange(1.0, 8.0)
+    tensors = [distribute_tensor(each, mesh, [Shard(0)]) for each in (values, 2 * values.half())]
+    params = [nn.Parameter(each) for each in (*tensors, 3 * values)]
+    for param in params:
+        param.grad = param.detach().clone()
+    optimizer = ak.optim.AdamW(params, max_grad_norm=1)
+    optimizer.step()
+    assert_close(optimizer.grad_norm, values.norm() * 14**0.5)
+
+
+@check
+def a_plain_moment_of_a_sharded_parameter_is_refused(mesh):
+    params = [nn.Parameter(distribute_tensor(torch.ones(4), mesh, [Shard(0)])) for _ in range(2)]
+    optimizer = ak.optim.AdamW([{"params": [param]} for param in params])
+    for param in params:
+        param.grad = torch.ones_like(param)
+    optimizer.step()
+    optimizer.state[params[1]]["exp_avg"] = torch.ones(4)
+    before = whole(optimizer)
+    with pytest.raises(RuntimeError, match=r"group 1, exp_avgs\[0\] is not on the mesh"):
+        optimizer.step()
+    assert_close(whole(optimizer), before, rtol=0, atol=0)
+
+
+@check
+def fsdp2_with_a_grad_scaler_skips_on_every_rank(mesh):
+    model, scaler = fully_shard(make_model(), mesh=mesh), torch.amp.GradScaler("cpu")
+    ours = ak.optim.AdamW(model.parameters(), 0.1)
+    for step in 0, 9, 1:
+        ours.zero_grad()
+        batch = torch.randn(8, 5, generator=torch.Generator().manual_seed(step))
+        scaler.scale(model(batch.chunk(2)[dist.get_rank()]).square().mean()).backward()
+        if step == 9 and dist.get_rank() == 0:
+            model[0].weight.grad.to_local()[0, 0] = torch.inf
+        scaler.step(ours)
+        scaler.update()
+    alone = make_model()
+    assert_close(
+        whole(ours), snapshot(train(alone, torch.optim.AdamW(alone.parameters(), 0.1), [0, 1], True))
+    )
+
+
+def resume_through_dcp(mesh, dtype, first, second, **planning):
+    """Return two runs of four steps: one with `first`, and one that changes to `second` halfway."""
+    model, later = (fully_shard(make_model(dtype), mesh=mesh) for _ in range(2))
+    optimizer, resumed = train(model, first(model.parameters()), range(2)), second(later.parameters())
+    with shared_directory() as directory:
+        dcp.save(dict(zip("mo", get_state_dict(model, optimizer), strict=True)), checkpoint_id=directory)
+        loaded = dict(zip("mo", get_state_dict(later, resumed), strict=True))
+        dcp.load(loaded, checkpoint_id=directory, planner=dcp.DefaultLoadPlanner(**planning))
+    set_state_dict(later, resumed, model_state_dict=loaded["m"], optim_state_dict=loaded["o"])
+    return whole(train(later, resumed, range(2, 4))), whole(train(model, optimizer, range(2, 4)))
+
+
+@check
+def fsdp2_resumes_from_a_distributed_checkpoint_with_the_same_bits(mesh):
+    for state_dtype in None, torch.float32:
+        kind = functools.partial(ak.optim.AdamW, state_dtype=state_dtype)
+        runs = resume_through_dcp(mesh, torch.bfloat16, functools.partial(kind, rounding_seed=5), kind)
+        assert_close(*runs, rtol=0, atol=0)
+        assert runs[0][0]["exp_avg"].dtype == (state_dtype or torch.bfloat16)
+
+
+@check
+def fsdp2_distributed_checkpoints_load_in_both_directions(mesh):
+    assert_close(*resume_through_dcp(mesh, torch.float32, ak.optim.AdamW, torch.optim.AdamW))
+    runs = resume_through_dcp(mesh, torch.float32, torch.optim.AdamW, ak.optim.AdamW, allow_partial_load=True)
+    assert_close(*runs)
+
+
+@check
+def fsdp2_recipe_runs(mesh):
+    with shared_directory() as directory, pytest.MonkeyPatch.context() as patch:
+        patch.chdir(directory)
+        run_section("training.md", "FSDP2")
