@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 import ascend_kernels as ak
-from ascend_kernels._calls import call, lists
+from ascend_kernels._calls import lists, planning
 from ascend_kernels._calls.operands import Scalar, dtype_name
 from ascend_kernels._calls.record import OPERATORS, Operator
 from ascend_kernels._calls.schema import Parameter
@@ -195,8 +195,8 @@ def _explain(
     on_meta = _arguments(args, [layout.zeros("meta") for layout in layouts])
     getattr(ak, args.op)(**on_meta)  # for the checks and the messages that a user's call would get
     arguments = operator.bind(**on_meta)
-    described = call.describe(operator, arguments)
-    prepared = call.prepare(operator, chip, described)
+    described = planning.describe(operator, arguments)
+    prepared = planning.prepare(operator, chip, described)
     results = [prepared.result] if prepared.result else []
     simulated = _is_small(
         [*layouts, *(_Layout("", *view[:2], getattr(torch, view.dtype)) for view in results)]
@@ -212,7 +212,7 @@ def _explain(
             encode(**numbers)  # refuses one that does not fit
         records = [estimate(launch.prepared.plan, chip) for launch in prepared.launches]
 
-    slots = {**dict(enumerate(call.spread(operator, described))), call.RESULT_SLOT: prepared.result}
+    slots = {**dict(enumerate(planning.spread(operator, described))), planning.RESULT_SLOT: prepared.result}
     views = {slot: view for slot, view in slots.items() if isinstance(view, View)}
     launches = [
         explain_report.Seen(launch.prepared.plan, list(map(views.get, launch.slots)), record)

@@ -7,7 +7,7 @@ from ascend_kernels import _C
 from ascend_kernels._built_ins import aclnn
 from ascend_kernels._built_ins.costs import Cost
 from ascend_kernels._runtime.estimate import floor_us
-from ascend_kernels._runtime.record import Launch
+from ascend_kernels._runtime.record import SimulatedLaunch
 from ascend_kernels._tiling import roll
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.job import View
@@ -23,7 +23,7 @@ Rows = Iterator[tuple[str, str]]
 class Seen(NamedTuple):
     plan: Plan
     views: Sequence[View | None]  # each member's operands in turn; None for a number
-    launch: Launch
+    launch: SimulatedLaunch
 
 
 class Explanation(NamedTuple):

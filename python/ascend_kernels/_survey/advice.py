@@ -12,14 +12,14 @@ import torch
 from torch import Tensor
 
 from ascend_kernels._built_ins import costs
-from ascend_kernels._calls import cache, call, operands
+from ascend_kernels._calls import operands
 from ascend_kernels._calls.record import OPERATORS
 from ascend_kernels._compat.internals import storage_id
 from ascend_kernels._drop_in.choice import Price
 from ascend_kernels._refusal import Refusal
+from ascend_kernels._survey import prediction, traffic
 from ascend_kernels._survey.lines import Line
 from ascend_kernels._survey.report import Advice
-from ascend_kernels._survey.traffic import distinct_bytes
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.job import View
 
@@ -38,6 +38,10 @@ class Event(NamedTuple):
     price: Price = Price()  # under `enable()`
 
     @property
+    def is_strided(self) -> bool:
+        return all(map(traffic.is_strided, (*self.inputs, *self.outputs)))
+
+    @property
     def on_one_device(self) -> bool:
         return len({tensor.device for tensor in (*self.inputs, *self.outputs)}) == 1
 
@@ -50,10 +54,14 @@ class Saving(NamedTuple):
     calls: int = 1
 
 
-def _elements(tensor: Tensor) -> tuple[Any, ...]:
-    """Equal for two views of the same elements."""
-    dims = [dim for dim in zip(tensor.shape, tensor.stride(), strict=True) if dim[0] != 1]
-    return storage_id(tensor), tensor.storage_offset(), *dims
+def _elements(tensor: Tensor, narrowed: tuple[int, int, int] | None = None) -> tuple[Any, ...]:
+    """Equal for two views of the same elements. `narrowed` is a dim, and a start and a length along it."""
+    shape, offset = list(tensor.shape), tensor.storage_offset()
+    if narrowed:
+        dim, start, shape[dim] = narrowed
+        offset += start * tensor.stride(dim)
+    dims = [each for each in zip(shape, tensor.stride(), strict=True) if each[0] != 1]
+    return storage_id(tensor), offset, *dims
 
 
 class _Temporary(NamedTuple):
@@ -101,7 +109,7 @@ class _NeedlessTemporaries:
         # assign and assign_sub are not differentiable.
         copies = event.name in ("to", "clone") and not (original.requires_grad and torch.is_grad_enabled())
         if inverts or copies:
-            saving = Saving("", event.line, event.price.launches, 2 * distinct_bytes(result))
+            saving = Saving("", event.line, event.price.launches, traffic.one_pass([result], [result]))
             self._by_storage[storage_id(result)] = _Temporary(inverts, original.dtype, saving)
 
     def pending(self) -> Iterable[Saving]:
@@ -124,15 +132,14 @@ class _FilledRolls:
         elif event.name == "roll" and len(event.args) == 3 and len(event.args[2]) == 1 and result.numel():
             _, (shift,), (dim,) = event.args
             if 0 < abs(shift) < result.shape[dim]:
-                self._wrapped = _elements(result.narrow(dim, min(shift, 0), abs(shift)))
+                self._wrapped = _elements(result, (dim, min(shift, 0) % result.shape[dim], abs(shift)))
 
 
-@cache.bounded(call.CACHED_LIST_TENSORS, lambda name, chip, targets, sources: 2 * len(targets))
 def _list_launches(name: str, chip: Chip, targets: tuple[View, ...], sources: tuple[View, ...]) -> int | None:
     operator = OPERATORS[name]
     numbers = [None if each is None else operands.scalar_of(each) for each in operator.bind((), ())[2:]]
     try:
-        return len(call.prepare(operator, chip, (targets, sources, *numbers)).launches)
+        return prediction.launches_of(name, chip, (targets, sources, *numbers))
     except Refusal:
         return None
 

@@ -48,12 +48,27 @@ class Advice(NamedTuple):
     bytes_saved: int
 
 
+class OptimiserAdvice(NamedTuple):
+    """What `ak.optim.AdamW` would save in place of PyTorch's, without `enable()`."""
+
+    steps: int
+    launches: int  # PyTorch's, in those steps
+    clipping_launches: int  # those of them that scale the gradients, which `max_grad_norm` makes needless
+    launches_saved: int
+    bytes_saved: int
+    memory: int  # the bytes of the parameters, their gradients and their moments
+    memory_in_bf16: int
+
+
 class Findings(NamedTuple):
+    device: str
     calls: list[Row]
     advice: list[Advice]
+    optimiser: OptimiserAdvice | None
     step_launches: int
     step_bytes: int
     unsized_calls: int
+    failures: dict[str, int]  # of the survey's own accounting, by op and error
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,6 +79,11 @@ class Report:
     _findings: Callable[[], Findings]
 
     @property
+    def device(self) -> str:
+        """The kind of tensors that were surveyed, such as "npu", "cpu", "meta" or "fake"."""
+        return self._findings().device
+
+    @property
     def calls(self) -> list[Row]:
         """A row for each op, layout and calling line, with the largest savings first."""
         return self._findings().calls
@@ -71,6 +91,11 @@ class Report:
     @property
     def advice(self) -> list[Advice]:
         return self._findings().advice
+
+    @property
+    def optimiser(self) -> OptimiserAdvice | None:
+        """None unless `torch.optim.AdamW` has taken a step that ours could take."""
+        return self._findings().optimiser
 
     @property
     def step_launches(self) -> int:
@@ -101,17 +126,22 @@ class Report:
 
     def as_dict(self) -> dict[str, Any]:
         """Return everything, ready for JSON."""
-        totals = "chip launches_saved bytes_saved modelled_us_saved our_launches step_launches step_bytes"
+        totals = (
+            "chip device launches_saved bytes_saved modelled_us_saved our_launches step_launches step_bytes"
+        )
         return {name: getattr(self, name) for name in totals.split()} | {
             "calls": [row._asdict() | {"served": row.served} for row in self.calls],
             "advice": [advice._asdict() for advice in self.advice],
+            "optimiser": self.optimiser and self.optimiser._asdict(),
+            "failures": self._findings().failures,
         }
 
     def __repr__(self) -> str:
         findings = self._findings()
-        if not findings.step_launches:
-            return f"On {self.chip}, ak.enable() would save nothing: no operator ran in the survey."
         text = self._verdict(findings)
+        if findings.failures:
+            count, first = sum(findings.failures.values()), next(iter(findings.failures))
+            text.append(f"The survey could not account for {count:,} calls, and left them out: {first}.")
         if findings.unsized_calls:
             text.append(
                 f"{findings.unsized_calls:,} calls have sizes that depend on data, and count no bytes."
@@ -123,14 +153,23 @@ class Report:
         if findings.advice:
             text += ["", "Direct calls would save on top:"]
             text += _table("Use", [(advice.use, advice) for advice in findings.advice])
+        if findings.optimiser:
+            text += ["", *_optimiser_lines(findings.optimiser)]
         return "\n".join(text)
 
     def _verdict(self, findings: Findings) -> list[str]:
+        if not findings.step_launches:
+            return ["This survey saw nothing: no operator ran in its thread."]
         launch_share = self.launches_saved / findings.step_launches
         byte_share = self.bytes_saved / max(findings.step_bytes, 1)
         amount = " almost nothing:" if max(launch_share, byte_share) < _NEGLIGIBLE else ""
         served = sum(row.calls for row in findings.calls if row.served)
+        caveat = (
+            f"These are a CPU's calls, seen on {findings.device} tensors. "
+            "An NPU's differ, and so will the saving: survey npu tensors."
+        )
         return [
+            *[caveat] * (findings.device != "npu"),
             f"On {self.chip}, ak.enable() would save{amount} "
             f"{self.launches_saved:,} of {findings.step_launches:,} launches ({launch_share:.1%}) "
             f"and {_size(self.bytes_saved)} of {_size(findings.step_bytes)} ({byte_share:.1%}).",
@@ -146,7 +185,22 @@ def _size(count: float) -> str:
     return f"{count} B"
 
 
-def _place(line: Line) -> str:
+def _optimiser_lines(advice: OptimiserAdvice) -> list[str]:
+    ours = "ak.optim.AdamW(max_grad_norm=)" if advice.clipping_launches else "ak.optim.AdamW"
+    theirs = "PyTorch's AdamW and clipping" if advice.clipping_launches else "PyTorch's AdamW"
+    text = [
+        f"{ours} in place of {theirs} would save {advice.launches_saved:,} of their "
+        f"{advice.launches:,} launches, and {_size(advice.bytes_saved)}."
+    ]
+    if advice.memory_in_bf16 < advice.memory:
+        text.append(
+            f"It can train bf16 weights: parameters, gradients and moments would then take "
+            f"{_size(advice.memory_in_bf16)} in place of {_size(advice.memory)}."
+        )
+    return text
+
+
+def _short_path(line: Line) -> str:
     """The shortest path that an import or the shell would find."""
     folders = [os.path.join(os.path.abspath(folder), "") for folder in ("", *sys.path)]
     path = min((line.file.removeprefix(folder) for folder in folders), key=len)
@@ -159,14 +213,14 @@ def _table(heading: str, entries: Iterable[tuple[str, Row | Advice]]) -> list[st
     for name, entry in entries:
         groups[name, Line(entry.file, entry.line, entry.backward)].append(entry)
     ranked = sorted(groups.items(), key=lambda group: _totals(group[1]), reverse=True)
-    rows = [(name, _place(line), members) for (name, line), members in ranked[:_PRINTED_LINES]]
+    rows = [(name, _short_path(line), members) for (name, line), members in ranked[:_PRINTED_LINES]]
     if rest := ranked[_PRINTED_LINES:]:
         rows.append(("", f"and {len(rest)} more", [entry for _, members in rest for entry in members]))
     width = max(len(heading), *(len(name) for name, _, _ in rows))
     text = [f"Launches      Bytes  Calls  {heading:{width}}  Line"]
-    for name, place, members in rows:
+    for name, path, members in rows:
         bytes_saved, launches, calls = _totals(members)
-        text.append(f"{launches:8,} {_size(bytes_saved):>10} {calls:6,}  {name:{width}}  {place}")
+        text.append(f"{launches:8,} {_size(bytes_saved):>10} {calls:6,}  {name:{width}}  {path}")
     return text
 
 

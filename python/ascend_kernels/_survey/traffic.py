@@ -1,51 +1,111 @@
 """The launches and bytes of any op, roughly, so that `survey` can give a saving as a share of the step."""
 
 import functools
-import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from ascend_kernels._built_ins import aclnn, costs
 from ascend_kernels._compat import internals
 from ascend_kernels._compat.internals import Overload
 from ascend_kernels._drop_in.choice import Price, tensors_among
+from ascend_kernels._tiling.job import View
 
-_LIST_BATCH = 48  # members that most of torch_npu's list kernels take
-_ONLY_BOOKKEEPING = ("empty", "new_empty", "_unsafe_view", "resize", "set_", "sym_", "is_", "_local_scalar")
+_ONLY_BOOKKEEPING = (
+    *("empty", "new_empty", "_unsafe_view", "resize", "set_", "sym_", "is_", "_local_scalar"),
+    *("get_npu_format", "_has_compatible", "record_stream"),
+)
 _READS_ONLY_ROWS = ("embedding", "index", "index_select", "gather")
+_A_CALL_FOR_EACH_RESULT = ("matmul_backward.default", "native_dropout.default")
+
+# torch_npu's list kernels take 48 tensors, results included, with these exceptions.
+_TENSORS_IN_A_LAUNCH = 48
+_MEMBERS_IN_A_LAUNCH = {
+    "_foreach_clamp_max_.Scalar": 50,
+    "_foreach_copy_.default": 48,
+    "_foreach_div_.Scalar": 50,
+    "_foreach_div_.ScalarList": 50,
+    "_foreach_mul.ScalarList": 16,
+    "_foreach_mul_.List": 48,
+    "_foreach_mul_.ScalarList": 24,
+}
+_LOOPS = ("_foreach_addcdiv_.ScalarList", "_foreach_addcmul_.ScalarList", "_foreach_mul_.Tensor")
 
 
-def distinct_bytes(tensor: Tensor) -> int:
-    if tensor.layout != torch.strided or tensor.is_nested:
-        return 0
-    sizes = (size for size, stride in zip(tensor.shape, tensor.stride(), strict=True) if stride or not size)
-    return math.prod(sizes) * tensor.element_size()
+def total(prices: Iterable[Price]) -> Price:
+    return Price(*map(sum, zip(*prices, strict=True)))
+
+
+def is_strided(tensor: Tensor) -> bool:
+    return tensor.layout == torch.strided and not tensor.is_nested and not tensor.is_quantized
+
+
+def view_of(tensor: Tensor) -> View:
+    return View(
+        tuple(tensor.shape), tensor.stride(), str(tensor.dtype).removeprefix("torch."), tensor.itemsize
+    )
+
+
+def one_pass(read: Iterable[Tensor], written: Iterable[Tensor] = ()) -> int:
+    return aclnn.minimum_traffic(*(map(view_of, filter(is_strided, each)) for each in (read, written)))
 
 
 def depends_on_data(tensors: Sequence[Tensor], args: Sequence[Any]) -> bool:
     """Whether a size, an offset or a shift is symbolic, as it may be on fake tensors."""
-    numbers = internals.tree_leaves(args)
+    numbers = [each for arg in args for each in (arg if type(arg) is list else [arg])]
     for tensor in tensors:
-        if tensor.layout == torch.strided and not tensor.is_nested:
+        if internals.is_fake(tensor) and is_strided(tensor):
             numbers += [*tensor.shape, *tensor.stride(), tensor.storage_offset()]
     return torch.SymInt in map(type, numbers)
 
 
 @functools.cache
-def launches_kernels(op: Overload) -> bool:
-    is_view = op.is_view or torch.Tag.inplace_view in op.tags
-    return not (is_view or op.namespace in ("prim", "profiler") or op.__name__.startswith(_ONLY_BOOKKEEPING))
+def only_keeps_books(op: Overload) -> bool:
+    return op.namespace in ("prim", "profiler") or op.__name__.startswith(_ONLY_BOOKKEEPING)
 
 
-def price_of(op: Overload, args: Sequence[Any], inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Price:
-    """One launch, which reads each input and writes each output once."""
+@functools.cache
+def is_view(op: Overload) -> bool:
+    return op.is_view or torch.Tag.inplace_view in op.tags
+
+
+@functools.cache
+def _written_positions(op: Overload) -> list[int]:
+    arguments = enumerate(internals.schema(op).arguments)
+    return [position for position, each in arguments if each.alias_info and each.alias_info.is_write]
+
+
+def written_by(op: Overload, args: Sequence[Any], outputs: Sequence[Tensor]) -> Sequence[Tensor]:
+    positions = _written_positions(op)
+    if op.__name__.startswith("_fused_adam"):
+        positions = [0, 2, 3, 4]  # The gradients are declared as written, but only a GPU unscales them.
+    return outputs or tensors_among([args[position] for position in positions if position < len(args)])
+
+
+def read_by(op: Overload, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Sequence[Tensor]:
     name = op.overloadpacket.__name__
     if name.endswith("_like") or name.startswith("new_"):
-        inputs = ()
-    elif name in _READS_ONLY_ROWS:
-        inputs = outputs
-    written = outputs or (tensors_among(args[:1]) if internals.schema(op).is_mutable else ())
-    launches = math.ceil(len(args[0]) / _LIST_BATCH) if name.startswith("_foreach") else 1
-    return Price(launches, sum(map(distinct_bytes, (*inputs, *written))))
+        return ()
+    return outputs if name in _READS_ONLY_ROWS else inputs
+
+
+def takes_lists(op: Overload) -> bool:
+    return op.__name__.startswith(("_foreach", "_fused_adam"))
+
+
+def launches(op: Overload, args: Sequence[Any], outputs: Sequence[Tensor]) -> int:
+    """The aclnn calls that torch_npu makes for an op, without the launches that pack their operands."""
+    name = op.__name__
+    if not takes_lists(op):
+        return len(outputs) if name in _A_CALL_FOR_EACH_RESULT else 1
+    if name.startswith("_fused_adam"):
+        return 0 if name.endswith("tensor_lr") else 2 * len(args[0])  # That overload runs on the host.
+    lists = [each for each in args if type(each) is list and each and isinstance(each[0], Tensor)]
+    members = [[view_of(tensor) for tensor in member] for member in zip(*lists, strict=True)]
+    one_dtype = len({view.dtype for member in members for view in member}) == 1
+    if name in _LOOPS or not all(map(costs.lie_alike, members)) or not (one_dtype or "copy" in name):
+        return len(members)
+    batch = _MEMBERS_IN_A_LAUNCH.get(name, _TENSORS_IN_A_LAUNCH // (len(lists) + bool(outputs)))
+    return -(-len(members) // batch)
