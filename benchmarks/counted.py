@@ -1,6 +1,6 @@
-"""Calls on the two modelled chips, beside torch_npu's built-ins: the tables of docs/performance.md.
+"""Calls on the two modelled chips, beside torch_npu's built-ins.
 
-python benchmarks/counted.py            the rows of workloads.py, simulated in full
+python benchmarks/counted.py            the rows of workloads.py, simulated in full but for the last table
 python benchmarks/counted.py layouts    the calls of layouts.py, estimated
 """
 
@@ -15,15 +15,15 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import ascend_kernels as ak
 from ascend_kernels._built_ins.costs import Cost
-from ascend_kernels._calls import call
+from ascend_kernels._calls import planning
 from ascend_kernels._calls.record import OPERATORS
 from ascend_kernels._runtime.estimate import estimate, floor_us
-from ascend_kernels._runtime.record import Launch
-from ascend_kernels._survey.traffic import distinct_bytes
+from ascend_kernels._runtime.record import SimulatedLaunch
+from ascend_kernels._survey.traffic import one_pass
 from ascend_kernels._tiling import chips
 from ascend_kernels._tiling.plan import Plan
 from layouts import layouts
-from workloads import CLIFFS, DENSE, TRAINING, WORKLOADS, Workload, tensors_in
+from workloads import CLIFFS, DENSE, OPTIMISER, TRAINING, WORKLOADS, Workload, at_scale, tensors_in
 
 CHIPS = chips.find("Ascend910B2"), chips.find("Ascend950PR_9579")
 
@@ -34,7 +34,7 @@ class Outcome(NamedTuple):
     chip: chips.Chip
     minimum_bytes: int  # every distinct input byte read once, and every output byte written once
     plans: Sequence[Plan]
-    launches: Sequence[Launch]
+    launches: Sequence[SimulatedLaunch]
     built_in: Cost
 
     @property
@@ -73,7 +73,7 @@ class _Watcher(TorchDispatchMode):
         if op.namespace == "ascend_kernels":
             self.operator = OPERATORS[op.overloadpacket.__name__]
             self.arguments = self.operator.bind(*args, **(kwargs or {}))
-            self.result = self.arguments[0] if self.operator.written else result
+            self.result = [self.arguments[index] for index in self.operator.written] or result
         return result
 
 
@@ -81,10 +81,10 @@ def estimated(make_call: Callable[[], object], chip: chips.Chip) -> Outcome:
     """`make_call` calls one of our ops on meta tensors."""
     with _Watcher() as seen:
         make_call()
-    described = call.describe(seen.operator, seen.arguments)
-    prepared = call.prepare(seen.operator, chip, described)
-    arguments = call.spread(seen.operator, seen.arguments)
-    slots = {**dict(enumerate(arguments)), call.RESULT_SLOT: seen.result}
+    described = planning.describe(seen.operator, seen.arguments)
+    prepared = planning.prepare(seen.operator, chip, described)
+    arguments = planning.spread(seen.operator, seen.arguments)
+    slots = {**dict(enumerate(arguments)), planning.RESULT_SLOT: seen.result}
     offsets = {
         slot: each.storage_offset() * each.itemsize for slot, each in slots.items() if torch.is_tensor(each)
     }
@@ -95,9 +95,7 @@ def estimated(make_call: Callable[[], object], chip: chips.Chip) -> Outcome:
     ]
     written = tensors_in(seen.result)
     only_written = len(written) if seen.operator.name in ("assign", "foreach_assign") else 0
-    minimum = sum(
-        distinct_bytes(each) for each in [*arguments[only_written:], *written] if torch.is_tensor(each)
-    )
+    minimum = one_pass(filter(torch.is_tensor, arguments[only_written:]), written)
     return Outcome(chip, minimum, plans, launches, seen.operator.twin(chip, *described, prepared.result))
 
 
@@ -121,12 +119,15 @@ def _both(outcomes: Sequence[Outcome], cell: Callable[[Outcome], str]) -> str:
     return " / ".join(map(cell, outcomes))
 
 
-def _print_rows(workloads: Sequence[Workload]) -> None:
+def _print_rows(workloads: Sequence[Workload], simulate: bool = True) -> None:
     _print_row("Row", "MB", "Ours, µs", "Built-in, µs", "Built-in's launches", "Ours over the floor")
     print("|---|--:|--:|--:|--:|--:|")
     for workload in workloads:
-        operands = workload.operands()
-        outcomes = [simulated_row(workload, chip, operands) for chip in CHIPS]
+        if simulate:
+            operands = workload.operands()
+            outcomes = [simulated_row(workload, chip, operands) for chip in CHIPS]
+        else:
+            outcomes = [estimated_row(workload, chip) for chip in CHIPS]
         _print_row(
             workload.name,
             f"{outcomes[0].minimum_bytes / 1e6:.1f}",
@@ -164,8 +165,4 @@ if __name__ == "__main__":
         print(f"Each cell gives {' / '.join(chip.name for chip in CHIPS)}.\n")
         for rows in WORKLOADS, DENSE, CLIFFS:
             _print_rows(rows)
-        for row in TRAINING:  # These have no built-in to stand beside.
-            ratios = _both(
-                [estimated_row(row, chip) for chip in CHIPS], lambda each: f"{each.over_floor:.2f}"
-            )
-            print(f"{row.name}: {ratios} x the floor")
+        _print_rows(TRAINING + [at_scale(kind, 1) for kind in OPTIMISER], simulate=False)

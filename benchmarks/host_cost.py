@@ -43,6 +43,7 @@ OPS = {
     "assign": Op("x.copy_(y)", "{}.assign(x, y)"),
     "assign_sub": Op("x.sub_(y)", "{}.assign_sub(x, y)"),
     "assign_lerp": Op("x.lerp_(y, 0.25)", "{}.assign_lerp(x, y, 0.25)", hooked=False),
+    "assign_mul": Op("x.mul_(0.5)", "{}.assign_mul(x, 0.5)", hooked=False),
     "cast": Op("x.to(bfloat16)", "{}.cast(x, bfloat16)", True),
     "masked_fill": Op("x.masked_fill(mask, 2.0)", "{}.masked_fill(x, mask, 2.0)", True),
     "masked_fill_": Op("x.masked_fill_(mask, 2.0)", "{}.masked_fill_(x, mask, 2.0)"),
@@ -51,6 +52,7 @@ OPS = {
 # Here `mask` is the number.
 LISTS = {
     "foreach_assign_lerp": Op("torch._foreach_lerp_(x, y, mask)", "{}.foreach_assign_lerp(x, y, mask)"),
+    "foreach_assign_mul": Op("torch._foreach_mul_(x, mask)", "{}.foreach_assign_mul(x, mask)"),
     "foreach_assign": Op("torch._foreach_copy_(x, y)", "{}.foreach_assign(x, y)"),
     "foreach_assign_sub": Op(
         "torch._foreach_sub_(x, y, alpha=mask)", "{}.foreach_assign_sub(x, y, alpha=mask)"
@@ -126,7 +128,7 @@ def rows(device: str, rounds: int) -> Iterator[Row]:
 
 
 @contextlib.contextmanager
-def _queue_parked(device: str) -> Iterator[None]:
+def queue_parked(device: str) -> Iterator[None]:
     """Otherwise a call's cost would include waking the queue's thread, or not, by chance."""
     if "STAND_IN_SOC" not in os.environ:
         yield
@@ -156,7 +158,7 @@ def measure(row: Row, device: str, rounds: int) -> dict[str, float]:
     for _ in range(rounds):
         for name, side in row.sides.items():
             warm_up, batch = row.operands(), row.operands()
-            with side.context(), _queue_parked(device):
+            with side.context(), queue_parked(device):
                 loops[name](warm_up)
                 start = time.thread_time()
                 loops[name](batch)

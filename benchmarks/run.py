@@ -6,6 +6,7 @@ import functools
 import json
 import os
 import platform
+import re
 import statistics
 from pathlib import Path
 from typing import Any
@@ -18,16 +19,20 @@ import torch
 
 import caches
 import chart
+import counted
 import host_cost
 import timing
 from ascend_kernels import _C
+from ascend_kernels._runtime import npu
 from workloads import (
     CLIFFS,
     DENSE,
     KINDS,
+    OPTIMISER,
     TRAINING,
     WORKLOADS,
     Workload,
+    at_scale,
     minimum_traffic,
     resized,
     tensors_in,
@@ -36,7 +41,9 @@ from workloads import (
 TINY = "tiny"
 # The kinds at their reference shapes: the default on an NPU, where the host's caches mean nothing.
 REFERENCE = "reference"
-OTHER_GROUPS = {"dense": DENSE, "cliffs": CLIFFS, "training": TRAINING}
+OTHER_GROUPS = {"dense": DENSE, "cliffs": CLIFFS, "training": TRAINING, "optimiser": OPTIMISER}
+# Of the optimiser's rows, whose full size would not fit a small host twice.
+CPU_SCALE = 1 / 16
 
 
 def operands_on(device: str, workload: Workload) -> Any:
@@ -81,19 +88,25 @@ def measure(workload: Workload, args: argparse.Namespace) -> dict[str, Any]:
         calls |= {f"{name}_on_one_thread": on_threads(1, calls[name]) for name in ("ours", "twin")}
     clock = timing.device_seconds if args.device == "npu" else timing.wall_seconds
     seconds = timing.median_seconds(calls, args.rounds, clock)
-    return {
+    row = {
         "name": workload.name,
         "bytes": traffic,
         "seconds": seconds,
         "ratio": seconds["twin"] / seconds["ours"],
         "gb_per_s": traffic / seconds["ours"] / 1e9,
     }
+    if args.device == "npu":
+        outcome = counted.estimated_row(workload, npu.current_backend(torch.npu.current_device()).chip)
+        row["modelled_seconds"] = {"ours": outcome.sustained_us / 1e6, "twin": outcome.built_in_us / 1e6}
+    return row
 
 
 def describe(row: dict[str, Any]) -> str:
     seconds = row["seconds"]
     line = f"{seconds['ours'] * 1e6:9.1f} {seconds['twin'] * 1e6:10.1f}"
     line += f" {row['ratio']:6.2f} {row['gb_per_s']:7.1f}"
+    for side, modelled in row.get("modelled_seconds", {}).items():
+        line += f" {modelled * 1e6:10.1f} {f'({seconds[side] / modelled:.2f})':>7}"
     for peer in ("compiled", "substitute"):
         if peer in seconds:
             line += f"   {peer} / ours {seconds[peer] / seconds['ours']:5.2f}"
@@ -103,13 +116,18 @@ def describe(row: dict[str, Any]) -> str:
     return line
 
 
+def processor_name() -> str:
+    names = re.findall(r"^(?:model name|CPU part)\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return names[0] if names else "CPU"
+
+
 def machine(device: str) -> str:
     if device == "npu":
         return f"{torch.get_device_module('npu').get_device_name()}, torch {torch.__version__}"
     threads = torch.get_num_threads()
     pages = "both sides" if os.environ.get("THP_MEM_ALLOC_ENABLE") == "1" else "ours alone"
     details = f"{platform.machine()}, {_C.INSTRUCTION_SET}, threads: {threads}, huge pages: {pages}"
-    return f"CPU ({details}), torch {torch.__version__}"
+    return f"{processor_name()} ({details}), torch {torch.__version__}"
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -156,6 +174,8 @@ def chosen_groups(args: argparse.Namespace, working_sets: dict[str, int]) -> dic
         for size in args.size
     }
     groups |= {name: chosen(group) for name, group in OTHER_GROUPS.items()}
+    scale = 1 if args.device == "npu" else CPU_SCALE
+    groups["optimiser"] = [at_scale(kind, scale) for kind in groups["optimiser"]]
     return {name: group for name, group in groups.items() if group}
 
 
@@ -173,9 +193,13 @@ def main() -> None:
         "geometric_means": means,
     }
     print(f"Measured on {report['measured_on']}. A ratio above 1 means that ours is faster.")
+    modelled_columns = ""
+    if args.device == "npu":
+        print("The last columns are the cost model's µs, and in brackets the measured time over that.")
+        modelled_columns = f" {'ours, modelled':>18} {'PyTorch, modelled':>18}"
     for name, group in chosen_groups(args, working_sets).items():
         title = f"{name}: {working_sets[name] / 2**20:.1f} MiB" if name in working_sets else name
-        print(f"\n{title:24} {'ours µs':>9} {'PyTorch µs':>10} {'ratio':>6} {'GB/s':>7}")
+        print(f"\n{title:24} {'ours µs':>9} {'PyTorch µs':>10} {'ratio':>6} {'GB/s':>7}{modelled_columns}")
         for index, workload in enumerate(group, start=1):
             print(f"[{index:2}/{len(group):2}] {workload.name:16}", end=" ", flush=True)
             rows.append({"group": name, **measure(workload, args)})

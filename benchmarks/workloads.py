@@ -2,7 +2,7 @@
 
 KINDS are the twenty calls of the headline, which `resized` gives any size. WORKLOADS are the same calls at
 fixed reference shapes. DENSE are small contiguous calls, and CLIFFS are the hardest layouts and dtypes.
-TRAINING are calls that PyTorch has no single op for.
+TRAINING are calls that PyTorch has no single op for, and OPTIMISER those of an AdamW step with clipping.
 """
 
 import functools
@@ -65,6 +65,14 @@ def resnet50_shapes() -> list[tuple[int, ...]]:
                 convolution(channels, 4 * width, 1)
             channels = 4 * width
     return [*shapes, (1000, channels), (1000,)]
+
+
+def qwen_shapes() -> list[tuple[int, ...]]:
+    """Qwen2.5-0.5B's 290 parameters."""
+    width, keys, hidden, vocabulary, layers = 896, 128, 4864, 151936, 24
+    attention = [(width, width), (width,), (keys, width), (keys,), (keys, width), (keys,), (width, width)]
+    layer = [*attention, (hidden, width), (hidden, width), (width, hidden), (width,), (width,)]
+    return [(vocabulary, width), *layer * layers, (width,)]
 
 
 def _model(scale: float, dtype: torch.dtype) -> list[Tensor]:
@@ -202,11 +210,11 @@ KINDS = [
 ]
 
 
-def _at_scale(kind: Workload, scale: float) -> Workload:
+def at_scale(kind: Workload, scale: float) -> Workload:
     return kind._replace(operands=functools.partial(kind.operands, scale))
 
 
-WORKLOADS = [_at_scale(kind, 1) for kind in KINDS]
+WORKLOADS = [at_scale(kind, 1) for kind in KINDS]
 
 
 def resized(kind: Workload, working_set: int) -> Workload:
@@ -214,7 +222,7 @@ def resized(kind: Workload, working_set: int) -> Workload:
     with torch.device("meta"):
         operands = kind.operands(1)
         distinct = {id(tensor): tensor.nbytes for tensor in tensors_in([operands, kind.twin(*operands)])}
-    return _at_scale(kind, working_set / sum(distinct.values()))
+    return at_scale(kind, working_set / sum(distinct.values()))
 
 
 def _dense(size: str, count: int) -> list[Workload]:
@@ -280,6 +288,42 @@ TRAINING = [
         lambda x: ak.cast(x, bf16, rounding_seed=1),
         _round_by_hand,
         exact=False,
+    ),
+]
+
+
+def _qwen(scale: float, dtype: torch.dtype) -> list[Tensor]:
+    return [_random(*_scaled(scale, *shape), dtype=dtype) for shape in qwen_shapes()]
+
+
+def _adamw(name: str, dtype: torch.dtype) -> Workload:
+    numbers = {"lr": 1e-3, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.01, "maximize": False}
+
+    def operands(scale: float) -> list[list[Tensor]]:
+        params, grads, exp_avgs, roots = (_qwen(scale, dtype) for _ in range(4))
+        steps = [torch.full((), 1000.0) for _ in params]
+        return [params, grads, exp_avgs, [each.square_().add_(1) for each in roots], steps]
+
+    def ours(*lists: list[Tensor]) -> Any:
+        ak.foreach_adamw(*lists, rounding_seed=1, **numbers)
+        return lists[0], *lists[2:4]
+
+    def twin(*lists: list[Tensor]) -> Any:
+        torch._fused_adamw_(*lists[:4], [], lists[4], amsgrad=False, **numbers)
+        return lists[0], *lists[2:4]
+
+    return Workload(name, operands, ours, twin, exact=False)
+
+
+# Each takes a scale. At 1, the first needs 8 GB.
+OPTIMISER = [
+    _adamw("adamw_fp32", f32),
+    _adamw("adamw_bf16", bf16),  # Only ours rounds stochastically.
+    Workload(
+        "clip_gradients",
+        lambda scale: [_qwen(scale, f32), torch.full((), 0.9999)],
+        ak.foreach_assign_mul,
+        lambda grads, factor: (torch._foreach_mul_(grads, factor), grads)[1],
     ),
 ]
 

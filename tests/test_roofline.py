@@ -13,7 +13,17 @@ from ascend_kernels._runtime.estimate import estimate
 from ascend_kernels._tiling.plan import DenseTiling
 from counted import CHIPS, estimated, estimated_row, simulated_row
 from layouts import layouts
-from workloads import CLIFFS, DENSE, TRAINING, WORKLOADS, Workload, resnet50_shapes
+from workloads import (
+    CLIFFS,
+    DENSE,
+    OPTIMISER,
+    TRAINING,
+    WORKLOADS,
+    Workload,
+    at_scale,
+    qwen_shapes,
+    resnet50_shapes,
+)
 
 f16, bf16, f32 = torch.float16, torch.bfloat16, torch.float32
 
@@ -231,6 +241,21 @@ def test_a_small_launch_ends_on_no_scrap_of_a_tile(chip, dtype):
         granules, longer_cores, granule = plan.tiling.split
         longest_share = min(length, (granules + bool(longer_cores)) * granule)
         assert (longest_share - 1) % plan.tile[0] + 1 >= min(longest_share, plan.tile[0] // 3), length
+
+
+@BOTH
+@pytest.mark.parametrize(
+    ("kind", "most"), list(zip(OPTIMISER, (1.1, 1.3, 1.1), strict=True)), ids=["fp32", "bf16", "clip"]
+)
+def test_the_optimiser_is_near_the_floor_for_a_whole_model(kind, most, chip):
+    outcome = estimated_row(at_scale(kind, 1), chip)
+    assert 0.95 < outcome.over_floor <= most
+    assert len(outcome.launches) <= 4
+
+
+def test_the_model_is_qwen():
+    shapes = qwen_shapes()
+    assert (len(shapes), sum(torch.Size(shape).numel() for shape in shapes)) == (290, 494_032_768)
 
 
 def test_the_model_is_resnet50():
