@@ -18,6 +18,7 @@ import transformers
 
 import ascend_kernels as ak
 from ascend_kernels._built_ins import costs
+from ascend_kernels._drop_in import switch
 from ascend_kernels._tiling import chips
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -158,6 +159,7 @@ def take(model: Model, chip: str, fused: bool = True) -> Census:
         step(batch)
     with ak.survey(chip) as report:
         step(batch)
+    switch.renew_allowance()  # Earlier models have used it up.
     with ak.enable():
         for _ in range(WARM_UP_STEPS):
             step(batch)

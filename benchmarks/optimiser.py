@@ -104,7 +104,7 @@ def host_seconds(step: Step) -> float:
 def report_dry(args: argparse.Namespace) -> None:
     from torch.testing._internal.distributed.fake_pg import FakeStore
 
-    torch.distributed.init_process_group("fake", rank=0, world_size=RANKS, store=FakeStore())
+    torch.distributed.init_process_group("cpu:fake,npu:fake", rank=0, world_size=RANKS, store=FakeStore())
     print("Launches are counted, with each of PyTorch's aclnn calls as one.")
     print("Host time is measured on the calling thread, and leaves out CANN's own work.")
     print(f"FSDP2 is rank 0 of {RANKS}, and its collectives do nothing.\n")

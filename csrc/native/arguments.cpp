@@ -125,8 +125,9 @@ void Arguments::Add(const Parameter& parameter) {
     } else if (argument.isTensorList()) {
         key.reserve(key.size() + kWordsForEachMember * argument.toListRef().size());
         key.append({kTensors, static_cast<int64_t>(argument.toListRef().size())});
-        return ForEachTensor(argument,
-                             [&](const at::Tensor& member) { AddTensor(member, parameter.written); });
+        for (const c10::IValue& member : argument.toListRef())
+            AddTensor(member.toTensor(), parameter.written);
+        return;
     } else if (argument.isList()) {
         key.append({kIntegers, static_cast<int64_t>(argument.toListRef().size())});
         for (const c10::IValue& member : argument.toListRef()) {

@@ -45,6 +45,16 @@ Counter* ReasonFromKeys(const Hook& hook, c10::DispatchKeySet keys) {
     return simulating ? nullptr : hook.shortcuts.every_call;
 }
 
+// Autocast's casts are most of the calls that a hook sees, so they skip even the reading of the arguments.
+Counter* ReasonFromCopy(const Hook& hook, c10::DispatchKeySet keys, const at::Tensor& to,
+                        const at::Tensor& from, bool) {
+    constexpr c10::DispatchKeySet kNpu({c10::DispatchKey::BackendSelect, c10::DispatchKey::PrivateUse1});
+    const bool is_plain = hook.device == c10::kPrivateUse1 && keys == kNpu && to.device() == from.device();
+    const bool is_one_pass =
+        is_plain && to.is_contiguous() && from.is_contiguous() && to.numel() == from.numel();
+    return is_one_pass ? hook.shortcuts.contiguous : nullptr;
+}
+
 Outcome Serve(const Hook& hook, c10::DispatchKeySet keys, c10::ArrayRef<c10::IValue> values) {
     // Under ak.simulate, Python chooses as it would on that chip.
     if (hook.device == c10::kCPU && simulating)
@@ -112,7 +122,10 @@ struct TypedKernel;
 template <typename Op, typename Returned, typename First, typename... Rest>
 struct TypedKernel<Op, Returned(First, Rest...)> {
     Returned operator()(c10::DispatchKeySet keys, First first, Rest... rest) {
-        Counter* const reason = ReasonFromKeys(hook, keys);
+        Counter* reason = nullptr;
+        if constexpr (std::is_same_v<Op, at::_ops::copy_>)
+            reason = ReasonFromCopy(hook, keys, first, rest...);
+        if (reason == nullptr) reason = ReasonFromKeys(hook, keys);
         Outcome outcome =
             reason ? Pass(*reason) : Serve(hook, keys, BorrowedValues<1 + sizeof...(Rest)>(first, rest...));
         if (!outcome) return Op::redispatch(keys.remove(c10::DispatchKey::BackendSelect), first, rest...);

@@ -1,6 +1,7 @@
 // ascend_kernels._native: a cache in front of Python, so that a repeated call never enters it. It is the
 // only code that is built against torch. Python still checks and plans each new layout.
 #include <pybind11/stl.h>
+#include <torch/csrc/autograd/python_variable.h>
 
 #include "native/allowance.h"
 #include "native/devices.h"
@@ -97,6 +98,23 @@ const Hook* MakeHook(const Site& site, bool on_npu, std::string profiled_name, p
                     bumps_versions};
 }
 
+// Equal for two lists of tensors with the same classes, dtypes, devices, shapes and strides.
+py::bytes Layouts(const py::list& tensors) {
+    Key words;
+    for (const py::handle each : tensors) {
+        words.push_back(reinterpret_cast<intptr_t>(Py_TYPE(each.ptr())));
+        if (!THPVariable_Check(each.ptr())) continue;
+        const at::Tensor& tensor = THPVariable_Unpack(each.ptr());
+        words.append({static_cast<int64_t>(tensor.key_set().raw_repr()),
+                      static_cast<int64_t>(tensor.scalar_type()), tensor.device().index(), tensor.dim()});
+        if (tensor.layout() != c10::kStrided || tensor.is_nested()) continue;
+        for (const c10::IntArrayRef numbers : {tensor.sizes(), tensor.strides()}) {
+            for (const int64_t number : numbers) words.push_back(number);
+        }
+    }
+    return {reinterpret_cast<const char*>(words.data()), words.size() * sizeof(int64_t)};
+}
+
 // Null if there is no C++ kernel for that overload.
 std::unique_ptr<Registration> Install(const Hook& hook) {
     std::optional<torch::CppFunction> kernel = HookKernel(hook);
@@ -126,6 +144,7 @@ PYBIND11_MODULE(_native, module) {
     module.def("make_hook", MakeHook, kNeverFreed);
     module.def("install", Install);
     module.def("renew_allowance", [] { allowance = kAllowedSlots; });
+    module.def("layouts", Layouts);
     module.def("take_counts", TakeCounts);
     module.def("set_simulating", [](bool on) { simulating = on; });
     module.def("cached_bytes", CachedBytes);

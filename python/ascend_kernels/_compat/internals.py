@@ -5,6 +5,8 @@ tests/torch_integration/test_internals.py pins what each is relied on to do.
 
 import contextlib
 import functools
+import itertools
+import operator
 import os
 import pkgutil
 import sys
@@ -250,15 +252,18 @@ def forget_traced_kernels(ops: Iterable[Overload]) -> None:
         op._dispatch_cache.clear()
 
 
+_SPEC = operator.attrgetter("_spec")
+
+
 def placed_as(operands: Sequence[Any], dtensor_class: Any) -> list[tuple[Any, Any, Any]]:
     """Return each operand's mesh, placements and global shape. Plain tensors and numbers lack some."""
-    quickly = releases.is_tested()  # A DTensor's properties take five times as long.
+    # A DTensor's properties take five times as long as its spec.
+    if releases.is_tested() and set(map(type, operands)) == {dtensor_class}:
+        return [(each.mesh, each.placements, each.tensor_meta.shape) for each in map(_SPEC, operands)]
     return [
-        (None, (), getattr(each, "shape", None))
-        if not isinstance(each, dtensor_class)
-        else ((spec := each._spec).mesh, spec.placements, spec.tensor_meta.shape)
-        if quickly
-        else (each.device_mesh, each.placements, each.shape)
+        (each.device_mesh, each.placements, each.shape)
+        if isinstance(each, dtensor_class)
+        else (None, (), getattr(each, "shape", None))
         for each in operands
     ]
 
@@ -266,7 +271,7 @@ def placed_as(operands: Sequence[Any], dtensor_class: Any) -> list[tuple[Any, An
 def local_tensors(operands: Sequence[Any]) -> list[Any]:
     """Return each DTensor's `to_local()`, and anything else as it is. For a parameter, that makes a view."""
     if releases.is_tested():
-        return [getattr(each, "_local_tensor", each) for each in operands]
+        return list(map(getattr, operands, itertools.repeat("_local_tensor"), operands))
     return [each.to_local() if hasattr(each, "to_local") else each for each in operands]
 
 

@@ -1,5 +1,6 @@
 """AdamW on `foreach_adamw`."""
 
+import collections
 from collections.abc import Callable
 from typing import Any
 
@@ -9,9 +10,10 @@ from torch.optim.optimizer import Optimizer, ParamsT, StateDict
 
 from ascend_kernels import _api
 from ascend_kernels.optim import _checkpoints, _clipping, _options
-from ascend_kernels.optim._update import Update
+from ascend_kernels.optim._update import INCOMPLETE_STATE, Update
 
 _States = dict[Tensor, dict[str, Any]]
+_STATE = (*_checkpoints.MOMENTS, "step")
 
 
 class AdamW(Optimizer):
@@ -154,10 +156,10 @@ class AdamW(Optimizer):
             self.state[param].update(state)
 
         if max_norm is not None:
-            grads = [member[1] for update in updates for member in update.members.values()]
+            grads = [grad for update in updates for grad in update.grads]
             self._last_step["grad_norm"], grad_scale = _clipping.clip(grads, max_norm, grad_scale)
         for device, device_updates in by_device.items():
-            steps = [member[4] for update in device_updates for member in update.members.values()]
+            steps = [step for update in device_updates for step in update.steps]
             self._advance(steps, device, found_inf)
             for update in device_updates:
                 update.run(_on(device, grad_scale), _on(device, found_inf))
@@ -185,31 +187,35 @@ class AdamW(Optimizer):
         new_states: _States = {}
         first_place = 0
         for number, group in enumerate(self.param_groups):
-            options = _options.for_kernel(group)
-            updates: dict[torch.device, Update] = {}
-            for index, param in enumerate(group["params"]):
-                grad = param.grad
-                if grad is None:
-                    continue
-                if grad.layout != torch.strided:
-                    raise RuntimeError(f"AdamW: in group {number}, params[{index}] has a sparse gradient")
-                state = self.state.get(param)
-                if not state:
-                    _options.require_dtype(param, number, index)
-                    state = new_states.setdefault(param, _new_state(param, group["state_dtype"]))
-                elif len(state) < 3 or not isinstance(state["step"], Tensor):
-                    raise RuntimeError(
-                        f"AdamW: in group {number}, the state of params[{index}] must hold the tensors "
-                        "step, exp_avg and exp_avg_sq"
-                    )
-                device = param.device
-                update = updates.get(device)
-                if update is None:
-                    update = updates[device] = Update(number, first_place, _for_device(options, device))
-                    by_device.setdefault(device, []).append(update)
-                update.members[index] = param, grad, state["exp_avg"], state["exp_avg_sq"], state["step"]
+            options, params = _options.for_kernel(group), group["params"]
+            grads = [param.grad for param in params]
+            indices_on: dict[int, list[int]] = collections.defaultdict(list)
+            for index, grad in enumerate(grads):
+                if grad is not None:
+                    indices_on[params[index].get_device()].append(index)
+            for indices in indices_on.values():
+                own = [params[index] for index in indices]
+                states = [self.state.get(param) or {} for param in own]
+                if min(map(len, states)) < len(_STATE):
+                    states = [self._whole_state(number, index, new_states) for index in indices]
+                lists = [own, [grads[index] for index in indices]]
+                lists += [[state[key] for state in states] for key in _STATE]
+                device = own[0].device
+                update = Update(number, first_place, _for_device(options, device), indices, lists)
+                by_device.setdefault(device, []).append(update)
             first_place += len(group["params"])
         return by_device, new_states
+
+    def _whole_state(self, number: int, index: int, new_states: _States) -> dict[str, Any]:
+        group = self.param_groups[number]
+        param = group["params"][index]
+        state: dict[str, Any] | None = self.state.get(param)
+        if not state:
+            _options.require_dtype(param, number, index)
+            return new_states.setdefault(param, _new_state(param, group["state_dtype"]))
+        if not all(key in state for key in _STATE):
+            raise RuntimeError(f"AdamW: in group {number}, the state of params[{index}] {INCOMPLETE_STATE}")
+        return state
 
     def _advance(self, steps: list[Tensor], device: torch.device, found_inf: Tensor | None) -> None:
         """Add 1 to each count, unless the step is skipped. The counts of all groups share the launches."""

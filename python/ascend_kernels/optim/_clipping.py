@@ -1,5 +1,6 @@
 """Clipping by the norm of all gradients, as a number that the update divides them by."""
 
+import collections
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,17 +9,23 @@ from torch import Tensor
 from torch.nn.utils import get_total_norm
 
 
+def _norm_of_one_kind(grads: Sequence[Tensor]) -> Tensor:
+    if grads[0].dtype == torch.float16:
+        # The norm of loss-scaled float16 gradients overflows float16 long before any of them does.
+        norms = [torch.linalg.vector_norm(grad, dtype=torch.float32) for grad in grads]
+    else:
+        norms = list(torch._foreach_norm(grads))  # type: ignore[arg-type]
+    norm: Tensor = torch.linalg.vector_norm(torch.stack(norms), dtype=torch.float32)
+    return norm.full_tensor() if hasattr(norm, "full_tensor") else norm
+
+
 def total_norm(grads: Sequence[Tensor]) -> Tensor:
     """Return the 2-norm of all of `grads` together, as a plain 0-d float32 tensor."""
-    by_mesh: dict[Any, list[Tensor]] = {}
+    kinds: dict[Any, list[Tensor]] = collections.defaultdict(list)
     for grad in grads:
-        # The norm of loss-scaled float16 gradients overflows float16 long before any of them does.
-        part = torch.linalg.vector_norm(grad, dtype=torch.float32) if grad.dtype == torch.float16 else grad
-        by_mesh.setdefault(getattr(grad, "device_mesh", None), []).append(part)
-    norms = []
-    for mesh, parts in by_mesh.items():
-        norm: Any = get_total_norm(parts)
-        norms.append((norm if mesh is None else norm.full_tensor()).float())
+        mesh = None if type(grad) is Tensor else getattr(grad, "device_mesh", None)
+        kinds[grad.dtype, grad.get_device(), mesh].append(grad)
+    norms = [_norm_of_one_kind(each) for each in kinds.values()]
     return norms[0] if len(norms) == 1 else get_total_norm(norms)
 
 
