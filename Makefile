@@ -34,6 +34,8 @@ host-cost: build $(VENV)/has-test $(VENV)/has-torch-npu-$(TORCH_NPU)
 	$(BIN)/python benchmarks/host_cost.py --device cpu
 	$(BIN)/python benchmarks/host_cost.py --device stand-in
 	$(BIN)/python benchmarks/host_steps.py
+	$(BIN)/python benchmarks/optimiser.py dry
+	$(BIN)/python benchmarks/dtensor_lists.py --device stand-in
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check

@@ -1,4 +1,4 @@
-"""Set the cost model beside the times that Huawei has published, and print the tables in docs/cost-model.md.
+"""Set the cost model beside the times that Huawei has published: by kind, and then case by case.
 
 The built-ins' times are in measured_built_ins.csv. The samples' are the Task Duration columns of two
 examples in asc-devkit 9.1.0, under examples/01_simd_cpp_api/05_best_practices:

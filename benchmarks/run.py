@@ -27,6 +27,7 @@ from ascend_kernels._runtime import npu
 from workloads import (
     CLIFFS,
     DENSE,
+    HOST_CLIFFS,
     KINDS,
     OPTIMISER,
     TRAINING,
@@ -41,7 +42,7 @@ from workloads import (
 TINY = "tiny"
 # The kinds at their reference shapes: the default on an NPU, where the host's caches mean nothing.
 REFERENCE = "reference"
-OTHER_GROUPS = {"dense": DENSE, "cliffs": CLIFFS, "training": TRAINING, "optimiser": OPTIMISER}
+OTHER_GROUPS = {"dense": DENSE, "cliffs": CLIFFS + HOST_CLIFFS, "training": TRAINING, "optimiser": OPTIMISER}
 # Of the optimiser's rows, whose full size would not fit a small host twice.
 CPU_SCALE = 1 / 16
 

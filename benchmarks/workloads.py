@@ -268,6 +268,17 @@ CLIFFS = [
 ]
 
 
+# Layouts that are easy for a chip, but that the cpu back end has to take care over.
+HOST_CLIFFS = [
+    _assign_sub("sub_alternate", _view_and_value((8, 64, 112, 112), (..., _EVEN, _EVEN), f32)),
+    _assign_sub("sub_corner", _view_and_value((64, 128, 128), (..., slice(64), slice(64)), f32)),
+    _assign(
+        "split_heads",
+        lambda: [_random(8, 12, 512, 64, dtype=bf16), _random(8, 512, 12, 64, dtype=bf16).transpose(1, 2)],
+    ),
+]
+
+
 def _round_by_hand(x: Tensor) -> Tensor:
     """Stochastic rounding in four ops, as optimisers write it."""
     bits = torch.randint_like(x, 1 << 16, dtype=torch.int32)

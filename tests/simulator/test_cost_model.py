@@ -1,6 +1,7 @@
 """The cost model gives the errors that the docs publish, and responds to what it says it does."""
 
-import re
+import csv
+from pathlib import Path
 
 import pytest
 import torch
@@ -11,7 +12,7 @@ from ascend_kernels import _C
 from ascend_kernels._runtime.estimate import estimate, floor_us, plain_launch_us
 from ascend_kernels._runtime.simulate import Simulation
 from ascend_kernels._tiling import chips
-from simulator.kernel_library import CSRC, launch
+from simulator.kernel_library import launch
 
 A2 = chips.find("Ascend910B2")
 BOTH = pytest.mark.parametrize("chip", [A2, chips.find("Ascend950PR_9579")], ids=["A2", "950"])
@@ -22,11 +23,11 @@ def comparisons():
     return [*check.built_ins(), *check.samples()]
 
 
-def test_the_published_times_are_current(comparisons):
-    page = (CSRC.parent / "docs" / "cost-model.md").read_text()
+def test_the_model_keeps_the_times_behind_its_published_errors(comparisons):
+    with open(Path(__file__).with_name("modelled_times.csv")) as file:
+        recorded = {row["case"]: row for row in csv.DictReader(file)}
     for each in comparisons:
-        cells = re.search(rf"^\| {re.escape(each.case)} \|(.*)", page, re.M)[1].split("|")
-        published = float(cells[1 if each.chip == "A2" else 4])
+        published = float(recorded[each.case][each.chip])
         # Compilers differ a little in their basic blocks, and add 0 is nothing else.
         tolerance = 0.15 if each.case.startswith("add 0") else 0.04
         assert each.modelled_us == pytest.approx(published, rel=tolerance), each

@@ -48,7 +48,7 @@ def describe(explanation: Explanation) -> str:
 
 
 def _lines(rows: Rows) -> list[str]:
-    return [f"  {label:<10}{text}" for label, text in rows]
+    return [f"  {label:<9} {text}" for label, text in rows]
 
 
 def _by(sizes: Sequence[int]) -> str:

@@ -5,8 +5,6 @@ tests/torch_integration/test_internals.py pins what each is relied on to do.
 
 import contextlib
 import functools
-import itertools
-import operator
 import os
 import pkgutil
 import sys
@@ -49,7 +47,6 @@ else:
     TorchDispatchMode = _find("torch.utils._python_dispatch:TorchDispatchMode", "ak.survey")
 FunctionalTensorMode = _find("torch._subclasses.functional_tensor:FunctionalTensorMode", releases.COMPILE)
 context_decorator = _find("torch.utils._contextlib:context_decorator", "ak.enable as a decorator")
-tree_leaves: Callable[..., list[Any]] = _find("torch.utils._pytree:tree_leaves", "ak.survey")
 
 TRANSFORMS_KEY = "FuncTorchDynamicLayerFrontMode"  # ahead of every torch.func transform
 OLDER_VMAP_KEY = "Batched"  # the vmap behind torch.autograd.functional
@@ -168,7 +165,7 @@ def call_backend(op: Overload, keyset: KeySet, *args: Any, **kwargs: Any) -> Any
         # Here promotion matters, and only `_op_dk` can wrap the number again. That crashes unless the key
         # has a kernel of its own.
         key = keyset.highestPriorityTypeId()
-        if _C._dispatch_has_kernel_for_dispatch_key(op.name(), key):
+        if op.has_kernel_for_dispatch_key(key):
             return op._op_dk(key, *args, **kwargs)
     return op.redispatch(keyset, *_with_numbers_as_tensors(op, args), **kwargs)
 
@@ -241,25 +238,19 @@ def replace_entry(op: Any, wrap: Callable[[Kernel], Kernel]) -> Kernel:
     return own
 
 
-def unregister(library: torch.library.Library) -> None:
-    """Remove a library's kernels now, not when it is collected."""
-    library._destroy()
-
-
 def forget_traced_kernels(ops: Iterable[Overload]) -> None:
     """Tracing remembers which key served an op. If that kernel is gone, the op loses its gradient."""
     for op in ops:
         op._dispatch_cache.clear()
 
 
-_SPEC = operator.attrgetter("_spec")
-
-
 def placed_as(operands: Sequence[Any], dtensor_class: Any) -> list[tuple[Any, Any, Any]]:
     """Return each operand's mesh, placements and global shape. Plain tensors and numbers lack some."""
     # A DTensor's properties take five times as long as its spec.
     if releases.is_tested() and set(map(type, operands)) == {dtensor_class}:
-        return [(each.mesh, each.placements, each.tensor_meta.shape) for each in map(_SPEC, operands)]
+        return [
+            (each.mesh, each.placements, each.tensor_meta.shape) for each in [one._spec for one in operands]
+        ]
     return [
         (each.device_mesh, each.placements, each.shape)
         if isinstance(each, dtensor_class)
@@ -271,7 +262,7 @@ def placed_as(operands: Sequence[Any], dtensor_class: Any) -> list[tuple[Any, An
 def local_tensors(operands: Sequence[Any]) -> list[Any]:
     """Return each DTensor's `to_local()`, and anything else as it is. For a parameter, that makes a view."""
     if releases.is_tested():
-        return list(map(getattr, operands, itertools.repeat("_local_tensor"), operands))
+        return [getattr(each, "_local_tensor", each) for each in operands]
     return [each.to_local() if hasattr(each, "to_local") else each for each in operands]
 
 
@@ -282,9 +273,6 @@ def replicates_plain_tensors(dtensor_class: Any) -> bool:
 
 # The drop-in and the survey.
 
-profiled: Callable[[str], contextlib.AbstractContextManager[None]] = getattr(
-    _C._profiler, "_RecordFunctionFast", torch.profiler.record_function
-)
 next_node_number: Callable[[], int] = _find("torch._C._autograd:_get_sequence_nr", "ak.survey")
 
 
@@ -325,7 +313,7 @@ def pushed(mode: TorchDispatchMode) -> Iterator[None]:
 
 def modes_below() -> list[TorchDispatchMode]:
     """Return the dispatch modes, a tracer's included, that a call goes on to from the running one."""
-    return [_C._get_dispatch_stack_at(index) for index in range(_C._len_torch_dispatch_stack())]
+    return torch.utils._python_dispatch._get_current_dispatch_mode_stack()
 
 
 def is_fake_mode(mode: TorchDispatchMode) -> bool:
@@ -338,13 +326,14 @@ def is_tracer(mode: TorchDispatchMode) -> bool:
 
 @functools.cache
 def has_kernel(op: Overload, key: str) -> bool:
-    name = op.name()
-    return bool(_C._dispatch_has_kernel(name) and _C._dispatch_has_kernel_for_dispatch_key(name, key))
+    with contextlib.suppress(RuntimeError):  # for an op that only TorchScript knows, such as prim::device
+        return op.has_kernel_for_dispatch_key(getattr(_Key, key))
+    return False
 
 
 @functools.cache
 def _keyset(names: tuple[str, ...]) -> KeySet:
-    return functools.reduce(KeySet.__or__, [KeySet(_C._parse_dispatch_key(name)) for name in names])
+    return functools.reduce(KeySet.__or__, [KeySet(getattr(_Key, name)) for name in names])
 
 
 def with_callers_keys(keys: tuple[str, ...]) -> contextlib.AbstractContextManager[None]:

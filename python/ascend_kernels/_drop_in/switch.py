@@ -49,7 +49,7 @@ def _serve(hook: Hook, named: bool, args: tuple[Any, ...], kwargs: dict[str, Any
         described = hook.describe(*args, **kwargs)
         if reason := choice.reason_to_pass(hook, chip, described, named):
             return reason, None
-        with internals.profiled(f"ascend_kernels::{hook.operator_name}"):
+        with torch.profiler.record_function(f"ascend_kernels::{hook.operator_name}"):
             return None, hook.run(*args, **kwargs)
     except Refusal:
         return choice.UNSUPPORTED, None
@@ -104,9 +104,7 @@ class _Switch:
             self._install()
 
     def _install(self) -> None:
-        if self._library is not None:
-            internals.unregister(self._library)
-        self._library = None
+        self._library = None  # Its kernels go with it.
         self._native_kernels.clear()
         internals.forget_traced_kernels(HOOKS)
         if self._pauses or not self.setting.ops:

@@ -11,6 +11,7 @@ from ascend_kernels._survey.lines import Line
 
 _NEGLIGIBLE = 0.01  # of the step's launches, and of its bytes
 _PRINTED_LINES = 5
+_BYTES_FOR_A_LAUNCH = 4_000_000  # what a chip moves in the time that a launch takes
 
 
 class Row(NamedTuple):
@@ -212,7 +213,7 @@ def _table(heading: str, entries: Iterable[tuple[str, Row | Advice]]) -> list[st
     groups = collections.defaultdict(list)
     for name, entry in entries:
         groups[name, Line(entry.file, entry.line, entry.backward)].append(entry)
-    ranked = sorted(groups.items(), key=lambda group: _totals(group[1]), reverse=True)
+    ranked = sorted(groups.items(), key=lambda group: _worth(group[1]), reverse=True)
     rows = [(name, _short_path(line), members) for (name, line), members in ranked[:_PRINTED_LINES]]
     if rest := ranked[_PRINTED_LINES:]:
         rows.append(("", f"and {len(rest)} more", [entry for _, members in rest for entry in members]))
@@ -222,6 +223,10 @@ def _table(heading: str, entries: Iterable[tuple[str, Row | Advice]]) -> list[st
         bytes_saved, launches, calls = _totals(members)
         text.append(f"{launches:8,} {_size(bytes_saved):>10} {calls:6,}  {name:{width}}  {path}")
     return text
+
+
+def _worth(entries: Sequence[Row | Advice]) -> int:
+    return sum(entry.bytes_saved + entry.launches_saved * _BYTES_FOR_A_LAUNCH for entry in entries)
 
 
 def _totals(entries: Sequence[Row | Advice]) -> tuple[int, ...]:
