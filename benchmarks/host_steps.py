@@ -106,7 +106,9 @@ CASES = {
 
 def _seconds(work: Callable[[], object], enabled: bool) -> float:
     """The CPU time of all threads: the caller's, autograd's and the task queue's."""
-    with ak.enable() if enabled else contextlib.nullcontext():
+    gc.collect()
+    # Both sides follow a change of the dispatcher's tables, which a real run makes only once.
+    with ak.enable(), contextlib.nullcontext() if enabled else ak.disable():
         start = time.process_time()
         work()
         torch.npu.synchronize()
@@ -117,24 +119,28 @@ def measure(rounds: Rounds, count: int) -> list[tuple[float, float]]:
     """Return each round's seconds without the drop-in and with it. The sides take turns to go first."""
     next(rounds)()
     gc.collect()
-    gc.freeze()  # A full collection would walk the whole model, in one side's turn.
+    # A collection would fall in one side's turn, so they run between turns, and skip the model.
+    gc.freeze()
+    gc.disable()
     pairs = []
     for index, work in enumerate(itertools.islice(rounds, count)):
-        seconds = {enabled: _seconds(work, enabled) for enabled in (index % 2 == 0, index % 2 == 1)}
+        # Thue and Morse's order, with which nothing periodic stays in step.
+        first = index.bit_count() % 2 == 0
+        seconds = {enabled: _seconds(work, enabled) for enabled in (first, not first)}
         pairs.append((seconds[False], seconds[True]))
     return pairs
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=100)
+    parser.add_argument("--rounds", type=int, default=384)
     parser.add_argument("--only", default="", help="the cases whose name contains this text")
     args = parser.parse_args()
     if "STAND_IN_SOC" not in os.environ:
         return census.dry.run(*sys.argv).returncode
 
     transformers.logging.set_verbosity_error()
-    print(f"{'':28}{'ms without':>11}{'median ratio':>14}{'of the totals':>15}{'served a round':>16}")
+    print(f"{'':28}{'ms without':>11}{'ratio of totals':>17}{'its error':>11}{'served a round':>16}")
     for name, case in CASES.items():
         if args.only not in name:
             continue
@@ -142,11 +148,11 @@ def main() -> int:
         ak.stats(reset=True)
         pairs = measure(case(), args.rounds)
         without, enabled = zip(*pairs, strict=True)
-        median = statistics.median(after / before for before, after in pairs)
+        error = statistics.stdev(after / before for before, after in pairs) / args.rounds**0.5
         served = sum(each.served for each in ak.stats().values()) / args.rounds
         print(
-            f"{name:28}{statistics.median(without) * 1e3:11.1f}{median:14.3f}"
-            f"{sum(enabled) / sum(without):15.3f}{served:16.0f}",
+            f"{name:28}{statistics.median(without) * 1e3:11.1f}"
+            f"{sum(enabled) / sum(without):17.3f}{error:11.3f}{served:16.0f}",
             flush=True,
         )
     return 0

@@ -45,14 +45,19 @@ Counter* ReasonFromKeys(const Hook& hook, c10::DispatchKeySet keys) {
     return simulating ? nullptr : hook.shortcuts.every_call;
 }
 
-// Autocast's casts are most of the calls that a hook sees, so they skip even the reading of the arguments.
-Counter* ReasonFromCopy(const Hook& hook, c10::DispatchKeySet keys, const at::Tensor& to,
-                        const at::Tensor& from, bool) {
-    constexpr c10::DispatchKeySet kNpu({c10::DispatchKey::BackendSelect, c10::DispatchKey::PrivateUse1});
-    const bool is_plain = hook.device == c10::kPrivateUse1 && keys == kNpu && to.device() == from.device();
-    const bool is_one_pass =
-        is_plain && to.is_contiguous() && from.is_contiguous() && to.numel() == from.numel();
-    return is_one_pass ? hook.shortcuts.contiguous : nullptr;
+// Contiguous casts and joins are most of the calls that a hook sees, so they skip even Arguments.
+bool AreContiguous(at::_ops::copy_, const Hook&, const at::Tensor& to, const at::Tensor& from, bool) {
+    return to.device() == from.device() && to.is_contiguous() && from.is_contiguous() &&
+           to.numel() == from.numel();
+}
+bool AreContiguous(at::_ops::cat, const Hook& hook, const at::ITensorListRef& parts, int64_t) {
+    return parts.size() <= hook.shortcuts.most_contiguous_parts &&
+           std::all_of(parts.begin(), parts.end(),
+                       [](const at::Tensor& part) { return part.is_contiguous(); });
+}
+template <typename Op, typename... Args>
+bool AreContiguous(Op, const Hook&, const Args&...) {
+    return false;
 }
 
 Outcome Serve(const Hook& hook, c10::DispatchKeySet keys, c10::ArrayRef<c10::IValue> values) {
@@ -93,17 +98,27 @@ public:
     explicit BorrowedValues(const Args&... args) : values_{Borrow(args)...} {}
 
     ~BorrowedValues() {
-        for (c10::IValue& value : values_) {
-            if (value.isTensor()) value.toTensor().unsafeReleaseTensorImpl();
+        for (const c10::IValue& value : values_) {
+            ForEachTensor(value, [](const at::Tensor& each) {
+                const_cast<at::Tensor&>(each).unsafeReleaseTensorImpl();
+            });
         }
     }
 
     operator c10::ArrayRef<c10::IValue>() const { return values_; }
 
 private:
-    static c10::IValue Borrow(const at::Tensor& tensor) {
+    static at::Tensor Unowned(const at::Tensor& tensor) {
         using Pointer = c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
         return at::Tensor(Pointer::reclaim(tensor.unsafeGetTensorImpl()));
+    }
+    static c10::IValue Borrow(const at::Tensor& tensor) { return Unowned(tensor); }
+    static c10::IValue Borrow(const at::TensorList& tensors) { return Borrow(at::ITensorListRef(tensors)); }
+    static c10::IValue Borrow(const at::ITensorListRef& tensors) {
+        c10::List<at::Tensor> list;
+        list.reserve(tensors.size());
+        for (const at::Tensor& each : tensors) list.push_back(Unowned(each));
+        return list;
     }
     static c10::IValue Borrow(const std::optional<at::Tensor>& tensor) {
         return tensor && tensor->defined() ? Borrow(*tensor) : c10::IValue();
@@ -122,10 +137,10 @@ struct TypedKernel;
 template <typename Op, typename Returned, typename First, typename... Rest>
 struct TypedKernel<Op, Returned(First, Rest...)> {
     Returned operator()(c10::DispatchKeySet keys, First first, Rest... rest) {
-        Counter* reason = nullptr;
-        if constexpr (std::is_same_v<Op, at::_ops::copy_>)
-            reason = ReasonFromCopy(hook, keys, first, rest...);
-        if (reason == nullptr) reason = ReasonFromKeys(hook, keys);
+        constexpr c10::DispatchKeySet kNpu({c10::DispatchKey::BackendSelect, c10::DispatchKey::PrivateUse1});
+        const bool saves_nothing = keys == kNpu && hook.device == c10::kPrivateUse1 &&
+                                   hook.shortcuts.contiguous && AreContiguous(Op(), hook, first, rest...);
+        Counter* const reason = saves_nothing ? hook.shortcuts.contiguous : ReasonFromKeys(hook, keys);
         Outcome outcome =
             reason ? Pass(*reason) : Serve(hook, keys, BorrowedValues<1 + sizeof...(Rest)>(first, rest...));
         if (!outcome) return Op::redispatch(keys.remove(c10::DispatchKey::BackendSelect), first, rest...);
