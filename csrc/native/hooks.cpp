@@ -60,6 +60,13 @@ bool AreContiguous(Op, const Hook&, const Args&...) {
     return false;
 }
 
+// torch 2.7 cannot box such a number.
+template <typename T>
+bool IsPastInt64(const T& argument) {
+    if constexpr (std::is_same_v<T, at::Scalar>) return argument.type() == c10::kUInt64;
+    return false;
+}
+
 Outcome Serve(const Hook& hook, c10::DispatchKeySet keys, c10::ArrayRef<c10::IValue> values) {
     // Under ak.simulate, Python chooses as it would on that chip.
     if (hook.device == c10::kCPU && simulating)
@@ -140,7 +147,8 @@ struct TypedKernel<Op, Returned(First, Rest...)> {
         constexpr c10::DispatchKeySet kNpu({c10::DispatchKey::BackendSelect, c10::DispatchKey::PrivateUse1});
         const bool saves_nothing = keys == kNpu && hook.device == c10::kPrivateUse1 &&
                                    hook.shortcuts.contiguous && AreContiguous(Op(), hook, first, rest...);
-        Counter* const reason = saves_nothing ? hook.shortcuts.contiguous : ReasonFromKeys(hook, keys);
+        Counter* reason = saves_nothing ? hook.shortcuts.contiguous : ReasonFromKeys(hook, keys);
+        if (reason == nullptr && (IsPastInt64(rest) || ...)) reason = &hook.unsupported;
         Outcome outcome =
             reason ? Pass(*reason) : Serve(hook, keys, BorrowedValues<1 + sizeof...(Rest)>(first, rest...));
         if (!outcome) return Op::redispatch(keys.remove(c10::DispatchKey::BackendSelect), first, rest...);

@@ -24,6 +24,7 @@ struct Hook {
     pybind11::handle python_kernel;
     Counter& served;
     Counter& on_other_device;
+    Counter& unsupported;
     Shortcuts shortcuts;
     bool bumps_versions;  // The built-in does so in its own kernel, below the hook.
 };

@@ -82,7 +82,8 @@ void Implement(const Site& site) {
 }
 
 const Hook* MakeHook(const Site& site, bool on_npu, std::string profiled_name, py::object python_kernel,
-                     const std::string& other_device, py::handle shortcuts, bool bumps_versions) {
+                     const std::string& other_device, const std::string& unsupported, py::handle shortcuts,
+                     bool bumps_versions) {
     const auto counter = [&](const char* field) {
         const py::object reason = shortcuts.attr(field);
         return reason.is_none() ? nullptr : &CounterFor(site, reason.cast<std::string>());
@@ -93,6 +94,7 @@ const Hook* MakeHook(const Site& site, bool on_npu, std::string profiled_name, p
                     python_kernel.release(),
                     CounterFor(site, ""),
                     CounterFor(site, other_device),
+                    CounterFor(site, unsupported),
                     {counter("every_call"), counter("contiguous"),
                      shortcuts.attr("most_contiguous_parts").cast<size_t>(), counter("rare")},
                     bumps_versions};

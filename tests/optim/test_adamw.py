@@ -38,6 +38,8 @@ BOTH = ak.optim.AdamW, torch.optim.AdamW
     ids=["defaults", "all options", "tensor lr", "tensor betas", "other forms", "foreach"],
 )
 def test_groups_follow_pytorch(options):
+    if torch.__version__ < "2.8" and torch.is_tensor(options.get("lr")) and options["lr"].dim():
+        pytest.skip("torch 2.7's own AdamW cannot take these")
     assert_agree(*(train(kind(two_groups(parameters()), **options), range(5)) for kind in BOTH))
 
 

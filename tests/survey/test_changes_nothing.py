@@ -89,6 +89,10 @@ CALLS = {
 
 @each(CALLS)
 def test_a_call(call):
+    if torch.__version__ < "2.8" and call in (cond_gradient, attention_with_a_bias):
+        with pytest.raises(NotImplementedError, match="no rule registered for HOP"), ak.survey():
+            call()
+        return
     torch.manual_seed(0)
     with ak.survey() as report:
         actual = call()

@@ -202,6 +202,7 @@ def test_a_view_at_a_dynamic_offset():
         assert_equal(actual, expected)
 
 
+@pytest.mark.skipif(torch.__version__ < "2.8", reason="torch 2.7's Inductor cannot copy into a complex input")
 def test_a_compiled_write_to_an_imaginary_part():
     def function(ops, x):
         ops.assign_sub(x[:2].imag, 1)

@@ -125,6 +125,7 @@ def test_a_write_inside_a_nested_region(backend):
 
 
 @pytest.mark.filterwarnings("ignore:Torchinductor does not support code generation for complex")
+@pytest.mark.skipif(torch.__version__ < "2.8", reason="torch 2.7's Inductor cannot copy into a complex input")
 def test_a_complex_destination():
     def function(ops, x, y):
         ops.masked_fill_(x, MASK, 2j)
@@ -154,9 +155,13 @@ def test_bad_lists_are_refused(lengths):
 
 def test_an_exported_write_takes_any_strides_and_is_differentiable():
     class Module(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("mask", MASK)
+
         def forward(self, x):
             y = x.sin()
-            ak.masked_fill_(y[1:, ::2], MASK[1:, ::2], 5)
+            ak.masked_fill_(y[1:, ::2], self.mask[1:, ::2], 5)
             return y
 
     module = torch.export.export(Module(), (random(3, 4),)).run_decompositions().module()

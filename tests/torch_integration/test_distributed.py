@@ -39,9 +39,8 @@ def test_on_two_ranks(tmp_path):
     torchrun(HERE / "two_ranks.py", tmp_path)
     for rank in range(2):
         report = json.loads((tmp_path / f"{rank}.json").read_text())
-        assert "fsdp2_trains_like_one_process" in report
-        if not FSDP_WORKS_ON_GLOO:
-            report = {name: trace for name, trace in report.items() if not name.startswith("fsdp2")}
+        assert "ddp_adamw_trains_like_one_process" in report
+        assert ("fsdp2_trains_like_one_process" in report) == FSDP_WORKS_ON_GLOO
         failures = [f"{name} on rank {rank}:\n{trace}" for name, trace in report.items() if trace]
         if failures:
             pytest.fail("\n".join(failures), pytrace=False)

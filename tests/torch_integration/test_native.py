@@ -267,6 +267,9 @@ def test_everything_works_without_the_module():
         "torch_integration/test_compiled_writes.py::test_cloned_sources_in_a_list",
     ]
     selection = "not Ascend and not opcheck and not gradcheck and not 950 and not swin and not op_infos"
+    selection += " and not names_are_kept"  # No torch hands a named tensor to a Python kernel.
+    if torch.__version__ < "2.8":  # It cannot hand a number past int64 to a Python kernel.
+        selection += " and not huge_wrapped_number and not nothing_that_the_built_in_refuses"
     run_python(
         "-m",
         "pytest",

@@ -63,6 +63,10 @@ def test_a_traced_shift_is_differentiable():
     assert_equal(x.grad, gradient.roll(-3, 0))
 
 
+# torch 2.7 cannot pass a number past int64 to a custom op.
+LARGEST = 2**64 - 1 if torch.__version__ >= "2.8" else 2**63 - 1
+
+
 class OddNumbers(torch.nn.Module):
     def forward(self, x, y, mask, z, unsigned):
         rows = x.shape[0]
@@ -78,7 +82,7 @@ class OddNumbers(torch.nn.Module):
             ak.masked_fill(x, mask, 1 / rows),
             ak.masked_fill(mask, mask, True, invert=True),
             ak.masked_fill(z, mask, 1 + 2j),
-            ak.masked_fill(unsigned, mask, 2**64 - 1),
+            ak.masked_fill(unsigned, mask, LARGEST),
             ak.cast(x, torch.float16),
         )
 

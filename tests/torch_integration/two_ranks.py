@@ -330,6 +330,9 @@ def main(directory):
     mesh = init_device_mesh("cpu", (2,))
     failures = {}
     for name, function in (CHECKS | two_rank_checks.CHECKS).items():
+        # In torch 2.7, FSDP2 over gloo does not match one process even on PyTorch's own ops.
+        if name.startswith("fsdp2") and torch.__version__ < "2.8":
+            continue
         try:
             function(mesh)
             failures[name] = None

@@ -48,5 +48,12 @@ def make(hook: Hook, device: str, named: bool, python_kernel: Kernel) -> Any:
     profiled_name = f"ascend_kernels::{hook.operator_name}"
     shortcuts = choice.shortcuts(hook, device == "cpu", named)
     return module.make_hook(
-        site, device == "npu", profiled_name, fall_back, choice.OTHER_DEVICE, shortcuts, hook.bumps_versions
+        site,
+        device == "npu",
+        profiled_name,
+        fall_back,
+        choice.OTHER_DEVICE,
+        choice.UNSUPPORTED,
+        shortcuts,
+        hook.bumps_versions,
     )

@@ -236,7 +236,7 @@ def _on(device: torch.device, tensor: Tensor | None) -> Tensor | None:
 def _for_device(options: dict[str, Any], device: torch.device) -> dict[str, Any]:
     """A rate on the CPU goes into the launch as a number, so only one on another NPU is copied."""
     rate = options["lr"]
-    return options | {"lr": rate.to(device)} if isinstance(rate, Tensor) and not rate.is_cpu else options
+    return {**options, "lr": rate.to(device)} if isinstance(rate, Tensor) and not rate.is_cpu else options
 
 
 def _is_capturing(device: torch.device) -> bool:
@@ -249,5 +249,5 @@ def _new_state(param: Tensor, dtype: torch.dtype | None) -> dict[str, Any]:
     if _is_capturing(param.device):
         raise RuntimeError("AdamW: take one step before capturing, or each replay would zero the moments")
     state = {"step": torch.empty((), dtype=torch.float32, device=param.device)}
-    state |= {key: torch.empty_like(param, dtype=dtype) for key in _checkpoints.MOMENTS}
+    state.update({key: torch.empty_like(param, dtype=dtype) for key in _checkpoints.MOMENTS})
     return {key: _api.assign(tensor, 0) for key, tensor in state.items()}

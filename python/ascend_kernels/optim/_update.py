@@ -10,6 +10,7 @@ from torch import Tensor
 from ascend_kernels import _api
 from ascend_kernels._calls import call
 from ascend_kernels._calls.record import OPERATORS
+from ascend_kernels._compat import internals
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._runtime.extension import native
 from ascend_kernels._torch.seeds import MEMBER_STEP
@@ -41,10 +42,12 @@ class Update:
         self.indices, self.lists = indices, lists
         _, self.grads, _, _, self.steps = lists
 
+    @internals.hide_from_dynamo
     def forms(self) -> object:
         """Return what may change between steps, and turn a valid call into an invalid one."""
         return [*map(native.layouts, self.lists)] if native else object()  # which equals no earlier one
 
+    @internals.hide_from_dynamo
     def check(self) -> None:
         """Raise what `run` would, without writing anything."""
         try:
@@ -89,9 +92,8 @@ class Update:
         seed = self.options["rounding_seed"]
         if seed is None:
             return self.options
-        return self.options | {
-            "rounding_seed": wrapped(seed + (self.first_place + first_index) * MEMBER_STEP)
-        }
+        place = self.first_place + first_index
+        return {**self.options, "rounding_seed": wrapped(seed + place * MEMBER_STEP)}
 
     def _require_one_mesh(self) -> None:
         for index, *member in zip(self.indices, *self.lists, strict=True):
