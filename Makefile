@@ -3,10 +3,11 @@ PYTHON ?= python3
 VENV ?= .venv
 TORCH ?= 2.13.0
 TORCH_NPU ?= $(TORCH)
-PYTEST_ARGS ?= -n 2
+PYTEST_ARGS ?= -n 2 --dist worksteal
 
 BIN := $(abspath $(VENV))/bin
-PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# Most modules of torch and transformers are never imported, and compiling them all takes a minute.
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check
 # On an Ascend host, torch and torch_npu have to match CANN, so .venv borrows the installed pair.
 ASCEND_SITE := $(shell $(PYTHON) -c "import importlib.util as u, pathlib; \
 	s = u.find_spec('torch_npu'); print(pathlib.Path(s.origin).parents[1] if s else '')")

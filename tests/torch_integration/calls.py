@@ -55,6 +55,8 @@ UPDATES = {
     "assign_sub_number": lambda ops, x, y: ops.assign_sub(x, 3),
     "assign_lerp": lambda ops, x, y: ops.assign_lerp(x.t(), y.t()[:, :1], 0.3),
     "foreach_assign_lerp": lambda ops, x, y: ops.foreach_assign_lerp([x[0], x[1:]], [y[2], y[:2]], 0.3),
+    "assign_mul": lambda ops, x, y: ops.assign_mul(x.t(), 0.3),
+    "foreach_assign_mul": lambda ops, x, y: ops.foreach_assign_mul([x[0], x[1:]], 0.3),
     "foreach_assign": lambda ops, x, y: ops.foreach_assign([x[0], x[1:]], [y[2], y[0]]),
     "foreach_assign_sub": lambda ops, x, y: ops.foreach_assign_sub([x[0], x[1:]], [y[2], y[:2]], alpha=2),
 }

@@ -21,6 +21,14 @@ def assign_lerp(var, value, weight):
     return var.add_(weight * (value - var))
 
 
+def assign_mul(var, factor):
+    return var.mul_(factor)
+
+
+def foreach_assign_mul(vars, factor):
+    return [assign_mul(var, factor) for var in vars]
+
+
 def cast(x, dtype):
     return x.to(dtype, copy=True)
 
