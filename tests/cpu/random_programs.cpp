@@ -16,6 +16,7 @@ namespace ak::cpu {
     }                          \
     void (*const name)(__VA_ARGS__) = baseline::name;
 AK_HOST_LOOPS(AK_BASELINE)
+const bool prefetches = true;
 }  // namespace ak::cpu
 
 using namespace ak::cpu;
@@ -46,11 +47,16 @@ public:
             for (int call = 0; call < 40; ++call) {
                 if (Below(8) == 0) count_ = Count();
                 const int64_t choice = Below(10);
-                choice < 2 ? Load() : choice < 3 ? Broadcast() : choice < 8 ? Compute() : Store();
+                if (Below(12) == 0) ComputeAndStoreSeveral();
+                choice < 2   ? Load()
+                : choice < 3 ? Broadcast()
+                : choice < 8 ? Compute()
+                             : Store(SourcePlace());
             }
         } catch (const std::logic_error&) {
             if (!stored_in_place_) throw;
         }
+        deferred_.FinishStores();
         int64_t wrong = 0;
         for (int64_t i = kLocalBytes; i < kAllBytes; ++i)
             wrong += lazy_[i] != plain_[i] && !(marks_[i] & kArbitrary);
@@ -68,8 +74,12 @@ private:
     int64_t Place() { return Below(kSlots) * kSlotBytes + (Below(6) == 0 ? 32 * Below(40) : 0); }
     int64_t SourcePlace() { return Below(2) ? latest_ : Place(); }
     Range At(int64_t offset, int64_t bytes) { return {&lazy_[offset], &lazy_[offset + bytes]}; }
-    Rows GlobalRows(const Copy& copy) {
-        return {&lazy_[copy.global], copy.global_pitch, copy.count, copy.bytes};
+    // The same rows, cut into two planes if they can be.
+    Planes GlobalRows(const Copy& copy) {
+        const int64_t planes = copy.count % 2 == 0 ? 2 : 1, rows = copy.count / planes;
+        return {{&lazy_[copy.global], copy.global_pitch, rows, copy.bytes},
+                planes,
+                planes == 1 ? 0 : rows * copy.global_pitch};
     }
 
     Copy RandomCopy() {
@@ -94,11 +104,17 @@ private:
         }
     }
 
-    void Store() {
+    // Stores in a row wait for one another, and are evaluated in one pass.
+    void ComputeAndStoreSeveral() {
+        std::array<int64_t, 3> results;
+        for (int64_t& result : results) Compute(), result = latest_;
+        for (const int64_t result : results) Store(result);
+    }
+
+    void Store(int64_t src) {
         const bool in_place = loaded_.count != 0 && Below(3) == 0;
         Copy copy = in_place || (loaded_.count != 0 && Below(2)) ? loaded_ : RandomCopy();
         if (!in_place) copy.global += 1 + Below(Below(2) ? 64 : 100 << 10);
-        const int64_t src = SourcePlace();
         deferred_.Store(&lazy_[src], copy.local_pitch, GlobalRows(copy), false);
         for (int64_t row = 0; row < copy.count; ++row) {
             const int64_t to = copy.global + row * copy.global_pitch, from = src + row * copy.local_pitch;
