@@ -125,6 +125,7 @@ struct Instruction {
     Strides dst_strides = {};
     Strides src_strides = {};
     LocalRef bits = {};
+    uint64_t earlier_scalar = 0;  // Of an instruction that the host has fused into this one.
 };
 
 class Core {

@@ -37,9 +37,10 @@ static inline uint16_t FloatToHalf(float value) {
 static inline float Bf16ToFloat(uint16_t bits) { return BitCast<float>(static_cast<uint32_t>(bits) << 16); }
 
 static inline uint16_t FloatToBf16(float value) {
-    const uint32_t bits = BitCast<uint32_t>(value);
-    const uint32_t rounded = bits + 0x7FFF + (bits >> 16 & 1);
-    return static_cast<uint16_t>((value != value ? 0x7FC00000 : rounded) >> 16);
+    // Given `?:`, GCC narrows the condition to 16 bits too, which takes a tenth longer with AVX2.
+    const uint32_t nan_mask = -static_cast<uint32_t>(value != value);
+    const uint32_t bits = (BitCast<uint32_t>(value) & ~nan_mask) | (0x7FC00000 & nan_mask);
+    return static_cast<uint16_t>((bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
 }
 
 }  // namespace ak::cpu

@@ -25,6 +25,14 @@
     X(SubtractScaled, AK_LOOP_PARAMETERS)                                                                    \
     /* to = a - b * factor, in floats and rounded twice, where the rows lie. `b` may be one value. */       \
     X(SubtractRows, const Planes& to, const Planes& a, const Planes& b, bool is_one_value, float factor)     \
+    /* dst = src0 * scalar + src1 * earlier_scalar, in floats. src0 has src_type: float or bfloat16. */      \
+    X(AddScaled, AK_LOOP_PARAMETERS)                                                                         \
+    /* The same, with the second product squared. */                                                         \
+    X(AddScaledSquare, AK_LOOP_PARAMETERS)                                                                   \
+    /* dst = src0 / (sqrt(src1) + earlier_scalar), in floats. */                                             \
+    X(DivideByRoot, AK_LOOP_PARAMETERS)                                                                      \
+    /* The upper 16 bits of min(src0, earlier_scalar) + src1, in int32. */                                   \
+    X(HighHalvesOfSum, AK_LOOP_PARAMETERS)                                                                   \
     /* The upper 16 bits of each 32. */                                                                      \
     X(KeepHighHalves, AK_LOOP_PARAMETERS)                                                                    \
     /* Casts from and to float, int64 or uint64. The type on the float64 side is kU64. */                    \

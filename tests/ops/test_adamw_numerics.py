@@ -123,6 +123,16 @@ def test_a_second_moment_decays_only_if_it_is_rounded_stochastically():
     assert after_200_steps(0) == pytest.approx((0.999**200,) * 2, abs=2e-3)
 
 
+@pytest.mark.parametrize("seed", [None, 5])
+@pytest.mark.parametrize("dtypes", DTYPES, ids=str)
+def test_the_cpus_fused_loops_give_the_bits_of_single_instructions(dtypes, seed):
+    """A2 rounds after every multiplication, as the CPU does, and its simulator fuses nothing."""
+    members = [member((9 * 1024 + 37,), dtypes)]
+    fused, single = (check(target, members, lr=0.3, eps=0.01, rounding_seed=seed) for target in (CPU, A2))
+    for one, other in zip(itertools.chain(*fused), itertools.chain(*single), strict=True):
+        assert_same(one, other)
+
+
 def test_the_random_bits_depend_on_neither_the_tiling_nor_the_back_end():
     """With these numbers the float32 arithmetic is exact, so only the rounding could differ."""
     torch.manual_seed(0)

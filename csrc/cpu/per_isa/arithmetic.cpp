@@ -132,46 +132,6 @@ void Compute(const Instruction& in, uint8_t* dst, const uint8_t* a, const uint8_
 
 }  // namespace
 
-void SubtractOneValue(const Instruction& in, uint8_t* dst, const uint8_t* a, const uint8_t* b,
-                      const uint8_t*) {
-    Stream<float>(
-        dst, in.count, [a, value = Get<float>(b, 0)](auto i) { return Get<float>(a, i) - value; },
-        Operand<float>{a});
-}
-
-void SubtractScaled(const Instruction& in, uint8_t* dst, const uint8_t* a, const uint8_t* b, const uint8_t*) {
-    const auto factor = BitCast<float>(static_cast<uint32_t>(in.scalar));
-    const auto subtract = [&](auto element) {
-        using T = decltype(element);
-        Stream<float>(
-            dst, in.count, [=](auto i) { return Get<float>(a, i) - Read<T>(b, i) * factor; },
-            Operand<float>{a}, Operand<T>{b});
-    };
-    return in.src_type == Type::kBf16 ? subtract(Bf16{}) : subtract(float{});
-}
-
-void SubtractRows(const Planes& to, const Planes& a, const Planes& b, bool is_one_value, float factor) {
-    const auto for_each_row = [=](auto subtract) {
-        for (int64_t plane = 0; plane < to.count; ++plane) {
-            const Rows z = Plane(to, plane), x = Plane(a, plane), y = Plane(b, plane);
-            for (int64_t row = 0; row < z.count; ++row) {
-                subtract(z.first + row * z.pitch, x.first + row * x.pitch, y.first + row * y.pitch);
-            }
-        }
-    };
-    const auto subtract_with_step = [=](auto step) {
-        const auto subtract = [=](int64_t count, uint8_t* z, const uint8_t* x, const uint8_t* y) {
-            Generate<float>(z, count,
-                            [=](auto i) { return Get<float>(x, i) - Get<float>(y, i * step) * factor; });
-        };
-        const int64_t count = to.rows.bytes / sizeof(float);
-        if (count == 1) return for_each_row([=](auto... rows) { subtract(1, rows...); });
-        for_each_row([=](auto... rows) { subtract(count, rows...); });
-    };
-    if (is_one_value) return subtract_with_step(std::integral_constant<int, 0>());
-    subtract_with_step(std::integral_constant<int, 1>());
-}
-
 void Execute(const Instruction& in, uint8_t* dst, const uint8_t* src0, const uint8_t* src1) {
     switch (in.op) {
         case Op::kCast:
