@@ -384,8 +384,8 @@ bool Evaluator::EvaluateTogether(const Output* outputs, int count) {
         if (!step.from_broadcasts && LastReaderOf(to) <= output_steps_[index]) step.output = to.rows.first;
         step.last_reader = kNever;
     }
-    // Each input is read in one short burst for each strip, which a processor's own prefetching cannot follow.
-    // Asking for the next strip was measured to help on both Intel's and AMD's.
+    // Each input is read in one short burst for each strip, which a processor's own prefetching cannot
+    // follow. Asking for the next strip was measured to help on both Intel's and AMD's.
     ShareOutRoom(true);
     for (int64_t first = 0; first < total; first += strip_) {
         const int64_t bytes = std::min(strip_, total - first);
