@@ -85,9 +85,8 @@ def make_batches(steps, rows):
     return windows[torch.randint(len(windows), (steps, rows), generator=torch.Generator().manual_seed(0))]
 
 
-def train(strategy, steps, device):
-    rank, ranks = dist.get_rank(), dist.get_world_size()
-    batches = make_batches(steps, ROWS_PER_RANK * ranks).to(device)
+def train(strategy, batches, device):
+    rank, ranks, steps = dist.get_rank(), dist.get_world_size(), len(batches)
     model = build(Model, device)
     if strategy == "ddp":
         forward = nn.parallel.DistributedDataParallel(model)
@@ -103,14 +102,16 @@ def train(strategy, steps, device):
         losses.append(loss)
         if rank == 0 and (number in (1, steps) or number % 10 == 0):
             print(f"  step {number:4}/{steps}   loss {loss.item():.4f}", flush=True)
+    return losses
 
-    if rank == 0:
-        stock = build(StockModel, device)
-        expected = torch.stack([step(stock, stock, batch) for batch in batches])
-        gap = (torch.stack(losses) - expected).abs().max().item()
-        print(f"Largest difference from one process on PyTorch's own ops: {gap:.2g}")
-        if not gap <= TOLERANCE:
-            raise SystemExit("That is more than rounding explains.")
+
+def compare_with_pytorch(losses, batches, device):
+    stock = build(StockModel, device)
+    expected = torch.stack([step(stock, stock, batch) for batch in batches])
+    gap = (torch.stack(losses) - expected).abs().max().item()
+    print(f"Largest difference from one process on PyTorch's own ops: {gap:.2g}")
+    if not gap <= TOLERANCE:
+        raise SystemExit("That is more than rounding explains.")
 
 
 def main():
@@ -127,10 +128,15 @@ def main():
     if on_npu:
         torch.npu.set_device(int(os.environ["LOCAL_RANK"]))
     dist.init_process_group("hccl" if on_npu else "gloo")
+    rank, device = dist.get_rank(), "npu" if on_npu else "cpu"
     try:
-        train(arguments.strategy, arguments.steps, "npu" if on_npu else "cpu")
+        batches = make_batches(arguments.steps, ROWS_PER_RANK * dist.get_world_size()).to(device)
+        # The losses must outlive the group: torch 2.7's gloo can hang if it frees a tensor as it closes.
+        losses = train(arguments.strategy, batches, device)
     finally:
         dist.destroy_process_group()
+    if rank == 0:
+        compare_with_pytorch(losses, batches, device)
 
 
 if __name__ == "__main__":
