@@ -119,7 +119,7 @@ std::optional<float> FactorOfFloatSubtraction(const Operation& operation) {
     if (SubtractsFloats(operation)) return 1.0f;
     const Instruction& in = operation.instruction;
     if (operation.loop != SubtractScaled || in.src_type != Type::kFloat) return std::nullopt;
-    return BitCast<float>(static_cast<uint32_t>(in.scalar));
+    return AsFloat(in.scalar);
 }
 
 }  // namespace ak::cpu

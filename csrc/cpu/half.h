@@ -14,6 +14,9 @@ static inline To BitCast(From value) {
     return result;
 }
 
+// An instruction holds a float scalar in its low 32 bits.
+static inline float AsFloat(uint64_t scalar) { return BitCast<float>(static_cast<uint32_t>(scalar)); }
+
 static inline float HalfToFloat(uint16_t bits) {
     const uint32_t magnitude = bits & 0x7FFFu;
     const uint32_t normal = (magnitude << 13) + (magnitude >= 0x7C00 ? 224u << 23 : 112u << 23);

@@ -57,7 +57,7 @@ void Bitwise(const Instruction& in, uint8_t* dst, const uint8_t* a, const uint8_
 }
 
 void OnlyForFloat(const Instruction& in, uint8_t* dst, const uint8_t* a, const uint8_t* b) {
-    const auto scalar = BitCast<float>(static_cast<uint32_t>(in.scalar));
+    const auto scalar = AsFloat(in.scalar);
     switch (in.op) {
         case Op::kAxpy:  // Rounded twice, because not every host can fuse it.
             return Generate<float>(dst, in.count,

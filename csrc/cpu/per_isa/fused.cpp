@@ -5,8 +5,6 @@
 namespace ak::cpu::AK_ISA {
 namespace {
 
-float AsFloat(uint64_t scalar) { return BitCast<float>(static_cast<uint32_t>(scalar)); }
-
 template <typename Function>
 void WithFloatOrBf16(Type type, Function function) {
     return type == Type::kBf16 ? function(Bf16{}) : function(float{});
