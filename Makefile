@@ -29,7 +29,7 @@ bench: build $(VENV)/has-bench
 	$(BIN)/python benchmarks/run.py $(BENCH_ARGS)
 
 census: build $(VENV)/has-test $(VENV)/has-torch-npu-$(TORCH_NPU)
-	$(BIN)/python benchmarks/census.py $(CENSUS_ARGS) $(if $(SURVEY),--survey $(SURVEY))
+	$(BIN)/python benchmarks/census.py $(CENSUS_ARGS)
 
 host-cost: build $(VENV)/has-test $(VENV)/has-torch-npu-$(TORCH_NPU)
 	$(BIN)/python benchmarks/host_cost.py --device cpu

@@ -2,8 +2,6 @@
 
 The models run at full size on `npu` tensors, on the dry runtime of tests/npu, which needs no chip and
 computes no values. They are Hugging Face's, built from the configurations below, so nothing is downloaded.
-
-With --survey, this surveys your own script on that runtime instead.
 """
 
 import argparse
@@ -185,14 +183,9 @@ def main() -> int:
     parser.add_argument("--chip", type=chips.find, default="a2")
     parser.add_argument("--foreach", action="store_true", help="use PyTorch's default AdamW, not Trainer's")
     parser.add_argument("--reports", action="store_true", help="also print each model's survey")
-    parser.add_argument("--survey", nargs=argparse.REMAINDER, help="the arguments of the survey command")
     args = parser.parse_args()
     if unknown := set(args.models) - MODELS.keys():
         parser.error(f"unknown models: {', '.join(sorted(unknown))}")
-    if args.survey is not None:
-        print("No values are computed on the dry runtime: every npu tensor reads as zeros.", flush=True)
-        command = ["-m", "ascend_kernels", "survey", "--chip", args.chip.name, *args.survey]
-        return dry.run(*command, chip=args.chip.name).returncode
     if "STAND_IN_SOC" not in os.environ:
         return dry.run(*sys.argv, chip=args.chip.name).returncode
 
