@@ -12,9 +12,9 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-v
 ASCEND_SITE := $(shell $(PYTHON) -c "import importlib.util as u, pathlib; \
 	s = u.find_spec('torch_npu'); print(pathlib.Path(s.origin).parents[1] if s else '')")
 PACKAGE_FILES = CMakeLists.txt setup.py pyproject.toml $(wildcard *.md) cmake csrc ascend_kernels python
-CXX_FILES = $(shell find ascend_kernels csrc tests -name '*.h' -o -name '*.cpp' -o -name '*.asc')
+CXX_FILES = $(shell find ascend_kernels benchmarks csrc tests -name '*.h' -o -name '*.cpp' -o -name '*.asc')
 
-.PHONY: demo test bench census host-cost lint sanitize build clean
+.PHONY: demo test bench census host-cost cost-model lint sanitize build clean
 
 demo: build
 	$(BIN)/python examples/train_language_model.py
@@ -37,6 +37,9 @@ host-cost: build $(VENV)/has-test $(VENV)/has-torch-npu-$(TORCH_NPU)
 	$(BIN)/python benchmarks/host_steps.py
 	$(BIN)/python benchmarks/optimiser.py dry
 	$(BIN)/python benchmarks/dtensor_lists.py --device stand-in
+
+cost-model: build
+	PYTHONPATH=tests $(BIN)/python -m simulator.cost_model_check
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check

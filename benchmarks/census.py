@@ -1,6 +1,6 @@
 """What `ak.enable()` saves in one training step of whole models, under the real torch_npu.
 
-The models run at full size on `npu` tensors, on the dry runtime of tests/npu, which needs no chip and
+The models run at full size on `npu` tensors, on the dry runtime, which needs no chip and
 computes no values. They are Hugging Face's, built from the configurations below, so nothing is downloaded.
 """
 
@@ -8,7 +8,6 @@ import argparse
 import os
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -18,9 +17,7 @@ import ascend_kernels as ak
 from ascend_kernels._built_ins import costs
 from ascend_kernels._drop_in import switch
 from ascend_kernels._tiling import chips
-
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from npu.stand_in import dry
+from stand_in import dry
 
 Batch = dict[str, torch.Tensor]
 

@@ -9,7 +9,6 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import torch
 import torch.distributed as dist
@@ -67,8 +66,7 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=15)
     args = parser.parse_args()
     if args.device == "stand-in":
-        sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-        from npu.stand_in import dry
+        from stand_in import dry
 
         return dry.run(__file__, "--device=npu", f"--rounds={args.rounds}").returncode
     torch.set_num_threads(1)

@@ -192,8 +192,7 @@ def report(device: str, rounds: int, only: str = "") -> list[dict[str, Any]]:
 
 
 def run_on_stand_in(arguments: list[str]) -> int:
-    sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-    from npu.stand_in import dry
+    from stand_in import dry
 
     return dry.run(__file__, *arguments, "--device", "npu").returncode
 

@@ -1,6 +1,6 @@
 """A whole step's host time with the drop-in over that without it, under the real torch_npu.
 
-It runs on the dry runtime of tests/npu, where a launch is free on both sides. So the built-in's time leaves
+It runs on the dry runtime, where a launch is free on both sides. So the built-in's time leaves
 out CANN's own work, and the ratios are the least favourable ones. Planning is counted, from the first step.
 """
 

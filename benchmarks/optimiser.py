@@ -14,17 +14,14 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
 import ascend_kernels as ak
 from host_cost import queue_parked
+from stand_in import dry
 from workloads import qwen_shapes
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from npu.stand_in import dry
 
 LAYERS = 24
 RANKS = 8

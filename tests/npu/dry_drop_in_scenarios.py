@@ -9,7 +9,7 @@ import ascend_kernels as ak
 from ascend_kernels._drop_in import choice, switch
 from ascend_kernels._runtime.extension import native
 from drop_in.outcomes import served
-from npu.stand_in import dry
+from stand_in import dry
 
 needs_native = pytest.mark.skipif(not native, reason="only the native module counts a layout's calls")
 

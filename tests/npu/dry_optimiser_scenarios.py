@@ -5,7 +5,7 @@ import torch
 
 import ascend_kernels as ak
 import optimiser
-from npu.stand_in import dry
+from stand_in import dry
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)

@@ -7,7 +7,7 @@ import ascend_kernels as ak
 from ascend_kernels._built_ins import costs
 from ascend_kernels._tiling import chips
 from ascend_kernels._tiling.job import View
-from npu.stand_in import dry
+from stand_in import dry
 
 A2 = chips.find("a2")
 VIEW = View((8, 4), (4, 1), "float32", 4)

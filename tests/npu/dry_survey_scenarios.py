@@ -11,8 +11,8 @@ from ascend_kernels._drop_in import switch
 from ascend_kernels._tiling import chips
 from drop_in.outcomes import served
 from drop_in.test_models import TINY
-from npu.stand_in import dry
 from optimiser import LAYERS, dry_parameters, groups
+from stand_in import dry
 
 A2 = chips.find("a2")
 

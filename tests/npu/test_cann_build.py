@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from npu.stand_in.toolkit import LIBRARY, ROOT, build_kernel_library, make_toolkit, write_script
+from stand_in.toolkit import LIBRARY, ROOT, build_kernel_library, make_toolkit, write_script
 
 
 class Host:

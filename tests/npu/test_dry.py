@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from npu import stand_in
-from npu.stand_in import dry
+import stand_in
+from stand_in import dry
 
 pytestmark = [
     pytest.mark.torch_npu,

@@ -6,9 +6,9 @@ import sys
 import pytest
 import torch
 
+import stand_in
 from ascend_kernels._runtime.npu import has_kernels
-from npu import stand_in
-from npu.stand_in.toolkit import ROOT
+from stand_in.toolkit import ROOT
 
 TORCH_NPU = stand_in.find_torch_npu()
 A2 = {"soc": "Ascend910B2", "cores": 48, "arch": 2201}

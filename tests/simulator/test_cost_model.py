@@ -7,11 +7,11 @@ import pytest
 import torch
 
 import ascend_kernels as ak
-import cost_model_check as check
 from ascend_kernels import _C
 from ascend_kernels._runtime.estimate import estimate, floor_us, plain_launch_us
 from ascend_kernels._runtime.simulate import Simulation
 from ascend_kernels._tiling import chips
+from simulator import cost_model_check as check
 from simulator.kernel_library import launch
 
 A2 = chips.find("Ascend910B2")

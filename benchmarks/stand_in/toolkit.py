@@ -10,7 +10,7 @@ from pathlib import Path
 import cmake
 
 HERE = Path(__file__).parent
-ROOT = HERE.parents[2]
+ROOT = HERE.parents[1]
 LIBRARY = "libascend_kernels_npu.so"
 
 

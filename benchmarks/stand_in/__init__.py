@@ -11,7 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from npu.stand_in.toolkit import HERE, ROOT, build_kernel_library, environment_without_cann, make_toolkit
+from stand_in.toolkit import HERE, ROOT, build_kernel_library, environment_without_cann, make_toolkit
 
 CXX = [os.environ.get("CXX", "c++"), "-std=c++17", "-O1", "-shared", "-fPIC", "-Wall", "-Wextra", "-Werror"]
 

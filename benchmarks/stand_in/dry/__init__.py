@@ -21,10 +21,10 @@ from typing import NamedTuple
 
 import torch
 
+import stand_in
 from ascend_kernels import _C
 from ascend_kernels._tiling import chips
 from ascend_kernels._tiling.job import View
-from npu import stand_in
 
 HERE = Path(__file__).parent
 

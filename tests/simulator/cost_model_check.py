@@ -8,15 +8,12 @@ examples in asc-devkit 9.1.0, under examples/01_simd_cpp_api/05_best_practices:
 import csv
 import math
 import statistics
-import sys
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from ascend_kernels._tiling import chips
 from ascend_kernels._tiling.dtypes import WIDTH
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from simulator.kernel_library import launch
 
 # The kernels are only timed, so these addresses hold nothing.

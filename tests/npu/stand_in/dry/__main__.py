@@ -1,7 +1,0 @@
-"""`PYTHONPATH=tests python -m npu.stand_in.dry ARGUMENTS` is `python ARGUMENTS` on the dry runtime."""
-
-import sys
-
-from npu.stand_in import dry
-
-sys.exit(dry.run(*sys.argv[1:]).returncode)
