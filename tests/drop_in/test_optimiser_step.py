@@ -87,6 +87,27 @@ def test_an_awkward_list(call, chip, ops):
     assert outcome(call, enabled(chip, ops)) == outcome(call)
 
 
+@SETTINGS
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(
+    "view", [lambda a: a, lambda a: a.view(()), torch._neg_view], ids=["itself", "a view", "negated"]
+)
+def test_a_factor_that_the_call_writes_is_read_afresh_for_each_member(chip, ops, dtype, view):
+    a, b = torch.tensor(2, dtype=dtype), torch.ones(2, dtype=dtype)
+    call = scaled(lambda: [a.clone(), b.clone()], lambda tensors: view(tensors[0]))
+    assert outcome(call, enabled(chip, ops)) == outcome(call)
+    if view is not torch._neg_view:  # which PyTorch copies before any kernel runs
+        with enabled(chip, ops):
+            assert call()[0][1].tolist() == [4, 4]
+
+
+@SETTINGS
+def test_a_factor_in_a_member_of_another_dtype_is_left_to_the_built_in(chip, ops):
+    call = scaled(gradients, lambda tensors: tensors[1].view(torch.float16)[3])
+    assert outcome(call, enabled(chip, ops)) == outcome(call)
+    assert not served().get("_foreach_mul_")
+
+
 def members(dtype=torch.float32, **options):
     shapes = [(33, 5), (7,), (0,), (2, 3, 4)]
     return [member(shape, (dtype,) * 3, step=i + 1, seed=i, **options) for i, shape in enumerate(shapes)]
@@ -142,6 +163,15 @@ def test_adamw_passes_on_what_we_would_do_otherwise(call, chip, ops):
     assert outcome(call, enabled(chip, ops)) == outcome(call)
     assert "_fused_adamw_" not in served()
     assert sum(ak.stats()["_fused_adamw_"].passed.values()) >= 1
+
+
+@SETTINGS
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_adamw_passes_on_a_learning_rate_that_it_writes(chip, ops, dtype):
+    lists = as_lists(members(dtype))
+    with enabled(chip, ops):
+        fused_adamw(lists, lr=lists[3][0][0, 0])
+    assert ak.stats()["_fused_adamw_"] == (0, {"unsupported": 1})
 
 
 def test_the_plain_cpu_keeps_its_own_optimiser():

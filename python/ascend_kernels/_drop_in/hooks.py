@@ -17,6 +17,7 @@ from ascend_kernels._calls.record import OPERATORS, Operator
 from ascend_kernels._compat import internals
 from ascend_kernels._compat.internals import Overload
 from ascend_kernels._refusal import Refusal
+from ascend_kernels._runtime import backend
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.dtypes import COMPLEX_PART, FLOATS, INTEGERS, TRAINING_FLOATS
 from ascend_kernels._tiling.job import View, contiguous_strides
@@ -39,6 +40,12 @@ def count_views(_: Any, chip: Chip, described: Described, *rest: Any) -> int:
 
 # A new layout is planned for its price, and then at once again to be served.
 _prepare = cache.bounded(256, count_views)(planning.prepare)
+
+
+def _without_copies(planned: planning.Call) -> planning.Call:
+    if planned.makes_copies:
+        raise Refusal(RuntimeError, "the built-in has its own rules for tensors that overlap")
+    return planned
 
 
 def _never(*_: Any) -> bool:
@@ -108,6 +115,22 @@ class Hook:
         """Return all that `run` does, with the slots of the overload's own arguments."""
         return _prepare(self.operator, chip, described[: len(self.operator.names)], clusters)
 
+    def prepare_for_tensors(
+        self,
+        chip: Chip,
+        described: Described,
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        address: Callable[[Tensor, bool], int] = backend.address,
+    ) -> planning.Call:
+        """Plan a call for where its tensors lie. Refuse it if one would have to be copied first."""
+        own = described[: len(self.operator.names)]
+        tensors = call.tensors_by_slot(
+            self.operator, self.operator.bind(*self.translate(*args, **kwargs)), own
+        )
+        clusters = call.find_clusters(self.operator, own, tensors, address)
+        return _without_copies(self.prepare_whole(chip, described, clusters))
+
     def run(self, *args: Any, **kwargs: Any) -> Any:
         ours = self.operator.bind(*self.translate(*args, **kwargs))
         self.check_numbers(*ours)
@@ -118,8 +141,7 @@ class Hook:
         ):
             raise Refusal(RuntimeError, "an inference tensor cannot be written here")
         checked = call.check(self.operator, *ours)
-        if checked.call.makes_copies:
-            raise Refusal(RuntimeError, "the built-in has its own rules for tensors that overlap")
+        _without_copies(checked.call)
         result = checked.launch()
         if self.bumps_versions:
             torch.autograd.graph.increment_version(args[0])

@@ -49,6 +49,9 @@ def _serve(hook: Hook, named: bool, args: tuple[Any, ...], kwargs: dict[str, Any
         described = hook.describe(*args, **kwargs)
         if reason := choice.reason_to_pass(hook, chip, described, named):
             return reason, None
+        if hook.prepare(chip, described).needs_inspection:
+            # Our operator may read or convert a 0-d operand first, which would hide that the call writes it.
+            hook.prepare_for_tensors(chip, described, args, kwargs)
         with torch.profiler.record_function(f"ascend_kernels::{hook.operator_name}"):
             return None, hook.run(*args, **kwargs)
     except Refusal:

@@ -35,38 +35,29 @@ def _outcome_of_layout(hook: Hook, chip: Chip, described: Described) -> Outcome:
     return Outcome(reason, built_in, built_in)
 
 
-def _call_if_memory_is_shared(
-    hook: Hook, chip: Chip, args: Sequence[Any], kwargs: dict[str, Any], described: Described
-) -> planning.Call | None:
-    """See what a layout does not show, without reading an address. Raises the refusals that follow."""
-    for tensor in choice.tensors_among(args):
-        if tensor.device.type == "npu" and not internals.is_fake(tensor):
-            npu.require_plain_format(tensor)
-    if hook.name == "cat" or not hook.operator.written:
-        return None
-
-    def made_up_address(tensor: Tensor, _written: bool) -> int:
-        return (internals.storage_id(tensor) << 64) + int(tensor.storage_offset()) * tensor.itemsize
-
-    own = described[: len(hook.operator.names)]
-    by_slot = call.tensors_by_slot(hook.operator, hook.operator.bind(*hook.translate(*args, **kwargs)), own)
-    clusters = call.find_clusters(hook.operator, own, by_slot, made_up_address)
-    shared = hook.prepare_whole(chip, described, clusters) if clusters else None
-    if shared and shared.makes_copies:
-        raise Refusal(RuntimeError, "a tensor would have to be copied first")
-    return shared
+def _made_up_address(tensor: Tensor, _written: bool) -> int:
+    """An address that keeps storages apart. Asking for the real one could make a tensor copy itself."""
+    return (internals.storage_id(tensor) << 64) + int(tensor.storage_offset()) * tensor.itemsize
 
 
 def predict(hook: Hook, chip: Chip, args: Sequence[Any], kwargs: dict[str, Any]) -> Outcome:
-    reason = choice.reason_from_tensors(hook, choice.tensors_among(args))
+    tensors = choice.tensors_among(args)
+    reason = choice.reason_from_tensors(hook, tensors)
     if reason is None:
         with contextlib.suppress(Refusal):
+            for tensor in tensors:
+                if tensor.device.type == "npu" and not internals.is_fake(tensor):
+                    npu.require_plain_format(tensor)
             described = hook.describe(*args, **kwargs)
-            shared = _call_if_memory_is_shared(hook, chip, args, kwargs, described)
             outcome = _outcome_of_layout(hook, chip, described)
-            if shared and outcome.passed is None:  # Members that share memory take launches of their own.
-                return outcome._replace(enabled=outcome.enabled._replace(launches=len(shared.launches)))
-            return outcome
+            if outcome.passed or hook.name == "cat":
+                return outcome
+            # Members that share memory take launches of their own.
+            placed = hook.prepare_for_tensors(chip, described, args, kwargs, _made_up_address)
+            extra = len(placed.launches) - len(hook.prepare(chip, described).launches)
+            return outcome._replace(
+                enabled=outcome.enabled._replace(launches=outcome.enabled.launches + extra)
+            )
     return Outcome(reason or choice.UNSUPPORTED, Price(), Price())
 
 
