@@ -26,7 +26,7 @@ if(AK_SANITIZE)
     add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
     add_link_options(-fsanitize=address,undefined)
 endif()
-include_directories(csrc csrc/cpu ascend_kernels)
+include_directories(csrc csrc/ascendc ascend_kernels)
 
 include(cmake/cann.cmake)
 include(cmake/host.cmake)

@@ -97,7 +97,7 @@ function(add_kernel_library library cann soc)
     file(GLOB_RECURSE headers CONFIGURE_DEPENDS "${root}/ascend_kernels/*.h")
     set(source "${root}/csrc/npu/kernel_library.asc")
     separate_arguments(flags UNIX_COMMAND "$ENV{ASCFLAGS}")
-    # csrc/cpu stays off the include path: kernel_operator.h must be CANN's.
+    # csrc/ascendc stays off the include path: kernel_operator.h must be CANN's.
     add_custom_command(
         OUTPUT ${library}
         COMMAND ${CMAKE_COMMAND} -E env "ASCEND_HOME_PATH=${cann}"

@@ -74,7 +74,7 @@ def build(directory, torch_npu):
     # The real CMake code and the real launch file, with only the compiler replaced.
     cann = make_toolkit(directory / "cann")
     (cann / "include").symlink_to(acl_headers(torch_npu))
-    command = json.dumps([*CXX, f"-iquote{HERE}", f"-I{ROOT}/csrc/cpu", *runtime])
+    command = json.dumps([*CXX, f"-iquote{HERE}", f"-I{ROOT}/csrc/ascendc", *runtime])
     for soc, arch in (("a2", "2201"), ("950", "3510")):
         variables = {"ASCEND_HOME_PATH": cann, "ASCEND_KERNELS_SOC": soc, "STAND_IN_COMPILE": command}
         status, output = build_kernel_library(directory / arch, variables)

@@ -4,7 +4,7 @@
 #include <array>
 #include <vector>
 
-#include "cpu/core.h"
+#include "ascendc/core.h"
 #include "cpu/rows.h"
 #include "cpu/vector_math.h"
 

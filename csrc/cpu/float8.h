@@ -1,9 +1,11 @@
 // float8 conversions as the 950 does them in its non-saturating mode, without branches.
 #pragma once
 
-#include "cpu/half.h"
+#include "ascendc/half.h"
 
 namespace ak::cpu {
+
+using namespace ascendc;
 
 // The code of the nearest magnitude, ties to even, as if the exponent had no upper limit.
 template <int kFractionBits, int kBias>

@@ -1,6 +1,6 @@
 #include "cpu/fusion.h"
 
-#include "cpu/half.h"
+#include "ascendc/half.h"
 
 namespace ak::cpu {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <memory>
 
-#include "cpu/core.h"
+#include "ascendc/core.h"
 #include "cpu/deferred.h"
 #include "cpu/gather_table.h"
 

@@ -1,7 +1,7 @@
 // The host's loops, on plain memory, in the widest instruction set that it has.
 #pragma once
 
-#include "cpu/core.h"
+#include "ascendc/core.h"
 #include "cpu/rows.h"
 
 // The parameters of a loop that stands for one vector instruction or several.
@@ -48,6 +48,8 @@
 // clang-format on
 
 namespace ak::cpu {
+
+using namespace ascendc;
 
 constexpr uint32_t kShuffleBytes = 16;
 

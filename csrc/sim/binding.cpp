@@ -47,8 +47,8 @@ public:
     // Without operands, the kernel is only timed.
     void RunExternal(const std::string& name, uintptr_t function, uint32_t cores,
                      const std::vector<int64_t>& arguments) {
-        const auto kernel = [&](cpu::Core& core, sim::proxy::Observer& observer) {
-            using Function = void (*)(cpu::Core*, sim::proxy::Observer*, const int64_t*);
+        const auto kernel = [&](ascendc::Core& core, sim::proxy::Observer& observer) {
+            using Function = void (*)(ascendc::Core*, sim::proxy::Observer*, const int64_t*);
             reinterpret_cast<Function>(function)(&core, &observer, arguments.data());
         };
         const uint32_t bytes = arguments.size() * sizeof(int64_t);

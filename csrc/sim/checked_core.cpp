@@ -25,7 +25,7 @@ void ExecuteWithoutSubnormals(const Instruction& in, uint8_t* dst, const uint8_t
     std::vector<uint8_t> first(in.count * sizeof(float)), second(first.size());
     FlushSubnormals(first.data(), src0, in.count);
     if (src1 != nullptr) FlushSubnormals(second.data(), src1, in.count);
-    Execute(in, dst, first.data(), second.data());
+    cpu::Execute(in, dst, first.data(), second.data());
     FlushSubnormals(dst, dst, in.count);
 }
 
@@ -44,7 +44,7 @@ void FusedAxpy(const Instruction& in, uint8_t* dst, const uint8_t* src) {
 void ExecuteOn950(const Instruction& in, uint8_t* dst, const uint8_t* src0, const uint8_t* src1) {
     if (in.op == Op::kAxpy) return FusedAxpy(in, dst, src0);
     if (in.op == Op::kDiv || in.op == Op::kSqrt) return ExecuteWithoutSubnormals(in, dst, src0, src1);
-    Execute(in, dst, src0, src1);
+    cpu::Execute(in, dst, src0, src1);
 }
 
 }  // namespace
@@ -232,10 +232,10 @@ void CheckedCore::Vector(const Instruction& in, Site site) {
     if (in.op == Op::kSelect) {
         local_.Record(bits, kRead, Pipe::kVector, tick);
         PropagateSelectTaint(in, local_.Taint(in.dst), a, b, {local_.Data(in.bits), local_.Taint(in.bits)});
-        Select(in, local_.Data(in.dst), a.data, b.data, local_.Data(in.bits));
+        cpu::Select(in, local_.Data(in.dst), a.data, b.data, local_.Data(in.bits));
     } else {
         PropagateTaint(in, local_.Taint(in.dst), a, b);
-        (arch_ == kA2 ? Execute : ExecuteOn950)(in, local_.Data(in.dst), a.data, b.data);
+        (arch_ == kA2 ? cpu::Execute : ExecuteOn950)(in, local_.Data(in.dst), a.data, b.data);
     }
     timeline_.Vector(in, reads1 ? local_.Address(in.src1) - local_.Address(in.src0) : 0);
 }

@@ -3,35 +3,38 @@
 
 #include <algorithm>
 
-#include "cpu/core.h"
+#include "ascendc/core.h"
 
 namespace ak::sim {
 
-constexpr int64_t BlocksFor(int64_t bytes) { return (bytes + cpu::kBlockBytes - 1) / cpu::kBlockBytes; }
+constexpr int64_t BlocksFor(int64_t bytes) {
+    return (bytes + ascendc::kBlockBytes - 1) / ascendc::kBlockBytes;
+}
 
 // `rows` x `columns` runs of `length` blocks each. Steps are in blocks, from start to start.
 struct Footprint {
-    cpu::LocalRef tensor = {};
+    ascendc::LocalRef tensor = {};
     int64_t length = 0;  // 0 for an operand that the instruction does not have.
     int64_t rows = 1;
     int64_t row_step = 0;
     int64_t columns = 1;
     int64_t column_step = 0;
 
-    static Footprint Bytes(cpu::LocalRef tensor, int64_t bytes) { return {tensor, BlocksFor(bytes)}; }
+    static Footprint Bytes(ascendc::LocalRef tensor, int64_t bytes) { return {tensor, BlocksFor(bytes)}; }
 
-    static Footprint Rows(cpu::LocalRef tensor, int64_t length, int64_t rows, int64_t step) {
+    static Footprint Rows(ascendc::LocalRef tensor, int64_t length, int64_t rows, int64_t step) {
         if (step <= length) return {tensor, (rows - 1) * step + length};
         return {tensor, length, rows, step};
     }
 
     // The first `blocks` blocks of each repeat of a vector instruction.
-    static Footprint Repeats(cpu::LocalRef tensor, int64_t blocks, int64_t repeats, cpu::Strides strides) {
+    static Footprint Repeats(ascendc::LocalRef tensor, int64_t blocks, int64_t repeats,
+                             ascendc::Strides strides) {
         if (strides.block > 1) return {tensor, 1, repeats, strides.repeat, blocks, strides.block};
         return Rows(tensor, strides.block == 0 ? 1 : blocks, repeats, strides.repeat);
     }
 
-    int64_t first() const { return tensor.offset / cpu::kBlockBytes; }
+    int64_t first() const { return tensor.offset / ascendc::kBlockBytes; }
     int64_t span() const { return (rows - 1) * row_step + (columns - 1) * column_step + length; }
 
     // Calls `visit` with the first block of each run, counted from the start of the buffer.

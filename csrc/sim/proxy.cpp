@@ -53,9 +53,9 @@ extern "C" [[gnu::visibility("hidden"), gnu::noinline]] void __sanitizer_cov_tra
     Count(__builtin_frame_address(0), kBlockInstructions);
 }
 
-extern "C" [[gnu::noinline]] cpu::Core* ak_count_call() {
+extern "C" [[gnu::noinline]] ascendc::Core* ak_count_call() {
     Count(__builtin_frame_address(0), kCallInstructions);
-    return cpu::current_core;
+    return ascendc::current_core;
 }
 
 void Run(void (*kernel)(const void*), const void* argument, Observer& observer) {

@@ -6,7 +6,7 @@
 
 #include <cstdint>
 
-#include "cpu/core.h"
+#include "ascendc/core.h"
 
 namespace ak::sim::proxy {
 
@@ -30,6 +30,6 @@ void Run(void (*kernel)(const void*), const void* argument, Observer& observer);
 int64_t CodeBytes(const void* function);
 
 // Counts one Ascend C call, and returns `current_core`.
-extern "C" [[gnu::visibility("hidden")]] cpu::Core* ak_count_call();
+extern "C" [[gnu::visibility("hidden")]] ascendc::Core* ak_count_call();
 
 }  // namespace ak::sim::proxy

@@ -7,7 +7,7 @@
 #define dav_2201 proxy_2201
 #define dav_3510 proxy_3510
 
-#include "cpu/ascendc/types.h"
+#include "ascendc/types.h"
 
 namespace AscendC {
 inline namespace AK_ARCH_NAMESPACE {

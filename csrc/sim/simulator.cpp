@@ -30,7 +30,7 @@ Kernel KernelOf(const Chip& chip, const Launch& launch) {
 }
 
 uint32_t ArgumentBytes(const Launch& launch) {
-    return Entries()[launch.entry].pointers * sizeof(void*) + launch.tiling_bytes;
+    return cpu::Entries()[launch.entry].pointers * sizeof(void*) + launch.tiling_bytes;
 }
 
 Report Start(const Chip& chip, const std::string& name, uint32_t cores, uint32_t argument_bytes) {

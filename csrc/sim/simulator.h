@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "cpu/core.h"
+#include "ascendc/core.h"
 #include "launch.h"
 #include "sim/proxy.h"
 
@@ -65,7 +65,7 @@ struct Report {
 };
 
 // Runs a kernel of the proxy on `core`, which is the thread's `current_core` meanwhile.
-using Kernel = std::function<void(cpu::Core& core, proxy::Observer& observer)>;
+using Kernel = std::function<void(ascendc::Core& core, proxy::Observer& observer)>;
 
 // A broken rule. The message reads "kernel, core 3, file.h:57: rule: what happened".
 class KernelFault : public std::runtime_error {

@@ -71,7 +71,7 @@ void PropagateTaint(const Instruction& in, uint8_t* dst, Source a, Source b) {
         case Op::kDuplicateMasked: {
             Instruction clear = in;
             clear.scalar = 0;
-            return Execute(clear, dst, nullptr, nullptr);
+            return cpu::Execute(clear, dst, nullptr, nullptr);
         }
         // These only move bits, so they move the taint in the same way.
         case Op::kShiftLeft:
@@ -81,7 +81,7 @@ void PropagateTaint(const Instruction& in, uint8_t* dst, Source a, Source b) {
         case Op::kBrcb:
         case Op::kCopy:
         case Op::kTranspose:
-            return Execute(in, dst, a.taint, b.data);
+            return cpu::Execute(in, dst, a.taint, b.data);
         case Op::kCompares:
             std::memset(dst, 0, in.count / 8);
             if (!AnyTainted(a.taint, in.count * Width(in.src_type))) return;
@@ -98,7 +98,7 @@ void PropagateTaint(const Instruction& in, uint8_t* dst, Source a, Source b) {
 void PropagateSelectTaint(const Instruction& in, uint8_t* dst, Source a, Source b, Source bits) {
     Instruction clean_scalar = in;
     clean_scalar.scalar = 0;
-    Select(clean_scalar, dst, a.taint, b.taint, bits.data);
+    cpu::Select(clean_scalar, dst, a.taint, b.taint, bits.data);
     if (!AnyTainted(bits.taint, (in.count + 7) / 8)) return;
     const uint32_t width = Width(in.dst_type);
     for (int64_t i = 0; i < in.count; ++i) {

@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "cpu/core.h"
+#include "ascendc/core.h"
 
 namespace ak::sim {
 
@@ -18,8 +18,8 @@ struct Source {
 };
 
 // Marks each bit of the result that a tainted bit could change. Call it before the instruction runs.
-void PropagateTaint(const cpu::Instruction& instruction, uint8_t* dst_taint, Source src0, Source src1);
-void PropagateSelectTaint(const cpu::Instruction& instruction, uint8_t* dst_taint, Source src0, Source src1,
-                          Source bits);
+void PropagateTaint(const ascendc::Instruction& instruction, uint8_t* dst_taint, Source src0, Source src1);
+void PropagateSelectTaint(const ascendc::Instruction& instruction, uint8_t* dst_taint, Source src0,
+                          Source src1, Source bits);
 
 }  // namespace ak::sim

@@ -3,11 +3,11 @@
 
 #include <string>
 
-#include "cpu/core.h"
+#include "ascendc/core.h"
 
 namespace ak::sim {
 
-using namespace ak::cpu;
+using namespace ak::ascendc;
 
 // Each name appears in fault messages and in docs/simulator.md.
 namespace rule {

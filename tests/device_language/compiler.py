@@ -17,7 +17,7 @@ OPTIONS = [
     *("-Xclang", "-fno-cuda-host-device-constexpr"),
     *("-Xclang", "-ast-dump", "-Xclang", "-ast-dump-filter=device_code"),
     *("-w", "-fno-color-diagnostics", "-include", HERE / "prelude.h"),
-    *(f"-I{ROOT / directory}" for directory in ("ascend_kernels", "csrc", "csrc/cpu")),
+    *(f"-I{ROOT / directory}" for directory in ("ascend_kernels", "csrc", "csrc/ascendc")),
 ]
 
 ADDRESS = r"0x[0-9a-f]+"

@@ -15,8 +15,8 @@ using namespace AscendC;
     };                                                                                                       \
     }                                                                                                        \
     extern "C" [[gnu::visibility("default")]] void name(                                                     \
-        ak::cpu::Core* core, ak::sim::proxy::Observer* observer, const int64_t* arguments) {                 \
-        ak::cpu::current_core = core;                                                                        \
+        ak::ascendc::Core* core, ak::sim::proxy::Observer* observer, const int64_t* arguments) {             \
+        ak::ascendc::current_core = core;                                                                    \
         const auto run = [](const void* words) { name##_kernel(static_cast<const int64_t*>(words)).Run(); }; \
         ak::sim::proxy::Run(run, arguments, *observer);                                                      \
     }                                                                                                        \

@@ -33,7 +33,7 @@ struct Tile {
 
     template <typename T>
     T Scalar() const {
-        return ak::cpu::BitCast<T>(scalar);
+        return ak::ascendc::BitCast<T>(scalar);
     }
 
     template <typename T>

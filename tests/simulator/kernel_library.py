@@ -14,7 +14,7 @@ from ascend_kernels._runtime.simulate import Simulation
 
 HERE = Path(__file__).parent
 CSRC = HERE.parents[1] / "csrc"
-INCLUDED = [CSRC, CSRC / "cpu", CSRC.parent / "ascend_kernels"]
+INCLUDED = [CSRC, CSRC / "ascendc", CSRC.parent / "ascend_kernels"]
 COMPILER = shlex.split(os.environ.get("CXX", "c++"))
 OPTIONS = ["-std=c++17", "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra", "-Werror"]
 # As in cmake/host.cmake. The faulty kernels are never timed, and compile sooner without.

@@ -1,13 +1,13 @@
 #include "cpu/entries.h"
 
+#include "ascendc/types.h"
 #include "common/steps.h"
-#include "cpu/ascendc/types.h"
 #include "cpu/host_core.h"
 
 // This build runs only on a HostCore. Calling it as one compiles barriers, flags and checks to nothing.
 namespace AscendC::host {
 struct CurrentHostCore {
-    HostCore* operator->() const { return &HostCore::Current(); }
+    ak::cpu::HostCore* operator->() const { return &ak::cpu::HostCore::Current(); }
 };
 constexpr CurrentHostCore current_core;
 }  // namespace AscendC::host

@@ -8,9 +8,9 @@
 #include <stdexcept>
 #include <type_traits>
 
-#include "cpu/core.h"
+#include "ascendc/core.h"
+#include "ascendc/half.h"
 #include "cpu/float8.h"
-#include "cpu/half.h"
 #include "cpu/vector_math.h"
 
 // Operands are identical or disjoint. Without this, working in place would take the scalar loop.

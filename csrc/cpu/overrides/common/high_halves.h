@@ -10,7 +10,7 @@ namespace ak {
 
 inline void HighHalves(const Bytes& dst, const Bytes& words, uint32_t count) {
     cpu::HostCore::Current().Compute(
-        {{cpu::Op::kCast, cpu::Type::kU16, cpu::Type::kU32, 0, count, dst.ref, words.ref},
+        {{ascendc::Op::kCast, ascendc::Type::kU16, ascendc::Type::kU32, 0, count, dst.ref, words.ref},
          cpu::KeepHighHalves});
 }
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <cstring>
 
-namespace ak::cpu {
+namespace ak::ascendc {
 
 // Internal linkage: each instruction set's build must keep its own copy.
 template <typename To, typename From>
@@ -46,4 +46,4 @@ static inline uint16_t FloatToBf16(float value) {
     return static_cast<uint16_t>((bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
 }
 
-}  // namespace ak::cpu
+}  // namespace ak::ascendc

@@ -1,7 +1,7 @@
 // Copies between global memory and the unified buffer.
 #pragma once
 
-#include "cpu/ascendc/tensor.h"
+#include "ascendc/tensor.h"
 
 namespace AscendC {
 inline namespace AK_ARCH_NAMESPACE {

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-namespace ak::cpu {
+namespace ak::ascendc {
 
 constexpr uint32_t kBlockBytes = 32;
 constexpr uint32_t kRepeatBytes = 256;
@@ -168,4 +168,4 @@ public:
 
 inline thread_local Core* current_core = nullptr;
 
-}  // namespace ak::cpu
+}  // namespace ak::ascendc

@@ -1,7 +1,7 @@
 // Vector instructions.
 #pragma once
 
-#include "cpu/ascendc/tensor.h"
+#include "ascendc/tensor.h"
 
 namespace AscendC {
 inline namespace AK_ARCH_NAMESPACE {

@@ -1,13 +1,13 @@
 // Buffers, queues, synchronisation and the core's registers.
 #pragma once
 
-#include "cpu/ascendc/tensor.h"
+#include "ascendc/tensor.h"
 
 // The compiler's intrinsics for the control register. Get- and SetCtrlSpr are left out: on A2 they need
 // CANN 9.1.
-inline int64_t get_ctrl() { return static_cast<int64_t>(ak::cpu::current_core->GetControl()); }
-inline void set_ctrl(uint64_t config, ak::cpu::Site site = ak::cpu::Site::Here()) {
-    ak::cpu::current_core->SetControl(config, site);
+inline int64_t get_ctrl() { return static_cast<int64_t>(ak::ascendc::current_core->GetControl()); }
+inline void set_ctrl(uint64_t config, ak::ascendc::Site site = ak::ascendc::Site::Here()) {
+    ak::ascendc::current_core->SetControl(config, site);
 }
 inline uint64_t sbitset0(uint64_t bits, int64_t index) { return bits & ~(uint64_t{1} << index); }
 inline uint64_t sbitset1(uint64_t bits, int64_t index) { return bits | uint64_t{1} << index; }

@@ -1,7 +1,7 @@
 // LocalTensor and GlobalTensor: typed views of the unified buffer and of global memory.
 #pragma once
 
-#include "cpu/ascendc/types.h"
+#include "ascendc/types.h"
 
 namespace AscendC {
 inline namespace AK_ARCH_NAMESPACE {

@@ -3,8 +3,8 @@
 // Compile with __NPU_ARCH__ set to 2201 or 3510.
 #pragma once
 
-#include "cpu/ascendc/copy.h"
-#include "cpu/ascendc/pipe.h"
-#include "cpu/ascendc/tensor.h"
-#include "cpu/ascendc/types.h"
-#include "cpu/ascendc/vector.h"
+#include "ascendc/copy.h"
+#include "ascendc/pipe.h"
+#include "ascendc/tensor.h"
+#include "ascendc/types.h"
+#include "ascendc/vector.h"

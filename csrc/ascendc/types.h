@@ -5,8 +5,8 @@
 #include <cstring>
 #include <type_traits>
 
-#include "cpu/core.h"
-#include "cpu/half.h"
+#include "ascendc/core.h"
+#include "ascendc/half.h"
 
 // The device-language check defines these first, as real attributes.
 #ifndef __aicore__
@@ -28,7 +28,7 @@
 
 struct half {
     half() = default;
-    explicit half(float value) : bits(ak::cpu::FloatToHalf(value)) {}
+    explicit half(float value) : bits(ak::ascendc::FloatToHalf(value)) {}
     uint16_t bits;
 };
 
@@ -93,7 +93,7 @@ using TEventID = int8_t;
 
 namespace host {
 
-using namespace ak::cpu;
+using namespace ak::ascendc;
 
 template <typename T>
 constexpr Type TypeOf() {
