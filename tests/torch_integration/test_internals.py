@@ -107,7 +107,6 @@ def test_a_missing_private_name_costs_a_feature_and_not_the_import():
     output = run_script("""
         import pytest, torch
         del torch._C._dynamo.eval_frame.set_code_exec_strategy, torch._C._autograd._get_sequence_nr
-        del torch._functorch.vmap.unwrap_batched, torch._functorch.pyfunctorch.VmapInterpreter
         del torch._subclasses.functional_tensor.FunctionalTensorMode, torch._ops.OperatorBase.py_impl
         del torch.utils._contextlib.context_decorator
         import ascend_kernels as ak, ascend_kernels._cli as cli

@@ -129,7 +129,7 @@ def test_filling_a_captured_tensor_is_refused(transform):
         ak.masked_fill_(captured, MASK, value)
         return captured.sum()
 
-    with pytest.raises(RuntimeError, match=r"captured|unbatched"):
+    with pytest.raises(RuntimeError, match=r"captured|`self` not being vmapped"):
         transform(function)(torch.tensor(1.0))
     assert_equal(captured, random(3, 4))
 

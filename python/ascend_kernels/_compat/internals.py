@@ -48,8 +48,8 @@ else:
 FunctionalTensorMode = _find("torch._subclasses.functional_tensor:FunctionalTensorMode", releases.COMPILE)
 context_decorator = _find("torch.utils._contextlib:context_decorator", "ak.enable as a decorator")
 
-TRANSFORMS_KEY = "FuncTorchDynamicLayerFrontMode"  # ahead of every torch.func transform
-OLDER_VMAP_KEY = "Batched"  # the vmap behind torch.autograd.functional
+# The dispatch keys ahead of every torch.func transform, and of the vmap behind torch.autograd.functional.
+TRANSFORM_KEYS = "FuncTorchDynamicLayerFrontMode", "Batched"
 # Where DTensor tries an op out, to learn its result's shape.
 SHARDING_TRIALS = os.path.join(os.path.dirname(torch.__file__), "distributed", "tensor", "_sharding_prop.py")
 
@@ -210,19 +210,6 @@ def why_not_rewritable(tensor: torch.Tensor) -> str | None:
     if tensor.requires_grad and tensor.is_leaf:
         return "a leaf Variable that requires grad"
     return None
-
-
-def innermost_transform_is_vmap() -> bool:
-    transforms = torch._functorch.pyfunctorch
-    return isinstance(transforms.retrieve_current_functorch_interpreter(), transforms.VmapInterpreter)
-
-
-def apply_mutating_vmap_rule(rule: Kernel, *args: Any, **kwargs: Any) -> None:
-    """Call a rule written for `torch.library.register_vmap`, from a kernel ahead of all transforms."""
-    interpreter: Any = torch._functorch.pyfunctorch.retrieve_current_functorch_interpreter()
-    unwrapped, in_dims = torch._functorch.vmap.unwrap_batched(args, interpreter.level())
-    with interpreter.lower():
-        rule(None, in_dims, *unwrapped, **kwargs)
 
 
 def replace_entry(op: Any, wrap: Callable[[Kernel], Kernel]) -> Kernel:

@@ -204,43 +204,18 @@ def _vmap(
     return _ops.masked_fill(x, mask, value, invert=invert), 0
 
 
-def _vmap_in_place(
-    name: str,
-    info: Any,
-    in_dims: Sequence[BatchDim],
-    x: Tensor,
-    mask: Tensor,
-    value: Any,
-    *,
-    invert: bool = False,
-) -> tuple[None, None]:
-    x_dim, mask_dim, value_dim = in_dims
-    if x_dim is None and value_dim is not None:
-        raise RuntimeError(f"{name}: vmap cannot write a batched value into an unbatched destination")
-    x, mask = batching.align_with_destination(name, x, x_dim, mask, mask_dim)
-    if value_dim is not None:
-        x.copy_(_select_per_sample(name, x, mask, value, x.dim() - 1, invert))
-    else:
-        _ops.masked_fill_(x, mask, value, invert=invert)
-    return None, None
-
-
 def _fill_by_copy(x: Tensor, mask: Tensor, value: Any, **kwargs: Any) -> None:
-    x.copy_(_ops.masked_fill(x, mask, value, **kwargs))
-    torch.autograd.graph.increment_version(x)  # the older vmap's copy_ bumps only the tensor that x wraps
-
-
-def _fill_under_transform(x: Tensor, mask: Tensor, value: Any, **kwargs: Any) -> None:
-    """Run masked_fill_ under any torch.func transform.
+    """Run masked_fill_ under a torch.func transform.
 
     `grad` and `jvp` must refuse a write to a tensor that the function captured, or its derivative is
-    lost. They check only ops that return what they wrote, so under them `copy_` makes the write.
+    lost. They check only ops that return what they wrote, so `copy_` makes the write.
     """
-    if internals.innermost_transform_is_vmap():
-        rule = functools.partial(_vmap_in_place, "masked_fill_")
-        internals.apply_mutating_vmap_rule(rule, x, mask, value, **kwargs)
-    else:
-        _fill_by_copy(x, mask, value, **kwargs)
+    try:
+        operands.require_broadcast("mask", tuple(mask.shape), "x", tuple(x.shape))
+        x.copy_(_ops.masked_fill(x, mask, value, **kwargs))
+    except (Refusal, RuntimeError) as error:
+        raise RuntimeError(f"masked_fill_: {error}") from None
+    torch.autograd.graph.increment_version(x)  # the older vmap's copy_ bumps only the tensor that x wraps
 
 
 OPERATOR = library.register(
@@ -273,13 +248,9 @@ library.register(
         elementwise=True,
         autograd=_autograd_in_place,
         gradient=_gradient,
-        vmap=_vmap_in_place,
+        vmap=batching.update,
         dtensor=sharding.update,
         cases=in_place_cases,
-        other_kernels={
-            internals.TRANSFORMS_KEY: _fill_under_transform,
-            # That vmap can loop over a new result but not a write.
-            internals.OLDER_VMAP_KEY: _fill_by_copy,
-        },
+        other_kernels=dict.fromkeys(internals.TRANSFORM_KEYS, _fill_by_copy),
     )
 )
