@@ -32,11 +32,7 @@ census: build $(VENV)/has-test $(VENV)/has-torch-npu-$(TORCH_NPU)
 	$(BIN)/python benchmarks/census.py $(CENSUS_ARGS)
 
 host-cost: build $(VENV)/has-test $(VENV)/has-torch-npu-$(TORCH_NPU)
-	$(BIN)/python benchmarks/host_cost.py --device cpu
-	$(BIN)/python benchmarks/host_cost.py --device stand-in
-	$(BIN)/python benchmarks/host_steps.py
-	$(BIN)/python benchmarks/optimiser.py dry
-	$(BIN)/python benchmarks/dtensor_lists.py --device stand-in
+	$(BIN)/python benchmarks/host_cost.py $(HOST_COST_ARGS)
 
 cost-model: build
 	PYTHONPATH=tests $(BIN)/python -m simulator.cost_model_check

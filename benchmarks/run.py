@@ -213,7 +213,9 @@ def main() -> None:
     if rows:
         chart.save({**report, "rows": kinds or rows}, args.output / "benchmark.svg")
     if TINY in args.rows:
-        report[TINY] = host_cost.report(args.device, args.rounds)
+        report[TINY] = host_cost.report_calls(
+            host_cost.rows(args.device, args.rounds), args.device, args.rounds
+        )
     (args.output / "benchmark.json").write_text(json.dumps(report, indent=1) + "\n")
     print(f"\nSaved in {args.output}")
 

@@ -54,7 +54,7 @@ def test_the_sizes_follow_the_caches_that_the_threads_use(tmp_path, monkeypatch)
 
 
 def test_the_host_cost_has_a_time_for_every_side_and_repeats_no_new_shape():
-    rows = host_cost.report("cpu", rounds=1)
+    rows = host_cost.report_calls(host_cost.rows("cpu", 1), "cpu", 1)
     assert {row["op"] for row in rows} == {*host_cost.OPS, *host_cost.LISTS}
     assert all({"built-in", "torch.ops", "ak"} <= row["microseconds"].keys() for row in rows)
     new = next(row for row in host_cost.rows("cpu", 2) if row.case == "new dense shape")

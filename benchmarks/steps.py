@@ -1,26 +1,14 @@
-"""A whole step's host time with the drop-in over that without it, under the real torch_npu.
+"""Whole steps of models on `npu` tensors, whose host time host_cost.py measures."""
 
-It runs on the dry runtime, where a launch is free on both sides. So the built-in's time leaves
-out CANN's own work, and the ratios are the least favourable ones. Planning is counted, from the first step.
-"""
-
-import argparse
 import contextlib
-import gc
 import itertools
-import os
 import random
-import statistics
-import sys
-import time
 from collections.abc import Callable, Iterator
 
 import torch
 import transformers
 
-import ascend_kernels as ak
 import census
-from ascend_kernels._drop_in import switch
 
 QWEN = census.MODELS["Qwen2.5-0.5B"]
 QWEN_BF16 = census.MODELS["Qwen2.5-0.5B-bf16"]
@@ -96,67 +84,9 @@ def trainer_steps() -> Rounds:
     return itertools.repeat(lambda: step(batch))
 
 
-CASES = {
+STEPS = {
     "generate": generating,
     "a new length at every step": changing_lengths,
     "nothing served": nothing_served,
     "Trainer's step": trainer_steps,
 }
-
-
-def _seconds(work: Callable[[], object], enabled: bool) -> float:
-    """The CPU time of all threads: the caller's, autograd's and the task queue's."""
-    gc.collect()
-    # Both sides follow a change of the dispatcher's tables, which a real run makes only once.
-    with ak.enable(), contextlib.nullcontext() if enabled else ak.disable():
-        start = time.process_time()
-        work()
-        torch.npu.synchronize()
-        return time.process_time() - start
-
-
-def measure(rounds: Rounds, count: int) -> list[tuple[float, float]]:
-    """Return each round's seconds without the drop-in and with it. The sides take turns to go first."""
-    next(rounds)()
-    gc.collect()
-    # A collection would fall in one side's turn, so they run between turns, and skip the model.
-    gc.freeze()
-    gc.disable()
-    pairs = []
-    for index, work in enumerate(itertools.islice(rounds, count)):
-        # Thue and Morse's order, with which nothing periodic stays in step.
-        first = index.bit_count() % 2 == 0
-        seconds = {enabled: _seconds(work, enabled) for enabled in (first, not first)}
-        pairs.append((seconds[False], seconds[True]))
-    return pairs
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=384)
-    parser.add_argument("--only", default="", help="the cases whose name contains this text")
-    args = parser.parse_args()
-    if "STAND_IN_SOC" not in os.environ:
-        return census.dry.run(*sys.argv).returncode
-
-    transformers.logging.set_verbosity_error()
-    print(f"{'':28}{'ms without':>11}{'ratio of totals':>17}{'its error':>11}{'served a round':>16}")
-    for name, case in CASES.items():
-        if args.only not in name:
-            continue
-        switch.renew_allowance()
-        ak.stats(reset=True)
-        pairs = measure(case(), args.rounds)
-        without, enabled = zip(*pairs, strict=True)
-        error = statistics.stdev(after / before for before, after in pairs) / args.rounds**0.5
-        served = sum(each.served for each in ak.stats().values()) / args.rounds
-        print(
-            f"{name:28}{statistics.median(without) * 1e3:11.1f}"
-            f"{sum(enabled) / sum(without):17.3f}{error:11.3f}{served:16.0f}",
-            flush=True,
-        )
-    return 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())
