@@ -131,7 +131,7 @@ def below_autograd(op: Overload, keyset: KeySet) -> Kernel:
 def below_versioning(op: Overload, keyset: KeySet, *args: Any, **kwargs: Any) -> None:
     """Finish a call that has reached the ADInplaceOrView key."""
     with _C._AutoDispatchBelowADInplaceOrView():
-        op.redispatch(keyset & _C._after_ADInplaceOrView_keyset, *args, **kwargs)
+        op.redispatch(keyset.remove(_Key.ADInplaceOrView), *args, **kwargs)
 
 
 def _with_numbers_as_tensors(op: Overload, args: tuple[Any, ...]) -> list[Any]:
@@ -500,11 +500,11 @@ def lower_copy(value: InductorValue, contiguous: bool = False) -> InductorValue:
 def lower_view(
     base: InductorValue, shape: Iterable[int], strides: Iterable[int], offset: int
 ) -> InductorValue:
+    import sympy  # type: ignore[import-untyped]
     from torch._inductor import ir
-    from torch._inductor.utils import convert_shape_to_inductor
 
     storage, layout = ir.as_storage_and_layout(base)
-    sizes, steps = convert_shape_to_inductor(shape), convert_shape_to_inductor(strides)
+    sizes, steps = ([sympy.Integer(each) for each in numbers] for numbers in (shape, strides))
     window = ir.FixedLayout(layout.device, layout.dtype, sizes, steps, layout.offset + offset)
     return ir.TensorBox(ir.ReinterpretView(data=storage, layout=window))
 
