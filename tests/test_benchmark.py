@@ -7,23 +7,40 @@ import pytest
 import torch
 
 import caches
+import census
 import host_cost
 import run
-from workloads import KINDS, Workload, resized, tensors_in
+import timing
+from workloads import KINDS, Workload, qwen_shapes, resized, resnet50_shapes, tensors_in
 
 
-def test_it_saves_a_report_and_a_chart(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(
-        sys,
-        "argv",
-        ["run", "label_shift", "--size=reference", "--rounds=1", "--scaling", f"--output={tmp_path}"],
-    )
+def test_it_saves_each_sides_own_time_in_a_report_and_a_chart(tmp_path, monkeypatch, capsys):
+    def clock(call, repeats):
+        """2 ms for a call that reaches our op, and 7 ms for any other."""
+        with torch.profiler.profile() as profile:
+            call()
+        return 2e-3 if any("ascend_kernels" in event.name for event in profile.events()) else 7e-3
+
+    monkeypatch.setattr(timing, "wall_seconds", clock)
+    arguments = ["label_shift", "--size=reference", "--rounds=1", "--scaling", f"--output={tmp_path}"]
+    monkeypatch.setattr(sys, "argv", ["run", *arguments])
     run.main()
     (row,) = json.loads((tmp_path / "benchmark.json").read_text())["rows"]
-    assert (row["name"], row["bytes"]) == ("label_shift", 2 * 64 * 4096 * 8)
-    assert row["ratio"] == row["seconds"]["twin"] / row["seconds"]["ours"]
-    assert f"{row['ratio']:.2f}" in capsys.readouterr().out
-    assert "label_shift" in (tmp_path / "benchmark.svg").read_text()
+    assert (row["name"], row["bytes"], row["ratio"]) == ("label_shift", 2 * 64 * 4096 * 8, 3.5)
+    assert "2000.0     7000.0   3.50     2.1" in capsys.readouterr().out
+    assert all(text in (tmp_path / "benchmark.svg").read_text() for text in ("label_shift", "3.50"))
+
+
+@pytest.mark.parametrize(
+    ("shapes", "model"),
+    [
+        (qwen_shapes, census.MODELS["Qwen2.5-0.5B"]),
+        (resnet50_shapes, census.Model("ResNetForImageClassification", {"num_labels": 1000}, None)),
+    ],
+    ids=["Qwen2.5-0.5B", "ResNet-50"],
+)
+def test_a_list_of_shapes_is_the_real_models(shapes, model):
+    assert sorted(shapes()) == sorted(tuple(each.shape) for each in model.build_empty("meta").parameters())
 
 
 def test_a_row_whose_results_differ_is_not_timed():

@@ -13,17 +13,7 @@ from ascend_kernels._runtime.estimate import estimate
 from ascend_kernels._tiling.plan import DenseTiling
 from counted import CHIPS, estimated, estimated_row, simulated_row
 from layouts import layouts
-from workloads import (
-    CLIFFS,
-    DENSE,
-    OPTIMISER,
-    TRAINING,
-    WORKLOADS,
-    Workload,
-    at_scale,
-    qwen_shapes,
-    resnet50_shapes,
-)
+from workloads import CLIFFS, DENSE, OPTIMISER, TRAINING, WORKLOADS, Workload, at_scale
 
 f16, bf16, f32 = torch.float16, torch.bfloat16, torch.float32
 
@@ -251,16 +241,6 @@ def test_the_optimiser_is_near_the_floor_for_a_whole_model(kind, most, chip):
     outcome = estimated_row(at_scale(kind, 1), chip)
     assert 0.95 < outcome.over_floor <= most
     assert len(outcome.launches) <= 4
-
-
-def test_the_model_is_qwen():
-    shapes = qwen_shapes()
-    assert (len(shapes), sum(torch.Size(shape).numel() for shape in shapes)) == (290, 494_032_768)
-
-
-def test_the_model_is_resnet50():
-    shapes = resnet50_shapes()
-    assert (len(shapes), sum(torch.Size(shape).numel() for shape in shapes)) == (161, 25_557_032)
 
 
 def test_a_small_tensor_starts_few_cores():
