@@ -8,6 +8,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+import stand_in
 from ascend_kernels._compat import releases
 from targets import A2, ASCEND_950, CPU, NPU
 
@@ -45,6 +46,13 @@ def pytest_configure(config):
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache.name
     if config.getoption("device") == "npu" and not (hasattr(torch, "npu") and torch.npu.is_available()):
         raise pytest.UsageError("--device npu: no NPU is available; see `python -m ascend_kernels info`")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("torch_npu") and (reason := stand_in.why_unusable()):
+        if os.environ.get("CI"):
+            pytest.fail(f"{reason}. To leave these tests out, pass -m 'not torch_npu'", pytrace=False)
+        pytest.skip(reason)
 
 
 def pytest_generate_tests(metafunc):

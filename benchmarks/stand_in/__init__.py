@@ -11,6 +11,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import torch
+
 from stand_in.toolkit import HERE, ROOT, build_kernel_library, environment_without_cann, make_toolkit
 
 CXX = [os.environ.get("CXX", "c++"), "-std=c++17", "-O1", "-shared", "-fPIC", "-Wall", "-Wextra", "-Werror"]
@@ -32,6 +34,15 @@ def find_torch_npu():
     spec = importlib.util.find_spec("torch_npu")
     path = Path(spec.origin).parent if spec else Path(sys.prefix, "torch-npu", "torch_npu")
     return path if path.is_dir() else None
+
+
+def why_unusable():
+    """Say why torch_npu cannot run on a stand-in here, or return None."""
+    if find_torch_npu() is None:
+        return "this needs the torch_npu wheel, which `make test` installs"
+    if torch.version.cuda is not None:
+        return "torch_npu refuses a CUDA build of torch; CONTRIBUTING.md says how to get the CPU build"
+    return None
 
 
 def acl_headers(torch_npu):

@@ -3,16 +3,11 @@
 from pathlib import Path
 
 import pytest
-import torch
 
 import stand_in
 from stand_in import dry
 
-pytestmark = [
-    pytest.mark.torch_npu,
-    pytest.mark.skipif(not stand_in.find_torch_npu(), reason="needs the torch_npu that `make test` installs"),
-    pytest.mark.skipif(torch.version.cuda is not None, reason="torch_npu refuses a CUDA build of torch"),
-]
+pytestmark = pytest.mark.torch_npu
 
 
 @pytest.mark.parametrize("marks", ["not slow", pytest.param("slow", marks=pytest.mark.slow)])

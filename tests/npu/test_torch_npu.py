@@ -16,11 +16,7 @@ A3 = {"soc": "Ascend910_9372", "cores": 40, "arch": 2201}
 UNLISTED_950 = {"soc": "Ascend950PR_95zz", "cores": 7, "arch": 3510}
 PYTEST = "import pytest, sys; sys.exit(pytest.main(['-qxs', '-p', 'no:cacheprovider', *sys.argv[1:]]))"
 
-pytestmark = [
-    pytest.mark.torch_npu,
-    pytest.mark.skipif(TORCH_NPU is None, reason="needs the torch_npu wheel, which `make test` installs"),
-    pytest.mark.skipif(torch.version.cuda is not None, reason="torch_npu refuses a CUDA build of torch"),
-]
+pytestmark = pytest.mark.torch_npu
 
 
 @pytest.fixture(scope="module")

@@ -86,9 +86,9 @@ def _built(torch_npu):
 
 def environment(chip="a2"):
     """The variables for a process that sees two devices of this SoC or family."""
+    if reason := stand_in.why_unusable():
+        raise SystemExit(reason)
     torch_npu, found = stand_in.find_torch_npu(), chips.find(chip)
-    if torch_npu is None:
-        raise SystemExit("the dry runtime needs the torch_npu wheel, which `make census` installs")
     cann = next((name for name, users in OLDER_CANN.items() if release(torch_npu) in users), NEWEST_CANN)
     variables = stand_in.environment(
         _built(torch_npu), torch_npu, soc=found.name, cores=found.cores, arch=None, cann=cann
