@@ -13,7 +13,7 @@ class Case(NamedTuple):
 
     name: str
     inputs: tuple[Tensor, ...]
-    ours: Callable[..., Tensor | None]
+    ours: Callable[..., Tensor | tuple[Tensor, ...] | None]
     pytorch: Callable[..., object]
     tolerant: bool = False  # floats that it writes may differ in their last places
 

@@ -76,16 +76,21 @@ def _check(case: Case, device: torch.device) -> str | None:
     try:
         inputs = [_copy(tensor, device) for tensor in case.inputs]
         result = case.ours(*inputs)
-        result = None if result is None else _copy(result, cpu)
+        results = [_copy(tensor, cpu) for tensor in _as_tuple(result)]
         inputs = [_copy(tensor, cpu) for tensor in inputs]
     except Exception as error:  # A report is wanted whatever the runtime raises.
         return f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
-    if result is not None and (fault := _wrong_result(result, expected)):
-        return f"the result {fault}"
+    for index, result in enumerate(results):
+        if fault := _wrong_result(result, _as_tuple(expected)[index]):
+            return f"the result {fault}" if len(results) == 1 else f"result {index} {fault}"
     for index, (actual, wanted) in enumerate(zip(inputs, expected_inputs, strict=True)):
         if fault := _difference(_storage(actual), _storage(wanted), case.tolerant):
             return f"the memory of argument {index} {fault}"
     return None
+
+
+def _as_tuple(result: Any) -> tuple[torch.Tensor, ...]:
+    return () if result is None else result if isinstance(result, tuple) else (result,)
 
 
 def _wrong_result(result: torch.Tensor, expected: Any) -> str | None:
