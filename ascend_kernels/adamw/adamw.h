@@ -9,14 +9,18 @@
 #pragma once
 
 #include "adamw/coefficients.h"
+#include "adamw/random_bits.h"
 #include "common/dense_kernel.h"
 #include "common/floats.h"
 
 namespace ak {
 
-struct AdamWContext : BasicContext<AdamWScalars> {
+struct AdamWContext {
+    AdamWScalars scalars;
+    uint32_t mode;
+    Bytes temp;
+    AdamWRandomBits rounder;
     ScalarReader reader;
-    uint64_t given_seed;
     bool overflowed;
     AdamWCoefficients coefficients;  // Of the current member.
 };
@@ -45,7 +49,6 @@ struct DenseAdamW : Body<AdamWRoles> {
         scalars.lr = numbers[kLr];
         scalars.grad_scale = context.mode == kMaximize ? -numbers[kGradScale] : numbers[kGradScale];
         context.overflowed = numbers[kFoundInf] != 0.0f;
-        context.given_seed = JoinWords(scalars.seed);
     }
 
     __aicore__ static inline bool Skips(const Context& context) { return context.overflowed; }
@@ -53,12 +56,7 @@ struct DenseAdamW : Body<AdamWRoles> {
     __aicore__ static inline void StartMember(Context& context, GM_ADDR step_address) {
         const int32_t step = WholeStep(context.reader.ReadFloat(step_address));
         context.coefficients.Init(context.scalars, step);
-        if constexpr (kStochastic) {
-            // Scrambled first, so that no step's seed is another step's, or another member's.
-            const uint64_t seed = context.given_seed + Scramble(static_cast<uint64_t>(step));
-            context.scalars.seed[0] = static_cast<uint32_t>(seed);
-            context.scalars.seed[1] = static_cast<uint32_t>(seed >> 32);
-        }
+        if constexpr (kStochastic) context.rounder.StartMember(context.scalars.seed, step);
     }
 
     // `context.temp` holds a plane of words, and one more for each of these: a parameter that is not float,
@@ -74,19 +72,23 @@ struct DenseAdamW : Body<AdamWRoles> {
         const Bytes v = kFloatMoments ? outputs[kExpAvgSq] : root;
         const Bytes work = kFloatMoments ? root : planes.Plane(2);
         const Bytes draw = planes.Plane(!kStochastic ? 0 : kFloatMoments ? 2 : 3);
-        if constexpr (kStochastic) context.rounder.template Draw<true>(draw, root, p, count);
 
         const Bytes g = ToFloat<Grad>(p, inputs[kGrad], count);
         vec::Muls<float>(v, g, c.grad_in_root_v, count);
         vec::Mul<float>(v, v, v, count);
         vec::Axpy(v, ToFloat<Moment>(work, inputs[kExpAvgSq], count), c.beta2, count);
+        if constexpr (kStochastic) context.rounder.Draw(draw, v, work, count);
         NarrowMoment(outputs[kExpAvgSq], v, draw, work, count);
 
         vec::Muls<float>(m, g, c.grad_in_m, count);
         vec::Axpy(m, ToFloat<Moment>(work, inputs[kExpAvg], count), c.beta1, count);
         NarrowMoment(outputs[kExpAvg], m, draw, work, count);
 
-        vec::Sqrt(root, v, count);
+        if (c.has_tiny_eps) {
+            SqrtWithSubnormals(root, v, kFloatMoments ? p : work, count);
+        } else {
+            vec::Sqrt(root, v, count);
+        }
         vec::Adds<float>(root, root, c.eps, count);
         vec::Div<float>(p, m, root, count);
         vec::Muls<float>(p, p, c.step_size, count);
@@ -95,10 +97,22 @@ struct DenseAdamW : Body<AdamWRoles> {
     }
 
 private:
+    // sqrt(v) = sqrt(max(v, 1)) * sqrt(min(v, 1) * 2^24) / 2^12, in which only the roots round.
+    __aicore__ static inline void SqrtWithSubnormals(const Bytes& root, const Bytes& v, const Bytes& work,
+                                                     uint32_t count) {
+        vec::Mins<float>(work, v, 1.0f, count);
+        vec::Muls<float>(work, work, 0x1p24f, count);
+        vec::Sqrt(work, work, count);
+        vec::Maxs<float>(root, v, 1.0f, count);
+        vec::Sqrt(root, root, count);
+        vec::Mul<float>(root, root, work, count);
+        vec::Muls<float>(root, root, 0x1p-12f, count);
+    }
+
     __aicore__ static inline void NarrowMoment(const Bytes& dst, const Bytes& src, const Bytes& draw,
                                                const Bytes& work, uint32_t count) {
         Narrow<Moment>(dst, src, draw, work, count);
-        if constexpr (kSame<Moment, StochasticBf16>) StochasticRounder::NextDraw(draw, count);
+        if constexpr (kSame<Moment, StochasticBf16>) AdamWRandomBits::NextDraw(draw, count);
     }
 
     template <typename To>

@@ -34,6 +34,8 @@ struct AdamWCoefficients {
     float eps;
     float step_size;  // Negative.
     float decay;
+    // The 950's Sqrt takes a subnormal for 0. That loses a root of up to 1.1e-19, which a usual eps hides.
+    bool has_tiny_eps;
 
     __aicore__ inline void Init(const AdamWScalars& scalars, int32_t step) {
         const float lr = WithoutNanPayload(scalars.lr), grad_scale = WithoutNanPayload(scalars.grad_scale);
@@ -54,6 +56,10 @@ struct AdamWCoefficients {
         // The fraction's top and bottom are both multiplied by this, so v needs no correction of its own.
         const float root_correction2 = sqrt(correction2.value);
         eps = scalars.eps * root_correction2;
+        // An estimate reads the step as 0, and should model the usual path.
+        has_tiny_eps = eps < 1e-12f && correction2.value > 0.0f;
+        // The 950's Div takes a subnormal for 0, so a gradient of 0 would give 0 / 0.
+        if (scalars.eps > 0.0f && eps < 0x1p-126f) eps = 0x1p-126f;
         step_size = -lr * root_correction2 / correction1.value;
         decay = 1.0f - lr * scalars.weight_decay;
     }

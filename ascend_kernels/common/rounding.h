@@ -35,26 +35,16 @@ public:
     }
 
     // Puts each element's 16 random bits in the lower half of a word of `h`. `y` and `high` are scratch.
-    // `kQuick` takes y * y in the first line. That saves an instruction, but stored seeds need the other
-    // bits.
-    template <bool kQuick = false>
     __aicore__ inline void Draw(const Bytes& h, const Bytes& y, const Bytes& high, uint32_t count) const {
         const Words w(h, count);
         w.Adds(y, spread_, tile_key_);
-        if constexpr (!kQuick) w.Right(h, y, 15);
-        w.Mul(h, kQuick ? y : h, y);
+        w.Right(h, y, 15);
+        w.Mul(h, h, y);
         w.Adds(h, h, second_key_);
         w.Right(high, h, 15);
         w.Mul(h, h, high);
         w.Add(h, h, y);
         w.Right(h, h, 16);
-    }
-
-    // Other bits for the same elements, in one instruction: draw * 29563, modulo 2^16. An odd factor keeps
-    // them uniform. This one spreads the pairs of any two among three successive draws evenly over their
-    // square, because its continued fraction over 2^16 has no term above 4, and nor has its square's.
-    __aicore__ static inline void NextDraw(const Bytes& draw, uint32_t count) {
-        vec::Muls<int16_t>(draw, draw, 29563, 2 * count);
     }
 
     // `temp` holds three planes of words.

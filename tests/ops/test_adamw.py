@@ -114,6 +114,23 @@ def test_members_that_share_memory_give_the_result_of_a_loop(target):
         assert_same(one, other)
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_member_rounds_alike_in_any_list():
+    def step(*tensors):
+        return ak.foreach_adamw(*(tensors[first::5] for first in range(5)), lr=0.1, rounding_seed=4)[0]
+
+    def traced(*tensors):
+        torch.jit.trace(step, tensors, check_trace=False)  # which makes a call for each member
+
+    def stepped(order, step):
+        members = [member((300,), DTYPES[2], seed=seed) for seed in range(3)]
+        step(*itertools.chain(*(members[index] for index in order)))
+        return list(itertools.chain(*members))
+
+    for results in stepped([2, 0, 1], step), stepped([0, 1, 2], traced):
+        assert all(map(torch.equal, results, stepped([0, 1, 2], step)))
+
+
 def test_a_number_inside_a_written_tensor_is_read_first(target):
     param, grad, exp_avg, exp_avg_sq, _ = member((40000,))
     exp_avg_sq[5], exp_avg_sq[39000] = 4, 0.25

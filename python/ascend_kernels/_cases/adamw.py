@@ -1,13 +1,15 @@
-"""Cases for foreach_adamw. The chips' Sqrt and Div are not exact, so these have a tolerance."""
+"""Cases for foreach_adamw. The chips' Sqrt and Div are not exact, so most have a tolerance."""
 
 import math
 from collections.abc import Iterator, Sequence
 
+import numpy
 import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
 from ascend_kernels._cases.case import Case, ops, values
+from ascend_kernels._cases.rounding import scramble
 
 _SCALE = 4.0
 _SETTINGS = {"beta1": 0.8, "beta2": 0.95, "eps": 1e-3, "weight_decay": 0.1}
@@ -56,9 +58,52 @@ def _case(dtypes: Sequence[torch.dtype], count: int, seed: int | None, found_inf
     return Case(name, (*scalars, *members), ours, pytorch, tolerant=True)
 
 
+def draws(exp_avg_sq: Tensor, seed: int, step: int) -> Iterator[Tensor]:
+    """Yield the random bits of each rounding in turn, as docs/reference.md defines them."""
+    second_key, first_key = map(numpy.uint32, divmod(scramble((seed + scramble(step)) % 2**64), 2**32))
+    y = numpy.arange(exp_avg_sq.numel(), dtype=numpy.uint32) * numpy.uint32(0x9E3779B1) + first_key
+    y += exp_avg_sq.flatten().numpy().view(numpy.uint32)
+    bits = torch.from_numpy((((y * y >> 15) + second_key) * y >> 16).astype(numpy.int32))
+    while True:
+        yield bits.view(exp_avg_sq.shape)
+        bits = bits * 29563 % 2**16
+
+
+def rounding_case(moment_dtype: torch.dtype, count: int) -> Case:
+    """A case that compares bit for bit, since a tolerance of one place would hide any bias.
+
+    Each result only decays, by a factor that leaves float32 exact. The update itself is too small to show.
+    """
+    seed = 11
+    settings = {"lr": 2**-60, "weight_decay": 2**50, "beta1": 1 - 2**-9, "beta2": 1 - 2**-11}
+
+    def ours(*members: Tensor) -> None:
+        ops.foreach_adamw(*(members[first::5] for first in range(5)), **settings, rounding_seed=seed)
+
+    def defined(*members: Tensor) -> None:
+        for first in range(0, len(members), 5):
+            param, _, exp_avg, exp_avg_sq, step = members[first : first + 5]
+            bits = draws(exp_avg_sq.float() * settings["beta2"], seed, int(step))
+            for tensor, factor in (exp_avg_sq, 1 - 2**-11), (exp_avg, 1 - 2**-9), (param, 1 - 2**-10):
+                result = tensor.float() * factor
+                if tensor.dtype == torch.bfloat16:
+                    result = (result.view(torch.int32) + next(bits) >> 16).short().view(torch.bfloat16)
+                tensor.copy_(result)
+
+    members: list[Tensor] = []
+    for index in range(count):
+        size = 70001 if index == 0 else 500 + 37 * index**2
+        param, exp_avg, exp_avg_sq = (torch.rand(size).add_(1).bfloat16() for _ in range(3))
+        moments = exp_avg.to(moment_dtype), exp_avg_sq.to(moment_dtype)
+        members += param, torch.zeros_like(param), *moments, torch.tensor(7.0 + 2**index)
+    return Case(f"random bits, {moment_dtype} moments, list of {count}", tuple(members), ours, defined)
+
+
 def cases() -> Iterator[Case]:
     for dtypes in _DTYPES:
         for seed in (None, 5) if dtypes[0] == torch.bfloat16 else (None,):
             # One member, a few and many each have an entry.
             yield from (_case(dtypes, count, seed) for count in (1, 3, 10))
     yield _case(_DTYPES[-1], 3, None, found_inf=1)
+    for dtype in torch.bfloat16, torch.float32:
+        yield from (rounding_case(dtype, count) for count in (1, 3, 10))

@@ -25,3 +25,9 @@ def advanced(arguments: Arguments, by: int) -> Arguments:
     # A tensor wraps by itself, and a symbolic integer is taken modulo 2^64 when the op runs.
     seed = arguments[_NAME] + _signed(by)
     return arguments | {_NAME: _signed(seed) if type(seed) is int else seed}
+
+
+def from_member(arguments: Arguments, first: int) -> Arguments:
+    """Return the arguments for a part of a list that starts at member `first`, and must round as before."""
+    # An optimiser's bits come from its steps and its data, and not from a member's place.
+    return arguments if "steps" in arguments else advanced(arguments, first * MEMBER_STEP)

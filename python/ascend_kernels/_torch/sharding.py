@@ -113,7 +113,7 @@ def _is_one_number(layout: Layout, mesh: DeviceMesh | None) -> bool:
     return not layout[2] and layout[0] in (None, mesh) and all(each.is_replicate() for each in layout[1])
 
 
-def _lies_as(column: Sequence[Any], layouts: list[Layout], is_written: bool) -> bool:
+def _is_placed_alike(column: Sequence[Any], layouts: list[Layout], is_written: bool) -> bool:
     """Tell whether each member's local part fits its destination's as it is, as in an optimiser's lists."""
     own = _layouts(column)
     if own == layouts or is_written or len(own) != len(layouts):
@@ -193,9 +193,7 @@ def update(name: str, form: Form, whole: None, *args: Any, **kwargs: Any) -> Non
     changes = _changes(layouts)
     runs = _runs(changes) if changes and seeds.has_seed(form.bind(args, kwargs)) else [(0, 0)]
     has_partial = any(each.is_partial() for _, placements in changes.values() for each in placements)
-    alike = (
-        _lies_as(column, layouts, position < written) for position, column in enumerate(columns) if position
-    )
+    alike = (_is_placed_alike(columns[at], layouts, at < written) for at in range(1, len(columns)))
     if not has_partial and all(alike):
         # Every rank finds the same faults in its own parts, but only one call finds them before any write.
         if len(runs) > 1:
@@ -209,9 +207,7 @@ def update(name: str, form: Form, whole: None, *args: Any, **kwargs: Any) -> Non
     stops = [first for first, _ in runs[1:]]
     for (first, shard), stop in zip(runs, [*stops, None], strict=True):
         part = members.replaced(operator, shared, [column[first:stop] for column in local])
-        form.call(
-            seeds.advanced(form.bind(part, kwargs), shard * seeds.SHARD_STEP + first * seeds.MEMBER_STEP)
-        )
+        form.call(seeds.from_member(seeds.advanced(form.bind(part, kwargs), shard * seeds.SHARD_STEP), first))
 
 
 def unary(

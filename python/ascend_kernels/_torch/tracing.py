@@ -38,7 +38,7 @@ class _Call(NamedTuple):
     def members(self, first: int, stop: int) -> "_Call":
         """Return the call for these members alone."""
         cut = {name: self.arguments[name][first:stop] for name in self.form.lists}
-        return _Call(self.form, seeds.advanced(self.arguments | cut, first * seeds.MEMBER_STEP))
+        return _Call(self.form, seeds.from_member(self.arguments | cut, first))
 
     def tensors(self, member: int, names: Iterable[str]) -> list[Tensor]:
         given, lists = self.arguments, self.form.lists
