@@ -12,7 +12,7 @@
 #define __global__ [[maybe_unused]] static
 #define __vector__
 #define __gm__
-#include "../../../ascend_kernels/kernels.h"
+#include "../../ascend_kernels/kernels.h"
 
 namespace stand_in {
 
