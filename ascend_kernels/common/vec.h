@@ -54,7 +54,80 @@ AK_BINARY(Add)
 AK_BINARY(Sub)
 AK_BINARY(Mul)
 AK_BINARY(Div)
+AK_BINARY(Min)
+AK_BINARY(Max)
 #undef AK_BINARY
+
+// Where an operand's blocks lie, in blocks from start to start. In a source, a `block` of 0 gives one block
+// to a whole repeat, and a `repeat` of 0 gives every repeat the same blocks.
+struct Strides {
+    uint8_t block = 1;
+    uint8_t repeat = 8;
+};
+
+// The first `lanes` elements of each of `count` repeats.
+struct Repeats {
+    uint32_t lanes;
+    uint32_t count;
+    Strides dst, a, b;
+};
+
+#define AK_STRIDED(name)                                                                              \
+    template <typename T>                                                                             \
+    __aicore__ inline void name##Strided(const Bytes& dst, const Bytes& a, const Bytes& b,            \
+                                         const Repeats& r) {                                          \
+        for (uint32_t done = 0; done < r.count; done += kMaxRepeats) {                                \
+            const uint32_t step = done * kBlockBytes;                                                 \
+            AscendC::name(As<T>(dst[step * r.dst.repeat]), As<T>(a[step * r.a.repeat]),               \
+                          As<T>(b[step * r.b.repeat]), uint64_t{r.lanes},                             \
+                          static_cast<uint8_t>(Least(r.count - done, kMaxRepeats)),                   \
+                          {r.dst.block, r.a.block, r.b.block, r.dst.repeat, r.a.repeat, r.b.repeat}); \
+        }                                                                                             \
+        AscendC::PipeBarrier<PIPE_V>();                                                               \
+    }
+AK_STRIDED(Add)
+AK_STRIDED(Sub)
+AK_STRIDED(Mul)
+AK_STRIDED(Div)
+AK_STRIDED(Min)
+AK_STRIDED(Max)
+AK_STRIDED(And)
+AK_STRIDED(Or)
+#undef AK_STRIDED
+
+// The largest of each 32-byte block of `src`, packed. NaN wins. It works in whole repeats.
+template <typename T>
+__aicore__ inline void BlockReduceMax(const Bytes& dst, const Bytes& src, uint32_t count) {
+    constexpr uint32_t kLanes = kRepeatBytes / sizeof(T);
+    const uint32_t total = CeilDiv(count, kLanes);
+    for (uint32_t done = 0; done < total; done += kMaxRepeats) {
+        AscendC::BlockReduceMax(As<T>(dst[done * 8 * sizeof(T)]), As<T>(src[done * kRepeatBytes]),
+                                static_cast<int32_t>(Least(total - done, kMaxRepeats)), int32_t{kLanes}, 1, 1,
+                                8);
+    }
+    AscendC::PipeBarrier<PIPE_V>();
+}
+
+// The largest of each of `groups` groups of `lanes` elements, packed. A group is one to eight whole blocks.
+template <typename T>
+__aicore__ inline void WholeReduceMax(const Bytes& dst, const Bytes& src, uint32_t lanes, uint32_t groups) {
+    const uint32_t bytes = lanes * sizeof(T);
+    for (uint32_t done = 0; done < groups; done += kMaxRepeats) {
+        AscendC::WholeReduceMax(
+            As<T>(dst[done * sizeof(T)]), As<T>(src[done * bytes]), static_cast<int32_t>(lanes),
+            static_cast<int32_t>(Least(groups - done, kMaxRepeats)), 1, 1,
+            static_cast<int32_t>(bytes / kBlockBytes), AscendC::ReduceOrder::ORDER_ONLY_VALUE);
+    }
+    AscendC::PipeBarrier<PIPE_V>();
+}
+
+// Bit i of `bits` is a[i] compared with b[i]. The count must fill whole repeats.
+template <typename T>
+__aicore__ inline void Compare(const Bytes& bits, const Bytes& a, const Bytes& b, AscendC::CMPMODE mode,
+                               uint32_t count) {
+    AscendC::Compare(bits, As<T>(a), As<T>(b), mode, count);
+    AscendC::PipeBarrier<PIPE_V>();
+}
 
 #define AK_WITH_SCALAR(name)                                                                  \
     template <typename T>                                                                     \

@@ -96,6 +96,7 @@ enum class Op : uint8_t {
     kCreateVecIndex,  // dst[i] = scalar + i
     kGather,          // dst[i] = the element `scalar + src1[i]` bytes into src0
     kCompares,        // bit i of dst = src0[i] compared with scalar, by the Comparison in `mode`
+    kCompare,         // the same, with src1[i] in place of scalar
     kSelect,  // dst[i] = src0[i] if bit i of `bits` is set, else src1[i], or scalar if there is no src1
     // These take `count` repeats, not elements.
     kDuplicateMasked,  // dst = scalar in the lanes of `lanes`
@@ -103,12 +104,22 @@ enum class Op : uint8_t {
     kBrcb,             // block i of dst = src0[i], eight to a repeat
     kCopy,             // dst = src0 in the first `scalar` lanes of each repeat
     kTranspose,        // row j of dst = lane j of 16 source blocks; `block` strides go from row to row
+    // These read the first `scalar` lanes of each repeat. A maximum keeps NaN.
+    kStrided,         // dst = src0 op src1, where `mode` is the Op, and each operand has its own strides
+    kBlockReduceMax,  // dst = the largest of each block. dst_strides.repeat counts groups of eight results
+    kWholeReduceMax,  // dst = the largest of each repeat. dst_strides.repeat counts results
 };
+
+constexpr bool IsComparison(Op op) { return op == Op::kCompares || op == Op::kCompare; }
+constexpr bool IsReduction(Op op) { return op == Op::kBlockReduceMax || op == Op::kWholeReduceMax; }
+constexpr int64_t ResultsPerRepeat(Op reduction) { return reduction == Op::kBlockReduceMax ? 8 : 1; }
 
 // In blocks, from start to start.
 struct Strides {
     uint16_t block = 1;
     uint16_t repeat = 8;
+
+    bool operator==(Strides other) const { return block == other.block && repeat == other.repeat; }
 };
 
 struct Instruction {
@@ -124,9 +135,20 @@ struct Instruction {
     uint64_t lanes[2] = {};
     Strides dst_strides = {};
     Strides src_strides = {};
+    Strides src1_strides = {};
     LocalRef bits = {};
     uint64_t earlier_scalar = 0;  // Of an instruction that the host has fused into this one.
 };
+
+// What a kStrided instruction does, on `count` elements that lie side by side.
+constexpr Instruction Unstrided(const Instruction& in, int64_t count) {
+    return {static_cast<Op>(in.mode), in.dst_type, in.src_type, 0, count};
+}
+
+// From the first result of a reduction to the end of its last.
+constexpr int64_t ReducedBytes(const Instruction& in) {
+    return ((in.count - 1) * in.dst_strides.repeat + 1) * ResultsPerRepeat(in.op) * Width(in.dst_type);
+}
 
 class Core {
 public:

@@ -71,6 +71,7 @@ enum class RoundMode : uint8_t {
 };
 enum class CMPMODE : uint8_t { LT, GT, EQ, LE, GE, NE };
 enum class SELMODE : uint8_t { VSEL_CMPMASK_SPR, VSEL_TENSOR_SCALAR_MODE, VSEL_TENSOR_TENSOR_MODE };
+enum class ReduceOrder : uint8_t { ORDER_VALUE_INDEX, ORDER_INDEX_VALUE, ORDER_ONLY_VALUE, ORDER_ONLY_INDEX };
 enum class CacheMode { CACHE_MODE_DISABLE, CACHE_MODE_NORMAL };
 
 // The two hex digits are the pipe that sets the flag and the pipe that waits.

@@ -6,6 +6,15 @@
 namespace AscendC {
 inline namespace AK_ARCH_NAMESPACE {
 
+struct BinaryRepeatParams {
+    uint8_t dstBlkStride;
+    uint8_t src0BlkStride;
+    uint8_t src1BlkStride;
+    uint8_t dstRepStride;
+    uint8_t src0RepStride;
+    uint8_t src1RepStride;
+};
+
 struct BrcbRepeatParams {
     uint16_t dstBlkStride;
     uint16_t dstRepStride;
@@ -43,14 +52,44 @@ Instruction Make(Op op, int64_t count, LocalRef dst, LocalRef src0 = {}, LocalRe
     return {op, TypeOf<T>(), TypeOf<U>(), 0, count, dst, src0, src1, scalar};
 }
 
+template <typename T>
+Instruction MakeStrided(Op op, LocalRef dst, LocalRef src0, LocalRef src1, uint64_t mask, uint8_t repeats,
+                        const BinaryRepeatParams& params) {
+    Instruction instruction = Make<T>(Op::kStrided, repeats, dst, src0, src1, mask);
+    instruction.mode = static_cast<uint8_t>(op);
+    instruction.dst_strides = {params.dstBlkStride, params.dstRepStride};
+    instruction.src_strides = {params.src0BlkStride, params.src0RepStride};
+    instruction.src1_strides = {params.src1BlkStride, params.src1RepStride};
+    return instruction;
+}
+
+template <typename T>
+void Reduce(Op op, LocalRef dst, LocalRef src, int32_t mask, int32_t repeats, int32_t dst_repeat,
+            int32_t src_block, int32_t src_repeat, Site site) {
+    if ((dst_repeat | src_block | src_repeat) >> 16 != 0) {
+        current_core->Trap("a reduction keeps only 16 bits of each stride", site);
+    }
+    Instruction instruction = Make<T>(op, repeats, dst, src, {}, mask);
+    instruction.dst_strides = {1, static_cast<uint16_t>(dst_repeat)};
+    instruction.src_strides = {static_cast<uint16_t>(src_block), static_cast<uint16_t>(src_repeat)};
+    current_core->Vector(instruction, site);
+}
+
 }  // namespace host
 
-#define AK_BINARY(name)                                                                                  \
-    template <typename T>                                                                                \
-    void name(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1,         \
-              const int32_t& count, AK_SITE) {                                                           \
-        host::current_core->Vector(host::Make<T>(host::Op::k##name, count, dst.ref, src0.ref, src1.ref), \
-                                   site);                                                                \
+#define AK_BINARY(name)                                                                                     \
+    template <typename T>                                                                                   \
+    void name(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1,            \
+              const int32_t& count, AK_SITE) {                                                              \
+        host::current_core->Vector(host::Make<T>(host::Op::k##name, count, dst.ref, src0.ref, src1.ref),    \
+                                   site);                                                                   \
+    }                                                                                                       \
+    template <typename T>                                                                                   \
+    void name(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1,            \
+              uint64_t mask, const uint8_t repeatTime, const BinaryRepeatParams& params, AK_SITE) {         \
+        host::current_core->Vector(                                                                         \
+            host::MakeStrided<T>(host::Op::k##name, dst.ref, src0.ref, src1.ref, mask, repeatTime, params), \
+            site);                                                                                          \
     }
 AK_BINARY(Add)
 AK_BINARY(Sub)
@@ -100,6 +139,34 @@ void Cast(const LocalTensor<T>& dst, const LocalTensor<U>& src, const RoundMode&
           const uint32_t count, AK_SITE) {
     auto instruction = host::Make<T, U>(host::Op::kCast, count, dst.ref, src.ref);
     instruction.mode = static_cast<uint8_t>(roundMode);
+    host::current_core->Vector(instruction, site);
+}
+
+// CANN 9.1 adds the names ReduceDataBlock and ReduceRepeat, which 8.5 and 9.0 lack.
+template <typename T>
+void BlockReduceMax(const LocalTensor<T>& dst, const LocalTensor<T>& src, const int32_t repeatTime,
+                    const int32_t mask, const int32_t dstRepStride, const int32_t srcBlkStride,
+                    const int32_t srcRepStride, AK_SITE) {
+    host::Reduce<T>(host::Op::kBlockReduceMax, dst.ref, src.ref, mask, repeatTime, dstRepStride, srcBlkStride,
+                    srcRepStride, site);
+}
+
+template <typename T>
+void WholeReduceMax(const LocalTensor<T>& dst, const LocalTensor<T>& src, const int32_t mask,
+                    const int32_t repeatTime, const int32_t dstRepStride, const int32_t srcBlkStride,
+                    const int32_t srcRepStride, ReduceOrder order = ReduceOrder::ORDER_VALUE_INDEX, AK_SITE) {
+    if (order != ReduceOrder::ORDER_ONLY_VALUE) {
+        host::current_core->Trap("WholeReduceMax writes indices too, unless given ORDER_ONLY_VALUE", site);
+    }
+    host::Reduce<T>(host::Op::kWholeReduceMax, dst.ref, src.ref, mask, repeatTime, dstRepStride, srcBlkStride,
+                    srcRepStride, site);
+}
+
+template <typename T, typename U>
+void Compare(const LocalTensor<U>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1,
+             CMPMODE cmpMode, uint32_t count, AK_SITE) {
+    auto instruction = host::Make<U, T>(host::Op::kCompare, count, dst.ref, src0.ref, src1.ref);
+    instruction.mode = static_cast<uint8_t>(cmpMode);
     host::current_core->Vector(instruction, site);
 }
 

@@ -27,7 +27,7 @@ int64_t Scaled(int64_t bytes, int scale) { return scale < 0 ? bytes >> -scale : 
 int64_t UnitBytes(const Expression& expression) {
     if (expression.kind != Kind::kComputed) return expression.kind == Kind::kBroadcast ? expression.width : 1;
     const Instruction& instruction = expression.operation.instruction;
-    if (instruction.op == Op::kCompares) return kRepeatBytes / Width(instruction.src_type) / 8;
+    if (IsComparison(instruction.op)) return kRepeatBytes / Width(instruction.src_type) / 8;
     return Width(instruction.dst_type);
 }
 

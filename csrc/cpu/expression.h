@@ -23,7 +23,7 @@ struct Operation {
     }
 
     // Of one element, for an element-wise instruction.
-    int ResultBits() const { return instruction.op == Op::kCompares ? 1 : 8 * Width(instruction.dst_type); }
+    int ResultBits() const { return IsComparison(instruction.op) ? 1 : 8 * Width(instruction.dst_type); }
     int SourceBits(int source) const { return source == 2 ? 1 : 8 * Width(instruction.src_type); }
 };
 
@@ -35,7 +35,7 @@ inline int FirstOf(ExpressionSet set) {
     return static_cast<uint64_t>(set) != 0 ? __builtin_ctzll(set) : 64 + __builtin_ctzll(set >> 64);
 }
 
-// It never changes once made. Its bytes are numbered from 0, as they would lie in the buffer.
+// An expression never changes once made. Its bytes are numbered from 0, as they would lie in the buffer.
 struct Expression {
     enum class Kind : uint8_t {
         kRows,       // The rows of `memory`, one every `pitch` bytes. The bytes between them are arbitrary.

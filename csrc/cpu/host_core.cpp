@@ -25,21 +25,37 @@ int64_t LocalPitch(const Transfer& t) {
 }
 
 // From the first block of an instruction's operand to the end of its last.
-int64_t StridedBytes(const Instruction& in, bool is_destination) {
+int64_t StridedBytes(const Instruction& in, Strides strides, bool is_destination = false) {
     int64_t pieces = kRepeatBytes / kBlockBytes, piece_bytes = kBlockBytes;
     if (in.op == Op::kTranspose) {
         pieces = is_destination ? kBlockBytes / Width(in.dst_type) : 16;
         piece_bytes = 16 * kBlockBytes / pieces;
     }
-    const Strides strides = is_destination ? in.dst_strides : in.src_strides;
     return ((in.count - 1) * strides.repeat + (pieces - 1) * strides.block) * kBlockBytes + piece_bytes;
 }
 
 // Of GatherMask's built-in patterns.
 int64_t KeptOneIn(uint8_t pattern) { return pattern <= 2 ? 2 : pattern <= 6 ? 4 : 1; }
 
+struct Extent {
+    int64_t bytes;
+    bool has_gaps;
+};
+
+// For an instruction that is not element-wise.
+Extent WrittenBy(const Instruction& in) {
+    const int64_t width = Width(in.dst_type);
+    const Strides strides = in.dst_strides;
+    if (in.op == Op::kGather || in.op == Op::kCreateVecIndex) return {in.count * width, false};
+    if (in.op == Op::kGatherMask) return {in.count * kRepeatBytes / KeptOneIn(in.mode), false};
+    if (IsReduction(in.op)) return {ReducedBytes(in), strides.repeat > 1};
+    const bool whole_repeats =
+        in.op == Op::kBrcb || (in.op == Op::kStrided && in.scalar * width == kRepeatBytes);
+    return {StridedBytes(in, strides, true), !(whole_repeats && strides.block == 1 && strides.repeat == 8)};
+}
+
 bool IsElementWise(const Instruction& in) {
-    return in.op <= Op::kCast || in.op == Op::kCompares ||
+    return in.op <= Op::kCast || IsComparison(in.op) ||
            (in.op == Op::kCreateVecIndex && in.dst_type == Type::kI32);
 }
 
@@ -101,7 +117,7 @@ void HostCore::Free(int32_t, LocalRef tensor, Site) {
     deferred_.Forget(buffer.range);
 }
 
-// It ends with the buffer, if not before.
+// The range is cut at the end of the tensor's buffer.
 Range HostCore::Source(LocalRef tensor, int64_t bytes) const {
     if (tensor.buffer < 0) return {};
     const Range& whole = buffers_[tensor.buffer].range;
@@ -202,19 +218,18 @@ void HostCore::Vector(const Instruction& in, Site) {
         return deferred_.Broadcast(Destination(in.dst, in.count * width), value, width, in.count * width);
     }
 
-    // The others move elements about, and run at once.
+    // The others do not keep each element in its place, and run at once.
     const int64_t source_bytes = in.op == Op::kGather ? kAnyLength
                                  : in.op == Op::kBrcb ? in.count * 8 * width
-                                                      : StridedBytes(in, false);
+                                                      : StridedBytes(in, in.src_strides);
     const uint8_t* src0 = deferred_.BeforeRead(Source(in.src0, source_bytes));
-    const uint8_t* offsets = deferred_.BeforeRead(Source(in.src1, in.count * sizeof(uint32_t)));
-    const bool counts_elements = in.op == Op::kGather || in.op == Op::kCreateVecIndex;
-    const bool packs = in.op == Op::kGatherMask;
-    const Range dst = Destination(in.dst, counts_elements ? in.count * width
-                                          : packs         ? in.count * kRepeatBytes / KeptOneIn(in.mode)
-                                                          : StridedBytes(in, true));
-    deferred_.BeforeWrite(dst, counts_elements || packs);
-    Execute(in, dst.begin, src0, offsets);
+    const int64_t src1_bytes =
+        in.op == Op::kGather ? in.count * sizeof(uint32_t) : StridedBytes(in, in.src1_strides);
+    const uint8_t* src1 = deferred_.BeforeRead(Source(in.src1, src1_bytes));
+    const auto [bytes, has_gaps] = WrittenBy(in);
+    const Range dst = Destination(in.dst, bytes);
+    deferred_.BeforeWrite(dst, !has_gaps);
+    Execute(in, dst.begin, src0, src1);
 }
 
 void HostCore::GetValue(LocalRef tensor, void* value, uint32_t bytes, Site) {

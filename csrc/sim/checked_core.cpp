@@ -47,6 +47,31 @@ void ExecuteOn950(const Instruction& in, uint8_t* dst, const uint8_t* src0, cons
     cpu::Execute(in, dst, src0, src1);
 }
 
+void Compute(int arch, const Instruction& in, uint8_t* dst, uint8_t* dst_taint, Source a, Source b) {
+    PropagateTaint(in, dst_taint, a, b);
+    (arch == kA2 ? cpu::Execute : ExecuteOn950)(in, dst, a.data, b.data);
+}
+
+// Lays each source's repeats side by side, computes there, and puts the result in its place.
+void ComputeStrided(int arch, const Instruction& in, uint8_t* dst, uint8_t* dst_taint, Source a, Source b) {
+    const auto copy = [&](uint8_t* to, Strides to_strides, const uint8_t* from, Strides from_strides) {
+        Instruction move = in;
+        move.op = Op::kCopy, move.dst_strides = to_strides, move.src_strides = from_strides;
+        cpu::Execute(move, to, from, nullptr);
+    };
+    const auto packed = [&](const uint8_t* from, Strides strides) {
+        std::vector<uint8_t> bytes(in.count * kRepeatBytes);
+        copy(bytes.data(), {}, from, strides);
+        return bytes;
+    };
+    auto x = packed(a.data, in.src_strides), x_taint = packed(a.taint, in.src_strides);
+    const auto y = packed(b.data, in.src1_strides), y_taint = packed(b.taint, in.src1_strides);
+    Compute(arch, Unstrided(in, x.size() / Width(in.src_type)), x.data(), x_taint.data(),
+            {x.data(), x_taint.data()}, {y.data(), y_taint.data()});
+    copy(dst, in.dst_strides, x.data(), {});
+    copy(dst_taint, in.dst_strides, x_taint.data(), {});
+}
+
 }  // namespace
 
 CheckedCore::CheckedCore(const Chip& chip, uint32_t index, uint32_t count, GlobalMemory& global,
@@ -216,7 +241,9 @@ void CheckedCore::Vector(const Instruction& in, Site site) {
 
     for (const Footprint* source : {&src0, &src1, &bits}) {
         if (source->length == 0) continue;
-        const bool in_place = RunsInPlace(in) && source != &bits && source->first() == dst.first();
+        const Strides strides = source == &src0 ? in.src_strides : in.src1_strides;
+        const bool in_place =
+            RunsInPlace(in) && source != &bits && source->first() == dst.first() && strides == in.dst_strides;
         if (!in_place && Intersect(dst, *source)) {
             Fail(rule::kOverlap, site, "the destination overlaps a source, and ",
                  RunsInPlace(in) ? "is not exactly that source" : "this instruction cannot run in place");
@@ -234,8 +261,8 @@ void CheckedCore::Vector(const Instruction& in, Site site) {
         PropagateSelectTaint(in, local_.Taint(in.dst), a, b, {local_.Data(in.bits), local_.Taint(in.bits)});
         cpu::Select(in, local_.Data(in.dst), a.data, b.data, local_.Data(in.bits));
     } else {
-        PropagateTaint(in, local_.Taint(in.dst), a, b);
-        (arch_ == kA2 ? cpu::Execute : ExecuteOn950)(in, local_.Data(in.dst), a.data, b.data);
+        (in.op == Op::kStrided ? ComputeStrided : Compute)(arch_, in, local_.Data(in.dst),
+                                                           local_.Taint(in.dst), a, b);
     }
     timeline_.Vector(in, reads1 ? local_.Address(in.src1) - local_.Address(in.src0) : 0);
 }

@@ -18,7 +18,7 @@ bool IsNarrowFloat(Type type) { return IsFloat(type) && type != Type::kFloat; }
 bool MayLoseNanOrInf(const Instruction& in) {
     if (!IsNarrowFloat(in.src_type) && !IsNarrowFloat(in.dst_type)) return false;
     if (in.op == Op::kCast) return IsFloat(in.src_type) && IsFloat(in.dst_type);
-    return in.op <= Op::kAbs || in.op == Op::kCreateVecIndex;
+    return in.op <= Op::kAbs || in.op == Op::kCreateVecIndex || IsReduction(in.op);
 }
 
 bool IsIntegerArithmetic(const Instruction& in) {
@@ -73,6 +73,7 @@ void ControlRegister::OpenPipe() {
 }
 
 void ControlRegister::RequireModeFor(const Instruction& in, Site site) const {
+    if (in.op == Op::kStrided) return RequireModeFor(Unstrided(in, 1), site);
     const uint64_t ones = known_ & value_, zeros = known_ & ~value_;
     const char* need = nullptr;
     if (MayLoseNanOrInf(in) && !(ones & kKeepNanAndInf)) {

@@ -1,5 +1,7 @@
 #include "sim/instruction_rules.h"
 
+#include <vector>
+
 #include "sim/simulator.h"
 
 namespace ak::sim {
@@ -33,7 +35,6 @@ struct OpRule {
     uint32_t more_types_on_950;
 };
 
-// The chips also have Div, Axpy and Sqrt for half, which our Ascend C lacks.
 OpRule RuleFor(Op op) {
     // clang-format off
     switch (op) {
@@ -60,12 +61,16 @@ OpRule RuleFor(Op op) {
         case Op::kCreateVecIndex:  return {"CreateVecIndex", 0, kArithmetic, I8 | I64};
         case Op::kGather:          return {"Gather",         2, k2Or4Bytes, k1Byte};
         case Op::kCompares:        return {"CompareScalar",  1, F16 | F32 | I32, kIntegers | BF16};
+        case Op::kCompare:         return {"Compare",        2, F16 | F32 | I32, kIntegers | BF16};
         case Op::kSelect:          return {"Select",         2, F16 | F32, kIntegers | BF16};
         case Op::kDuplicateMasked: return {"Duplicate with a mask", 0, k2Or4Bytes, 0};
         case Op::kGatherMask:      return {"GatherMask",     1, k2Or4Bytes, k1Byte};
         case Op::kBrcb:            return {"Brcb",           1, k2Or4Bytes, k1Byte | k8Bytes};
         case Op::kCopy:            return {"Copy",           1, k2Or4Bytes, k1Byte | k8Bytes};
         case Op::kTranspose:       return {"TransDataTo5HD", 1, k2Or4Bytes & ~BF16, BF16};
+        case Op::kStrided:         return {"form with a mask", 2, k2Or4Bytes, 0};
+        case Op::kBlockReduceMax:  return {"BlockReduceMax", 1, F16 | F32, 0};
+        case Op::kWholeReduceMax:  return {"WholeReduceMax", 1, F16 | F32, 0};
     }
     // clang-format on
     __builtin_unreachable();
@@ -137,19 +142,53 @@ void RequireLegalCast(const Instruction& in, int arch, Site site) {
     }
 }
 
-void RequireLegalCompares(const Instruction& in, int arch, Site site) {
+void RequireLegalComparison(const Instruction& in, int arch, Site site) {
+    const char* name = RuleFor(in.op).name;
     const auto comparison = static_cast<Comparison>(in.mode);
     RequireRange("the comparison", in.mode, 0, static_cast<int>(Comparison::kNotEqual), site);
     if (in.dst_type != Type::kU8)
-        Fail(rule::kUnsupportedType, site, "CompareScalar writes its bits as uint8");
+        Fail(rule::kUnsupportedType, site, "our Ascend C writes the bits of ", name, " only as uint8");
     if (in.count * Width(in.src_type) % kRepeatBytes != 0) {
-        Fail(rule::kSilentTrap, site, "CompareScalar drops the elements after the last whole 256 bytes");
+        Fail(rule::kSilentTrap, site, name, " drops the elements after the last whole 256 bytes");
     }
     if (arch != kA2) return;
     if (in.src_type == Type::kI32 && comparison != Comparison::kEqual) {
         Fail(rule::kUnsupportedType, site, "A2 compares int32 only for equality");
     }
     if (comparison == Comparison::kNotEqual) Fail(rule::kSilentTrap, site, "on A2, NE gives 0 for NaN");
+}
+
+void RequireLegalReduction(const Instruction& in, Site site) {
+    const int64_t width = Width(in.src_type), lanes = kRepeatBytes / width;
+    RequireRange("the mask", in.scalar, 1, lanes, site);
+    if (in.op == Op::kBlockReduceMax && BlocksFor(in.scalar * width) < kRepeatBlocks) {
+        Fail(rule::kSilentTrap, site, "the chips differ in the maximum of a block that is wholly masked");
+    }
+    const int64_t alignment = ResultsPerRepeat(in.op) * width;
+    if (in.dst.offset % alignment != 0) {
+        Fail(rule::kMisaligned, site, "the destination does not start on a multiple of ", alignment,
+             " bytes");
+    }
+}
+
+void RequireLegalStrided(const Instruction& in, int arch, Site site) {
+    RequireLegal(Unstrided(in, 1), arch, site);
+    RequireRange("the mask", in.scalar, 1, kRepeatBytes / Width(in.src_type), site);
+    std::vector<int64_t> written;
+    for (int64_t repeat = 0; repeat < in.count; ++repeat) {
+        for (int64_t block = 0; block < BlocksFor(in.scalar * Width(in.src_type)); ++block) {
+            written.push_back(repeat * in.dst_strides.repeat + block * in.dst_strides.block);
+        }
+    }
+    std::sort(written.begin(), written.end());
+    if (std::adjacent_find(written.begin(), written.end()) != written.end()) {
+        Fail(rule::kOverlap, site, "the destination's strides write one block twice");
+    }
+}
+
+// The chips take more types than the table has for these.
+bool IsOnlyPartlyOffered(Op op) {
+    return op == Op::kDiv || op == Op::kSqrt || op == Op::kAxpy || op == Op::kWholeReduceMax;
 }
 
 bool CountsRepeats(Op op) { return op >= Op::kDuplicateMasked; }
@@ -185,7 +224,8 @@ void RequireLegal(const Instruction& in, int arch, Site site) {
         if ((in.op == Op::kAnd || in.op == Op::kOr) && Bit(in.src_type) & (I32 | U32)) {
             Fail(rule::kSilentTrap, site, op.name, " on 32-bit elements covers only half of them on A2");
         }
-        Fail(rule::kUnsupportedType, site, ChipName(arch), " has no ", op.name, " for ", Name(in.src_type));
+        Fail(rule::kUnsupportedType, site, IsOnlyPartlyOffered(in.op) ? "our Ascend C" : ChipName(arch),
+             " has no ", op.name, " for ", Name(in.src_type));
     }
     RequireRange(CountsRepeats(in.op) ? "the repeat count" : "the count", in.count, 0,
                  CountsRepeats(in.op) ? kMaxRepeats : INT32_MAX, site);
@@ -196,7 +236,13 @@ void RequireLegal(const Instruction& in, int arch, Site site) {
         case Op::kCast:
             return RequireLegalCast(in, arch, site);
         case Op::kCompares:
-            return RequireLegalCompares(in, arch, site);
+        case Op::kCompare:
+            return RequireLegalComparison(in, arch, site);
+        case Op::kStrided:
+            return RequireLegalStrided(in, arch, site);
+        case Op::kBlockReduceMax:
+        case Op::kWholeReduceMax:
+            return RequireLegalReduction(in, site);
         case Op::kShiftLeft:
             if (Bit(in.src_type) & (I8 | I16 | I32 | I64)) {
                 Fail(rule::kSilentTrap, site, "a signed ShiftLeft keeps the sign bit");
@@ -231,20 +277,38 @@ void RequireLegal(const Instruction& in, int arch, Site site) {
     }
 }
 
-bool UsesInheritedMask(const Instruction& in) { return in.op == Op::kCompares || in.op == Op::kTranspose; }
+bool UsesInheritedMask(const Instruction& in) { return IsComparison(in.op) || in.op == Op::kTranspose; }
 
 bool RunsInPlace(const Instruction& in) {
-    return (in.op <= Op::kCast || in.op == Op::kSelect) && Width(in.src_type) == Width(in.dst_type);
+    return (in.op <= Op::kCast || in.op == Op::kSelect || in.op == Op::kStrided) &&
+           Width(in.src_type) == Width(in.dst_type);
 }
 
 Operands OperandsOf(const Instruction& in) {
     const int64_t width = Width(in.src_type);
+    const auto masked = [&](LocalRef tensor, Strides strides) {
+        return Footprint::Repeats(tensor, BlocksFor(in.scalar * width), in.count, strides);
+    };
     switch (in.op) {
         case Op::kGather:
             return {Footprint::Bytes(in.dst, in.count * width), Footprint::Bytes(in.src0, 1),
                     Footprint::Bytes(in.src1, in.count * sizeof(uint32_t))};
         case Op::kCompares:
-            return {Footprint::Bytes(in.dst, in.count / 8), Footprint::Bytes(in.src0, in.count * width), {}};
+        case Op::kCompare:
+            return {Footprint::Bytes(in.dst, in.count / 8), Footprint::Bytes(in.src0, in.count * width),
+                    Footprint::Bytes(in.src1, in.op == Op::kCompare ? in.count * width : 0)};
+        case Op::kStrided:
+            return {masked(in.dst, in.dst_strides), masked(in.src0, in.src_strides),
+                    masked(in.src1, in.src1_strides)};
+        case Op::kBlockReduceMax:
+        case Op::kWholeReduceMax: {
+            // The results may start inside a block.
+            LocalRef first = in.dst;
+            first.offset -= in.dst.offset % kBlockBytes;
+            return {Footprint::Bytes(first, in.dst.offset % kBlockBytes + ReducedBytes(in)),
+                    masked(in.src0, in.src_strides),
+                    {}};
+        }
         case Op::kSelect:
             return {Footprint::Bytes(in.dst, in.count * width), Footprint::Bytes(in.src0, in.count * width),
                     Footprint::Bytes(in.src1, in.src1.buffer < 0 ? 0 : in.count * width),
@@ -263,9 +327,7 @@ Operands OperandsOf(const Instruction& in) {
                     Footprint::Bytes(in.src0, in.count * kRepeatBlocks * width),
                     {}};
         case Op::kCopy:
-            return {Footprint::Repeats(in.dst, BlocksFor(in.scalar * width), in.count, in.dst_strides),
-                    Footprint::Repeats(in.src0, BlocksFor(in.scalar * width), in.count, in.src_strides),
-                    {}};
+            return {masked(in.dst, in.dst_strides), masked(in.src0, in.src_strides), {}};
         case Op::kTranspose:
             return {{in.dst, width / 2, in.count, in.dst_strides.repeat, kBlockBytes / width,
                      in.dst_strides.block},

@@ -60,6 +60,22 @@ void PropagateByLane(const Instruction& in, uint8_t* dst, Source a, Source b) {
     }
 }
 
+void PropagateToMaxima(const Instruction& in, uint8_t* dst, Source a) {
+    const int64_t width = Width(in.src_type), results = ResultsPerRepeat(in.op);
+    const int64_t masked_bytes = in.scalar * width;
+    for (int64_t repeat = 0; repeat < in.count; ++repeat) {
+        uint8_t* maxima = dst + repeat * in.dst_strides.repeat * results * width;
+        std::memset(maxima, 0, results * width);
+        for (int64_t block = 0; block < BlocksFor(masked_bytes); ++block) {
+            const int64_t at = (repeat * in.src_strides.repeat + block * in.src_strides.block) * kBlockBytes;
+            if (AnyTainted(a.taint + at,
+                           std::min<int64_t>(kBlockBytes, masked_bytes - block * kBlockBytes))) {
+                std::memset(maxima + block % results * width, 0xFF, width);
+            }
+        }
+    }
+}
+
 }  // namespace
 
 void PropagateTaint(const Instruction& in, uint8_t* dst, Source a, Source b) {
@@ -83,12 +99,18 @@ void PropagateTaint(const Instruction& in, uint8_t* dst, Source a, Source b) {
         case Op::kTranspose:
             return cpu::Execute(in, dst, a.taint, b.data);
         case Op::kCompares:
+        case Op::kCompare:
             std::memset(dst, 0, in.count / 8);
-            if (!AnyTainted(a.taint, in.count * Width(in.src_type))) return;
-            for (int64_t i = 0; i < in.count; ++i) {
-                if (Lane(a.taint, i, Width(in.src_type)) != 0) dst[i / 8] |= 1 << i % 8;
+            for (const uint8_t* taint : {a.taint, b.taint}) {
+                if (taint == nullptr || !AnyTainted(taint, in.count * Width(in.src_type))) continue;
+                for (int64_t i = 0; i < in.count; ++i) {
+                    if (Lane(taint, i, Width(in.src_type)) != 0) dst[i / 8] |= 1 << i % 8;
+                }
             }
             return;
+        case Op::kBlockReduceMax:
+        case Op::kWholeReduceMax:
+            return PropagateToMaxima(in, dst, a);
         default:
             return PropagateByLane(in, dst, a, b);
     }

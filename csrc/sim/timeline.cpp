@@ -40,6 +40,8 @@ constexpr double kGatheredPerCycleOnA2 = 5;
 constexpr double kGatherCyclesPerRepeatOn950 = 4;
 // For Sqrt too.
 constexpr double kDivideCyclesPerRepeatOnA2 = 2, kDivideCyclesPerRepeatOn950 = 4;
+// For BlockReduceMax of halves too.
+constexpr double kWholeReduceCyclesPerRepeatOnA2 = 7;
 constexpr int64_t kBankGroups = 16;
 
 const Costs& CostsOf(const Chip& chip) { return chip.arch == kA2 ? kA2Costs : k950Costs; }
@@ -199,7 +201,8 @@ void Timeline::Copy(Pipe pipe, const Transfer& transfer, int64_t offset) {
 double Timeline::VectorCycles(const Instruction& in, int64_t source_distance) const {
     const int64_t width = std::max(Width(in.src_type), Width(in.dst_type));
     const double repeats = (in.count * width + kRepeatBytes - 1) / kRepeatBytes;
-    const double conflicts = std::max(BankConflicts(in.dst_strides), BankConflicts(in.src_strides));
+    const double conflicts = std::max(
+        {BankConflicts(in.dst_strides), BankConflicts(in.src_strides), BankConflicts(in.src1_strides)});
     // Add has been measured at 2 on the 950, loads and stores of registers included. Huawei's table gives
     // Select and the float8 casts no more.
     const double per_repeat = arch_ == kA2 ? 1 : 2;
@@ -210,6 +213,17 @@ double Timeline::VectorCycles(const Instruction& in, int64_t source_distance) co
         case Op::kDiv:
         case Op::kSqrt:
             return repeats * (arch_ == kA2 ? kDivideCyclesPerRepeatOnA2 : kDivideCyclesPerRepeatOn950);
+        case Op::kStrided: {
+            // A masked repeat takes as long as a whole one. Sources with unlike strides drift across the
+            // banks.
+            const int64_t distance = in.src_strides == in.src1_strides ? source_distance : 0;
+            return in.count * std::max(VectorCycles(Unstrided(in, 1), distance), conflicts);
+        }
+        case Op::kBlockReduceMax:
+        case Op::kWholeReduceMax: {
+            const bool slow = arch_ == kA2 && (in.op == Op::kWholeReduceMax || in.src_type == Type::kHalf);
+            return in.count * std::max(slow ? kWholeReduceCyclesPerRepeatOnA2 : per_repeat, conflicts);
+        }
         case Op::kGatherMask:
             return in.count * std::max(2.0, conflicts);
         case Op::kDuplicateMasked:
@@ -223,7 +237,8 @@ double Timeline::VectorCycles(const Instruction& in, int64_t source_distance) co
             return repeats * per_repeat + (arch_ == kA2 ? (repeats + 6) * costs_.vector_start_cycles : 0);
         default:
             // Two sources are read in one cycle only from opposite halves of the bank groups.
-            if (in.op <= Op::kOr && std::abs(source_distance) % (2 * kRepeatBytes) != kRepeatBytes) {
+            if ((in.op <= Op::kOr || in.op == Op::kCompare) &&
+                std::abs(source_distance) % (2 * kRepeatBytes) != kRepeatBytes) {
                 return 2 * repeats;
             }
             return repeats * per_repeat;

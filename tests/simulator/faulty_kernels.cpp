@@ -967,3 +967,77 @@ KERNEL(Bench, signed_shift_keeps_the_sign) {
 KERNEL(Bench, float_to_float_loses_the_sign_of_zero) {
     if (bug && kOnA2) Cast(F32(a), F32(b), RoundMode::CAST_RINT, 8);  // silent-trap on A2
 }
+
+KERNEL(Bench, compare_drops_its_tail) {
+    Compare(a, F32(b), F32(c), CMPMODE::LE, bug ? 72 : 64);  // silent-trap
+}
+
+KERNEL(Bench, compare_writes_over_its_second_source) {
+    Compare(bug ? c : a, F32(b), F32(c), CMPMODE::LE, 64);  // overlap
+}
+
+KERNEL(Bench, taint_through_compare) {
+    Compare(a, F32(b), F32(bug ? fresh : c), CMPMODE::LE, 64);
+    Output(a, 8);  // never-written
+}
+
+KERNEL(Bench, maximum_of_a_masked_block) {
+    BlockReduceMax(F32(a), F32(b), 1, bug ? 56 : 57, 1, 1, 8);  // silent-trap
+}
+
+KERNEL(Bench, block_maxima_off_their_boundary) {
+    BlockReduceMax(F16(a)[bug ? 4 : 8], F16(b), 1, 128, 1, 1, 8);  // misaligned
+}
+
+KERNEL(Bench, block_maxima_of_integers) {
+    if (bug) BlockReduceMax(I32(a), I32(b), 1, 64, 1, 1, 8);  // unsupported-type
+}
+
+KERNEL(Bench, block_maxima_of_too_many_repeats) {
+    BlockReduceMax(F32(a), F32(b), 255 + bug, 64, 0, 1, 0);  // parameter-range
+}
+
+KERNEL(Bench, block_maxima_in_place) {
+    BlockReduceMax(F32(bug ? b : a), F32(b), 1, 64, 1, 1, 8);  // overlap
+}
+
+KERNEL(Bench, taint_through_block_maxima) {
+    WriteOnly(252);
+    BlockReduceMax(F32(a), F32(fresh), 1, 64, 1, 1, 8);
+    Output(a, bug ? 32 : 28);  // never-written
+}
+
+KERNEL(Bench, maximum_comes_with_its_index) {
+    const auto order = bug ? ReduceOrder::ORDER_VALUE_INDEX : ReduceOrder::ORDER_ONLY_VALUE;
+    WholeReduceMax(F32(a), F32(b), 64, 1, 1, 1, 8, order);  // silent-trap
+}
+
+KERNEL(Bench, strided_mask_past_the_repeat) {
+    Mul(F32(a), F32(b), F32(c), 64 + bug, 1, {1, 1, 1, 8, 8, 8});  // parameter-range
+}
+
+KERNEL(Bench, strided_source_past_its_buffer) {
+    Mul(F32(a), F32(b), F32(c), 64, 2, {1, 1, 0, 8, 8, uint8_t(63 + bug)});  // buffer-bounds
+}
+
+KERNEL(Bench, strided_result_over_its_own_factor) {
+    Mul(F32(a), F32(a), F32(bug ? a : c), 64, 2, {1, 1, 0, 8, 8, 1});  // overlap
+}
+
+KERNEL(Bench, strided_result_over_itself) {
+    Mul(F32(a), F32(b), F32(c), 64, 2, {1, 1, 1, uint8_t(8 - bug), 8, 8});  // overlap
+}
+
+KERNEL(Bench, strided_form_keeps_the_rules_of_its_op) {
+    if (bug) Mul(U16(a), U16(b), U16(c), 128, 1, {1, 1, 1, 8, 8, 8});  // unsupported-type on A2
+}
+
+KERNEL(Inherited, strided_integers_in_an_unknown_mode) {
+    if (bug) Add(I32(a), I32(b), I32(c), 64, 1, {1, 1, 1, 8, 8, 8});  // control-bit on A2
+}
+
+KERNEL(Bench, taint_through_a_spread_block) {
+    WriteOnly(32);
+    Mul(F32(a), F32(b), F32(fresh), 64, 2, {1, 1, 0, 8, 8, bug});
+    Output(a, 512);  // never-written
+}

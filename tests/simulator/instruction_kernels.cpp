@@ -42,6 +42,23 @@ struct Tile {
         Output(result);
     }
 
+    // The option holds a byte for each of: the lanes, and then the strides of dst, a and b.
+    ak::vec::Repeats Repeats() const {
+        const auto byte = [&](int index) { return static_cast<uint8_t>(option >> 8 * index); };
+        return {byte(0),
+                static_cast<uint32_t>(scalar),
+                {byte(1), byte(2)},
+                {byte(3), byte(4)},
+                {byte(5), byte(6)}};
+    }
+
+    // The option is the RoundMode.
+    template <typename From, typename To>
+    void Convert() {
+        Cast(As<To>(result), As<From>(a), static_cast<RoundMode>(option), count);
+        Output(result);
+    }
+
     // In place, with the bits in b. The option is the SELMODE.
     template <typename T>
     void Choose() {
@@ -69,6 +86,33 @@ KERNEL(Tile, compare_uint8) { Compare<uint8_t>(); }
 KERNEL(Tile, compare_int16) { Compare<int16_t>(); }
 KERNEL(Tile, compare_int64) { Compare<int64_t>(); }
 KERNEL(Tile, compare_float32) { Compare<float>(); }
+
+KERNEL(Tile, compare_tensors) {
+    ak::vec::Compare<float>(result, a, b, static_cast<CMPMODE>(option), count);
+    Output(result);
+}
+
+KERNEL(Tile, block_max_float32) {
+    ak::vec::BlockReduceMax<float>(result, a, count);
+    Output(result);
+}
+
+KERNEL(Tile, block_max_float16) {
+    ak::vec::BlockReduceMax<half>(result, a, count);
+    Output(result);
+}
+
+KERNEL(Tile, strided_product) {
+    ak::vec::MulStrided<float>(c, a, b, Repeats());
+    Output(c);
+}
+
+KERNEL(Tile, float32_to_float16) { Convert<float, half>(); }
+KERNEL(Tile, float32_to_bfloat16) { Convert<float, bfloat16_t>(); }
+KERNEL(Tile, int64_to_float32) { Convert<int64_t, float>(); }
+KERNEL(Tile, int16_to_float16) { Convert<int16_t, half>(); }
+KERNEL(Tile, float32_to_int32) { Convert<float, int32_t>(); }
+KERNEL(Tile, float16_to_int16) { Convert<half, int16_t>(); }
 
 KERNEL(Tile, select_uint8) { Choose<uint8_t>(); }
 KERNEL(Tile, select_int16) { Choose<int16_t>(); }

@@ -1,4 +1,4 @@
-"""The 950's comparisons, selections, quotients, roots and float8 casts give PyTorch's bits."""
+"""The 950's comparisons, selections, maxima, quotients, roots and casts give PyTorch's bits."""
 
 import pytest
 import torch
@@ -40,6 +40,77 @@ def test_compare_scalar(dtype):
     for mode, compare in enumerate(COMPARISONS):
         bits = run(f"compare_{name(dtype)}", [x], torch.empty(96, dtype=torch.uint8), mode, scalar)
         assert unpack(bits).equal(compare(x, x[0])), compare
+
+
+def test_compare_two_tensors():
+    x, y = (random_bits(768, torch.float32, seed).nan_to_num() for seed in (0, 1))
+    y[::5] = x[::5]
+    for mode, compare in enumerate(COMPARISONS):
+        bits = run("compare_tensors", [x, y], torch.empty(96, dtype=torch.uint8), mode)
+        assert unpack(bits).equal(compare(x, y)), compare
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32], ids=name)
+def test_the_maximum_of_each_block_keeps_nan(dtype):
+    x = random_bits(TILE, dtype, 6)
+    expected = x.view(-1, 32 // dtype.itemsize).amax(1)
+    assert 0 < expected.isnan().sum() < len(expected)
+    maxima = run(f"block_max_{name(dtype)}", [x], torch.empty_like(expected))
+    torch.testing.assert_close(maxima, expected, rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    ("lanes", "repeats", "strides"),
+    [
+        (64, 100, [(1, 8), (1, 8), (0, 1)]),  # A scale for each repeat.
+        (32, 100, [(2, 8), (1, 0), (0, 1)]),  # One table, scaled for each repeat.
+        (13, 300, [(1, 3), (2, 3), (1, 2)]),  # More repeats than one call takes.
+    ],
+)
+def test_a_strided_product_writes_only_its_lanes(lanes, repeats, strides):
+    x, y, before = torch.randn(3, TILE, generator=torch.Generator().manual_seed(7))
+    lane, repeat = torch.arange(lanes), torch.arange(repeats)[:, None]
+    to, in_x, in_y = (8 * (repeat * each + lane // 8 * block) + lane % 8 for block, each in strides)
+    option = int.from_bytes(bytes([lanes, *sum(strides, ())]), "little")
+    result = run("strided_product", [x, y, before], torch.empty(TILE), option, repeats)
+    assert result.equal(before.index_put((to,), x[in_x] * y[in_y]))
+
+
+FLOOR, CEIL, ROUND, TRUNC, ODD = range(2, 7)
+
+
+@pytest.mark.parametrize(
+    ("source", "result_dtype"),
+    [
+        (torch.float32, torch.float16),
+        (torch.float32, torch.bfloat16),
+        (torch.int64, torch.float32),
+        (torch.int16, torch.float16),
+        (torch.float32, torch.int32),
+        (torch.float16, torch.int16),
+    ],
+    ids=name,
+)
+def test_every_directed_rounding(source, result_dtype):
+    numbers = torch.arange(-2000, 2000) * 13
+    x = (
+        numbers / 4 if source.is_floating_point else numbers * 4099 if source == torch.int64 else numbers // 2
+    ).to(source)
+    exact = x.double()
+    if result_dtype.is_floating_point:
+        nearest, infinity = x.to(result_dtype), torch.tensor(torch.inf, dtype=result_dtype)
+        below = torch.where(nearest.double() > exact, nearest.nextafter(-infinity), nearest)
+        above = torch.where(nearest.double() < exact, nearest.nextafter(infinity), nearest)
+    else:
+        below, above = exact.floor().to(result_dtype), exact.ceil().to(result_dtype)
+    excess = 2 * exact - below.double() - above.double()
+    assert ((excess == 0) & (below != above)).any()
+    takes_above = {FLOOR: x != x, CEIL: x == x, ROUND: (excess > 0) | (excess == 0) & (x > 0), TRUNC: x < 0}
+    if (source, result_dtype) == (torch.float32, torch.float16):
+        takes_above[ODD] = above.view(torch.int16) % 2 == 1
+    for mode, up in takes_above.items():
+        result = run(f"{name(source)}_to_{name(result_dtype)}", [x], torch.empty_like(below), mode)
+        assert result.equal(torch.where(up, above, below)), mode
 
 
 @pytest.mark.parametrize("count", [1, 64, 1003])

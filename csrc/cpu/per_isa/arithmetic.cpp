@@ -18,16 +18,6 @@ auto Wrapping(V value) {
     }
 }
 
-// NaN wins.
-template <typename V>
-V Smaller(V a, V b) {
-    return a != a || a < b ? a : b;
-}
-template <typename V>
-V Larger(V a, V b) {
-    return a != a || a > b ? a : b;
-}
-
 template <typename T>
 void Bitwise(const Instruction& in, uint8_t* dst, const uint8_t* a, const uint8_t* b) {
     using U = std::make_unsigned_t<T>;
@@ -145,7 +135,13 @@ void Execute(const Instruction& in, uint8_t* dst, const uint8_t* src0, const uin
         case Op::kTranspose:
             return Rearrange(in, dst, src0, src1);
         case Op::kCompares:
-            return Compare(in, dst, src0);
+        case Op::kCompare:
+            return Compare(in, dst, src0, src1);
+        case Op::kStrided:
+            return ExecuteStrided(in, dst, src0, src1);
+        case Op::kBlockReduceMax:
+        case Op::kWholeReduceMax:
+            return ReduceMax(in, dst, src0);
         default:
             return WithElementType(in.src_type,
                                    [&](auto element) { Compute<decltype(element)>(in, dst, src0, src1); });

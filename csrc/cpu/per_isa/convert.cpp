@@ -12,7 +12,7 @@ template <typename To, typename From>
 To Saturate(From value) {
     constexpr To kLow = std::numeric_limits<To>::min(), kHigh = std::numeric_limits<To>::max();
     if constexpr (std::is_integral_v<From> && sizeof(To) > sizeof(From)) {
-        return static_cast<To>(value);
+        return static_cast<To>(std::is_signed_v<To> || value > 0 ? value : 0);
     } else if constexpr (std::is_integral_v<From>) {
         constexpr From kFloor = std::is_signed_v<From> ? static_cast<From>(kLow) : 0;
         constexpr From kCeiling = static_cast<From>(kHigh);
@@ -27,6 +27,48 @@ To Saturate(From value) {
         const To outside = value > 0 ? kHigh : value < 0 ? kLow : To{0};
         const To converted = static_cast<To>(inside ? value : 0.0f);
         return inside ? converted : outside;
+    }
+}
+
+float RoundToInteger(float value, Round round) {
+    switch (round) {
+        case Round::kFloor:
+            return __builtin_floorf(value);
+        case Round::kCeil:
+            return __builtin_ceilf(value);
+        case Round::kRound:
+            return __builtin_roundf(value);
+        case Round::kTrunc:
+            return __builtin_truncf(value);
+        default:
+            return __builtin_rintf(value);
+    }
+}
+
+// The bits of a float that is not rounded to the nearest even. A long double holds any int64 exactly.
+template <typename To>
+[[gnu::noinline]] auto RoundToFloat(long double exact, Round round) {
+    using Bits =
+        std::conditional_t<sizeof(To) == 4, uint32_t, std::conditional_t<sizeof(To) == 2, uint16_t, uint8_t>>;
+    const auto value_of = [](Bits bits) -> long double {
+        return Read<To>(reinterpret_cast<uint8_t*>(&bits), 0);
+    };
+    const auto nearest = BitCast<Bits>(Element<To>::Encode(static_cast<float>(exact)));
+    if (exact != exact || value_of(nearest) == exact) return nearest;
+    // The neighbours of `exact`: towards zero, and away from it.
+    const Bits inner = nearest - (__builtin_fabsl(value_of(nearest)) > __builtin_fabsl(exact)),
+               outer = inner + 1;
+    switch (round) {
+        case Round::kFloor:
+            return exact < 0 ? outer : inner;
+        case Round::kCeil:
+            return exact < 0 ? inner : outer;
+        case Round::kRound:
+            return value_of(inner) + value_of(outer) == 2 * exact ? outer : nearest;
+        case Round::kOdd:
+            return inner % 2 == 1 ? inner : outer;
+        default:
+            return inner;
     }
 }
 
@@ -72,8 +114,11 @@ void Cast(Round round, uint8_t* dst, const uint8_t* src, int64_t n) {
     }
 #endif
     const auto x = [=](int64_t i) { return Read<From>(src, i); };
-    if constexpr (!std::is_integral_v<To>) {
+    if constexpr (std::is_same_v<To, From>) {
+        for (int64_t i = 0; i < n; ++i) Put(dst, i, RoundToInteger(x(i), round));
+    } else if constexpr (!std::is_integral_v<To>) {
         if (nearest) return Stream<To>(dst, n, x, Operand<From>{src}, Operand<To>{dst});
+        for (int64_t i = 0; i < n; ++i) Put(dst, i, RoundToFloat<To>(x(i), round));
     } else if constexpr (std::is_integral_v<From>) {
         return Generate<To>(dst, n, [=](auto i) { return Saturate<To>(x(i)); });
     } else {
@@ -82,8 +127,8 @@ void Cast(Round round, uint8_t* dst, const uint8_t* src, int64_t n) {
             return Generate<To>(dst, n, [=](auto i) { return Saturate<To>(__builtin_floorf(x(i))); });
         }
         if (nearest) return Generate<To>(dst, n, [=](auto i) { return Saturate<To>(__builtin_rintf(x(i))); });
+        for (int64_t i = 0; i < n; ++i) Put(dst, i, Saturate<To>(RoundToInteger(x(i), round)));
     }
-    NotImplemented();
 }
 
 constexpr int Pair(Type from, Type to) { return static_cast<int>(from) << 4 | static_cast<int>(to); }
@@ -107,14 +152,16 @@ void Convert(const Instruction& in, uint8_t* dst, const uint8_t* src) {
     switch (Pair(in.src_type, in.dst_type)) {
         AK_PAIR(I8, Half) AK_PAIR(I8, I16) AK_PAIR(I8, I32)
         AK_PAIR(U8, Half) AK_PAIR(U8, U16) AK_PAIR(U8, U32)
-        AK_PAIR(I16, Half) AK_PAIR(I16, Float) AK_PAIR(I16, I32) AK_PAIR(I16, U8)
+        AK_PAIR(I16, Half) AK_PAIR(I16, Float) AK_PAIR(I16, I32) AK_PAIR(I16, U8) AK_PAIR(I16, U32)
         AK_PAIR(U16, U8) AK_PAIR(U16, U32)
-        AK_PAIR(I32, Float) AK_PAIR(I32, I16) AK_PAIR(I32, I64)
+        AK_PAIR(I32, Float) AK_PAIR(I32, I16) AK_PAIR(I32, I64) AK_PAIR(I32, U8) AK_PAIR(I32, U16)
+        AK_PAIR(U32, U8) AK_PAIR(U32, I16) AK_PAIR(U32, U16)
         AK_PAIR(I64, Float) AK_PAIR(I64, I32)
         AK_PAIR(Half, Float) AK_PAIR(Half, Bf16) AK_PAIR(Half, I8) AK_PAIR(Half, U8) AK_PAIR(Half, I16)
         AK_PAIR(Half, I32)
         AK_PAIR(Bf16, Float) AK_PAIR(Bf16, Half) AK_PAIR(Bf16, I32)
         AK_PAIR(Float, Half) AK_PAIR(Float, Bf16) AK_PAIR(Float, I16) AK_PAIR(Float, I32) AK_PAIR(Float, I64)
+        AK_PAIR(Float, Float)
         AK_PAIR(Float, E4m3) AK_PAIR(Float, E5m2) AK_PAIR(E4m3, Float) AK_PAIR(E5m2, Float)
         default: NotImplemented();
     }

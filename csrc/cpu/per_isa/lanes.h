@@ -23,10 +23,13 @@
 
 namespace ak::cpu::AK_ISA {
 
-void Compare(const Instruction& instruction, uint8_t* dst, const uint8_t* src);
+void Compare(const Instruction& instruction, uint8_t* dst, const uint8_t* src0, const uint8_t* src1);
 void Convert(const Instruction& instruction, uint8_t* dst, const uint8_t* src);
+void Execute(const Instruction& instruction, uint8_t* dst, const uint8_t* src0, const uint8_t* src1);
+void ExecuteStrided(const Instruction& instruction, uint8_t* dst, const uint8_t* src0, const uint8_t* src1);
 void Fill(uint8_t* to, const uint8_t* value, uint32_t width, int64_t bytes);
 void Rearrange(const Instruction& instruction, uint8_t* dst, const uint8_t* src0, const uint8_t* src1);
+void ReduceMax(const Instruction& instruction, uint8_t* dst, const uint8_t* src);
 
 namespace {
 
@@ -91,6 +94,22 @@ inline void Generate(uint8_t* dst, int64_t count, Function element) {
     for (int64_t i = 0; i < count; ++i) {
         Put(dst, i, Element<T>::Encode(static_cast<typename Element<T>::Value>(element(i))));
     }
+}
+
+constexpr int64_t kBlocks = kRepeatBytes / kBlockBytes;
+
+inline int64_t BlockOffset(Strides strides, int64_t repeat, int64_t block) {
+    return (repeat * strides.repeat + block * strides.block) * kBlockBytes;
+}
+
+// NaN wins.
+template <typename V>
+V Smaller(V a, V b) {
+    return a != a || a < b ? a : b;
+}
+template <typename V>
+V Larger(V a, V b) {
+    return a != a || a > b ? a : b;
 }
 
 constexpr int64_t kAheadBytes = 4096;  // How far ahead loops prefetch.

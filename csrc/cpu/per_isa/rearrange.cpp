@@ -8,12 +8,6 @@
 namespace ak::cpu::AK_ISA {
 namespace {
 
-constexpr int64_t kBlocks = kRepeatBytes / kBlockBytes;
-
-int64_t BlockOffset(Strides strides, int64_t repeat, int64_t block) {
-    return (repeat * strides.repeat + block * strides.block) * kBlockBytes;
-}
-
 template <typename T>
 void DuplicateMasked(const Instruction& in, uint8_t* dst) {
     constexpr int64_t kLanes = kBlockBytes / sizeof(T);

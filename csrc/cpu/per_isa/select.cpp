@@ -1,4 +1,4 @@
-// The instructions that write and read one bit for each element: CompareScalar and Select.
+// The instructions that write and read one bit for each element: Compare, CompareScalar and Select.
 #include "cpu/per_isa/lanes.h"
 
 #ifdef __AVX2__
@@ -22,8 +22,8 @@ uint32_t Pack32(const uint8_t* flags) {
 }
 
 // One repeat at a time. Like the chip, it drops the elements after the last whole one.
-template <typename T>
-void CompareLanes(const Instruction& in, uint8_t* dst, const uint8_t* src) {
+template <typename T, typename Other>
+void CompareLanes(const Instruction& in, uint8_t* dst, const uint8_t* src, Other other_at) {
     constexpr int64_t kLanes = kRepeatBytes / sizeof(T);
     const auto flag_if = [&](auto... comparisons) -> uint8_t {
         return ((static_cast<Comparison>(in.mode) == comparisons) || ...) ? 0xFF : 0;
@@ -31,15 +31,15 @@ void CompareLanes(const Instruction& in, uint8_t* dst, const uint8_t* src) {
     const uint8_t less = flag_if(Comparison::kLess, Comparison::kAtMost, Comparison::kNotEqual);
     const uint8_t equal = flag_if(Comparison::kEqual, Comparison::kAtMost, Comparison::kAtLeast);
     const uint8_t greater = flag_if(Comparison::kGreater, Comparison::kAtLeast, Comparison::kNotEqual);
-    const auto scalar = Read<T>(reinterpret_cast<const uint8_t*>(&in.scalar), 0);
-    for (int64_t left = in.count; left >= kLanes; left -= kLanes, src += kRepeatBytes, dst += kLanes / 8) {
+    for (int64_t done = 0, count = in.count; done + kLanes <= count;
+         done += kLanes, src += kRepeatBytes, dst += kLanes / 8) {
         for (uint32_t line = 0; prefetches && line < kRepeatBytes; line += kLineBytes) {
             __builtin_prefetch(src + line + kAheadBytes);
         }
         uint8_t flags[kLanes];
         Generate<uint8_t>(flags, kLanes, [=](auto i) {
-            const auto value = Read<T>(src, i);
-            return (-(value < scalar) & less) | (-(value == scalar) & equal) | (-(value > scalar) & greater);
+            const auto value = Read<T>(src, i), other = other_at(done + i);
+            return (-(value < other) & less) | (-(value == other) & equal) | (-(value > other) & greater);
         });
         for (int64_t word = 0; word < kLanes / 32; ++word) Put(dst, word, Pack32(flags + 32 * word));
     }
@@ -159,8 +159,14 @@ void SelectBy(const Instruction& in, uint8_t* dst, const uint8_t* ones, const ui
 
 }  // namespace
 
-void Compare(const Instruction& in, uint8_t* dst, const uint8_t* src) {
-    WithElementType(in.src_type, [&](auto element) { CompareLanes<decltype(element)>(in, dst, src); });
+void Compare(const Instruction& in, uint8_t* dst, const uint8_t* src0, const uint8_t* src1) {
+    WithElementType(in.src_type, [&](auto element) {
+        using T = decltype(element);
+        if (in.op == Op::kCompare)
+            return CompareLanes<T>(in, dst, src0, [=](auto i) { return Read<T>(src1, i); });
+        const auto scalar = Read<T>(reinterpret_cast<const uint8_t*>(&in.scalar), 0);
+        CompareLanes<T>(in, dst, src0, [=](auto) { return scalar; });
+    });
 }
 
 void Select(const Instruction& in, uint8_t* dst, const uint8_t* src0, const uint8_t* src1,
