@@ -79,9 +79,7 @@ Outcome Serve(const Hook& hook, c10::DispatchKeySet keys, c10::ArrayRef<c10::IVa
     if (arguments.kind == Arguments::Kind::kPlain) {
         const Shortcuts& shortcuts = hook.shortcuts;
         const size_t parts = values[0].isList() ? values[0].toListRef().size() : 1;
-        // On the CPU, a copy of a number is a step of another operator, and Python gives it another reason.
-        const bool is_inner_step = hook.device == c10::kCPU && !arguments.numbers.empty();
-        if (parts <= shortcuts.most_contiguous_parts && !is_inner_step && arguments.AreContiguous())
+        if (parts <= shortcuts.most_contiguous_parts && arguments.AreContiguous())
             return Pass(*shortcuts.contiguous);
 
         std::shared_ptr<const Call> call = FindCall(arguments, shortcuts.rare ? IsWorthAPlan : Always);

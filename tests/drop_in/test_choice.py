@@ -1,6 +1,5 @@
 """Which calls are served, and what `stats` and the profiler say of them."""
 
-import itertools
 import threading
 
 import pytest
@@ -12,7 +11,6 @@ from ascend_kernels._drop_in.hooks import HOOKS
 from ascend_kernels._runtime.extension import native
 from ascend_kernels._tiling import chips
 from drop_in.outcomes import EVERY_OP, LIST_OPS, enabled, served
-from tensors import FLOATS
 from torch_integration.calls import assert_equal, random
 
 
@@ -33,11 +31,24 @@ CHOICES = {
     "to another device": ("copy_", lambda: PERMUTED.to("meta"), "on another device"),
     "a contiguous fill": ("fill_", lambda: torch.empty(9).fill_(1), "saves no launch or pass"),
     "a slice": ("zero_", lambda: torch.empty(64, 128)[:, :64].zero_(), "served"),
-    "every other element": ("fill_", lambda: LONG[::2].fill_(0), "modelled as slower"),
+    "every other element": ("fill_", lambda: LONG[::2].fill_(0), "gaps in the destination"),
+    "runs of 31 bytes": ("zero_", lambda: LONG.view(-1, 64)[:, :31].zero_(), "gaps in the destination"),
+    "runs of 32 bytes": ("zero_", lambda: LONG.view(-1, 64)[:5000, :32].zero_(), "served"),
+    "a few short runs": ("fill_", lambda: LONG[:512:2].fill_(0), "served"),
+    "parts in short runs": (
+        "cat",
+        lambda: torch.cat([LONG.view(-1, 2, 2).mT] * 2, 2),
+        "gaps in the destination",
+    ),
+    "short runs, and no launch saved": (
+        "cat",
+        lambda: torch.cat([X.view(-1, 2).T, X[0, :2, None]], 1),
+        "gaps in the destination",
+    ),
     "contiguous parts": ("cat", lambda: torch.cat([X, X]), "saves no launch or pass"),
     "permuted parts": ("cat", lambda: torch.cat([PERMUTED, PERMUTED], -1), "served"),
-    "a draw": ("sub_", lambda: LONG[:4096].sub_(1), "served"),
-    "a cliff": ("sub_", lambda: LONG[::2].sub_(1), "modelled as slower"),
+    "one launch for either": ("sub_", lambda: LONG[:4096].sub_(1), "served"),
+    "an update of every other": ("sub_", lambda: LONG[::2].sub_(1), "gaps in the destination"),
     "float64": ("sub_", lambda: torch.empty(3, dtype=torch.float64).sub_(1), "unsupported"),
 }
 
@@ -54,15 +65,11 @@ def test_the_choice_on_a_chip(chip, name, call, expected):
 @pytest.mark.parametrize(
     ("name", "shape", "call", "expected"),
     [
-        ("copy_", (1024, 512), lambda x: x.T.contiguous(), "served"),
-        ("copy_", (1024, 512), lambda x: torch.empty(512, 1024).half().copy_(x.T), "served"),
-        ("copy_", (1024, 512), lambda x: x.T.half(), "not measured as faster"),
-        ("copy_", (1 << 17, 4), lambda x: x.T.contiguous(), "not measured as faster"),
+        ("copy_", (1024, 512), lambda x: x.T.contiguous(), "saves no launch or pass"),
         ("copy_", (3,), lambda x: x * 2, "saves no launch or pass"),
         ("roll", (4, 64, 32), lambda x: x.roll(1, 0), "served"),
-        ("roll", (4, 64, 32), lambda x: x.mT.roll(1, 0), "measured as slower"),
-        ("sub_", (4, 64, 64), lambda x: x.clone().sub_(x[..., :1].expand_as(x)), "served"),
-        ("sub_", (4, 64, 64), lambda x: x.clone().sub_(x.mT), "measured as slower"),
+        ("roll", (4, 64, 32), lambda x: x.mT.roll(1, 0), "served"),
+        ("sub_", (4, 64, 64), lambda x: x.clone()[..., ::2].sub_(1), "served"),
     ],
 )
 def test_the_choice_on_the_cpu(name, shape, call, expected):
@@ -83,33 +90,24 @@ def test_a_named_op_is_served_wherever_it_is_supported(chip):
 
 
 def test_the_choice_is_made_once_for_a_layout(monkeypatch):
-    x, estimates = random(3, 7, 2, 96).transpose(1, 2)[..., :48], []
-    estimate = choice.estimate
-    monkeypatch.setattr(choice, "estimate", lambda *args: estimates.append(args) or estimate(*args))
+    x, asked = random(3, 7, 2, 96).transpose(1, 2)[..., :48], []
+    rule = choice._reason_on_chip
+    monkeypatch.setattr(choice, "_reason_on_chip", lambda *args: asked.append(args) or rule(*args))
     with enabled("a3"):
         for _ in range(3):
             x.bfloat16()
-    assert (served(), len(estimates)) == ({"copy_": 3}, 1)
+    assert (served(), len(asked)) == ({"copy_": 3}, 1)
 
 
-@pytest.mark.parametrize("chip", [chips.find("a2"), chips.find("950")], ids=["a2", "950"])
-@pytest.mark.parametrize("rows", [2, 1000, 100_000])
-def test_the_short_cut_for_dense_floats_agrees_with_the_model(chip, rows):
-    aten = torch.ops.aten
-    for first, second, permute in itertools.product(FLOATS, FLOATS, [torch.t, lambda x: x]):
-        x, y, mask = (permute(torch.empty(rows, 72, dtype=d, device="meta")) for d in (first, second, bool))
-        for op, args in [
-            (aten.copy_.default, (x, y)),
-            (aten.copy_.default, (x, mask)),
-            (aten.zero_.default, (x,)),
-            (aten.fill_.Scalar, (x, 1)),
-            (aten.sub_.Tensor, (x, y, 0.5)),
-            (aten.sub_.Tensor, (x, y)),
-            (aten.masked_fill_.Scalar, (x, mask, 1)),
-            (aten.masked_fill.Scalar, (x, mask, 1)),
-        ]:
-            call = HOOKS[op], chip, HOOKS[op].describe(*args)
-            assert choice.reason_to_pass(*call) == choice._reason_on_chip(*call), call
+@pytest.mark.parametrize("chip", ["a2", "950"])
+@pytest.mark.parametrize("run", [1, 8, 16, 64, 1024])
+def test_no_destination_that_the_rule_serves_is_modelled_as_slower(chip, run):
+    wide = torch.empty((1 << 22) // run, 2 * run, dtype=torch.bfloat16, device="meta")
+    x, y, mask = wide[:, :run], wide[:, :run].float(), wide[:, :run] > 0
+    with ak.survey(chip) as report:
+        x.copy_(y), x.fill_(1), x.zero_(), x.sub_(y), x.masked_fill_(mask, 1)
+    assert [row.served for row in report.calls] == [run >= 16] * 5
+    assert min(row.modelled_us_saved for row in report.calls) >= 0
 
 
 def test_long_lists_of_ever_new_sizes_grow_no_cache():
@@ -125,7 +123,7 @@ def test_the_cpu_passes_cat_on_without_looking_at_its_parts():
     with enabled():
         for length in range(1, 9):
             torch.cat([X[:length, :3]] * 100)
-    assert (outcomes("cat"), native.cached_bytes()) == ({"not measured as faster": 8}, before)
+    assert (outcomes("cat"), native.cached_bytes()) == ({"saves no launch or pass": 8}, before)
 
 
 def test_stats_count_every_thread_until_reset():
@@ -141,7 +139,7 @@ def test_stats_count_every_thread_until_reset():
     before = ak.stats(reset=True)
     assert list(before) == EVERY_OP + LIST_OPS
     assert (before["roll"].served, before["roll"].passed) == (150, {})
-    assert (before["copy_"].served, before["copy_"].passed) == (0, {"not measured as faster": 1})
+    assert (before["copy_"].served, before["copy_"].passed) == (0, {"saves no launch or pass": 1})
     assert set(map(repr, ak.stats().values())) == {"Stats(served=0, passed={})"}
 
 

@@ -178,7 +178,7 @@ def test_the_plain_cpu_keeps_its_own_optimiser():
     with enabled():
         fused_adamw(as_lists(members()))
         torch._foreach_mul_(gradients(), torch.tensor(0.5))
-    assert [ak.stats()[name] for name in LIST_OPS] == [(0, {"not measured as faster": 1})] * 2
+    assert [ak.stats()[name] for name in LIST_OPS] == [(0, {"saves no launch or pass": 1})] * 2
 
 
 @pytest.mark.parametrize("chip", ["a2", "950"])

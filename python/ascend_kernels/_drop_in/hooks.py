@@ -64,7 +64,7 @@ class Hook:
     cost: Callable[..., costs.Cost] | None = None  # if the built-in is not our operator's twin
     # From our operator's arguments. It raises a Refusal for a number that only the built-in would refuse.
     check_numbers: Callable[..., object] = _never
-    served_on_a_draw: bool = False
+    served_without_saving: bool = False  # even where the built-in takes one launch, as we do
     keeps_bits: bool = True  # The result is the built-in's bit for bit, so either side may run any one call.
     updates: bool = False  # It reads what it writes.
     bumps_versions: bool = False  # The built-in does so in its own kernel, below the hook.
@@ -256,7 +256,7 @@ def _masked_fill(name: str, overload: str) -> Hook:
         name,
         lambda x, mask, value: (x, mask, value),
         lambda x, mask, value, *_: _drops_imaginary_part(x, value),
-        served_on_a_draw=True,
+        served_without_saving=True,
         updates=name == "masked_fill_",
     )
 
@@ -298,7 +298,7 @@ _ROLL = Hook(
     "roll",
     lambda x, shifts, dims=(): (x, shifts, dims),
     lambda x, shifts, dims, *_: bool(dims) and _may_be_channels_last(x),
-    served_on_a_draw=True,
+    served_without_saving=True,
 )
 _SUB = Hook(
     aten.sub_.Tensor,  # which Python calls for a number too
@@ -306,7 +306,7 @@ _SUB = Hook(
     lambda x, other, alpha=1: (x, other, alpha),
     _subtracts_in_float64,
     check_numbers=_require_small_alpha,
-    served_on_a_draw=True,
+    served_without_saving=True,
     keeps_bits=False,
     updates=True,
 )

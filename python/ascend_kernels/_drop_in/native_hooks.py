@@ -27,11 +27,8 @@ def make(hook: Hook, device: str, named: bool, python_kernel: Kernel) -> Any:
         if reason := choice.reason_to_pass(hook, chip, described, named):
             return reason
         served = hook.prepare_whole(chip, described, clusters)
-        return (
-            served
-            if choice.is_served_at_any_size(hook, chip, described, named)
-            else served._replace(resize=None)
-        )
+        # The module would resize a call for every new shape, without waiting to see whether that pays.
+        return served if named or hook.served_without_saving else served._replace(resize=None)
 
     @internals.hide_from_dynamo
     def encode(encoder: encoding.Encoder, by_value: Sequence[Any]) -> bytes:

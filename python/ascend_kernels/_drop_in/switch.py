@@ -176,8 +176,8 @@ def enable(ops: _Function) -> _Function: ...
 def enable(ops: Any = None, device: str | torch.device | None = None) -> Any:
     """Send PyTorch's own fused AdamW, gradient clipping, copies, fills, rolls and more to these kernels.
 
-    `roll`, `masked_fill`, `masked_fill_` and `sub_` are served unless we would be far slower. `copy_`,
-    `fill_`, `zero_`, `cat`, `_foreach_mul_` by a tensor and `_fused_adamw_` are served where that saves a
+    `roll`, `masked_fill`, `masked_fill_` and `sub_` are served unless the destination has many gaps. So are
+    `copy_`, `fill_`, `zero_`, `cat`, `_foreach_mul_` by a tensor and `_fused_adamw_`, where that saves a
     launch or a pass. Any other call goes on to the built-in, and `stats()` says why.
 
     AdamW's results can differ from the built-in's in their last bits, and so can `sub_`'s with an `alpha`.

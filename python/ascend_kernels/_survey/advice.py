@@ -15,11 +15,11 @@ from ascend_kernels._built_ins import costs
 from ascend_kernels._calls import operands
 from ascend_kernels._calls.record import OPERATORS
 from ascend_kernels._compat.internals import storage_id
-from ascend_kernels._drop_in.choice import Price
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._survey import prediction, traffic
 from ascend_kernels._survey.lines import Line
 from ascend_kernels._survey.report import Advice
+from ascend_kernels._survey.traffic import Price
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.job import View
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ascend_kernels._compat import internals
 from ascend_kernels._compat.internals import Overload
-from ascend_kernels._drop_in.choice import Price, tensors_among
+from ascend_kernels._drop_in.choice import tensors_among
 from ascend_kernels._drop_in.hooks import HOOKS
 from ascend_kernels._survey import prediction, traffic
 from ascend_kernels._survey.advice import Event
@@ -21,6 +21,7 @@ from ascend_kernels._survey.lines import Line, LineFinder
 from ascend_kernels._survey.prediction import Outcome
 from ascend_kernels._survey.report import Findings
 from ascend_kernels._survey.tally import HookedCall, Tally
+from ascend_kernels._survey.traffic import Price
 from ascend_kernels._tiling.chips import Chip
 
 aten = torch.ops.aten

@@ -13,10 +13,10 @@ from ascend_kernels._built_ins import aclnn
 from ascend_kernels._calls import operands
 from ascend_kernels._calls.record import OPERATORS
 from ascend_kernels._compat import internals
-from ascend_kernels._drop_in.choice import Price
 from ascend_kernels._survey import prediction, traffic
 from ascend_kernels._survey.advice import Event
 from ascend_kernels._survey.report import OptimiserAdvice
+from ascend_kernels._survey.traffic import Price
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.dtypes import TRAINING_FLOATS
 from ascend_kernels._tiling.job import View

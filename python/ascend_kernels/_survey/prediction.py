@@ -6,14 +6,16 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from ascend_kernels._built_ins import aclnn
 from ascend_kernels._calls import cache, call, planning
 from ascend_kernels._calls.record import OPERATORS
 from ascend_kernels._compat import internals
 from ascend_kernels._drop_in import choice
-from ascend_kernels._drop_in.choice import Price
-from ascend_kernels._drop_in.hooks import Described, Hook, count_views
+from ascend_kernels._drop_in.hooks import Described, Hook, count_views, views_among
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._runtime import npu
+from ascend_kernels._runtime.estimate import estimate
+from ascend_kernels._survey.traffic import Price
 from ascend_kernels._tiling.chips import Chip
 
 
@@ -24,14 +26,25 @@ class Outcome(NamedTuple):
     direct: Price | None = None  # of our own op, if it is passed on only because the result could differ
 
 
+def _our_price(hook: Hook, chip: Chip, described: Described) -> Price:
+    """Bytes are counted as the built-in's are: each distinct one that is read, and each that is written."""
+    prepared, parameters = hook.prepare(chip, described), hook.operator.written
+    written = [prepared.result] if prepared.result else views_among(tuple(described[i] for i in parameters))
+    read = views_among(tuple(each for i, each in enumerate(described) if hook.updates or i not in parameters))
+    modelled_us = sum(estimate(launch.prepared.plan, chip).sustained_us for launch in prepared.launches)
+    return Price(
+        choice.our_launches(hook, chip, described), aclnn.minimum_traffic(read, written), modelled_us
+    )
+
+
 @cache.bounded(call.CACHED_LIST_TENSORS, count_views)
 def _outcome_of_layout(hook: Hook, chip: Chip, described: Described) -> Outcome:
-    reason = choice.reason_to_pass(hook, chip, described)
-    built_in = choice.built_in_price(hook, chip, described)
+    reason, cost = choice.reason_to_pass(hook, chip, described), hook.built_in(chip, described)
+    built_in = Price(cost.launches, cost.bytes_moved, cost.modelled_us(chip))
     if reason is None:
-        return Outcome(None, built_in, choice.our_price(hook, chip, described))
+        return Outcome(None, built_in, _our_price(hook, chip, described))
     if reason == choice.COULD_DIFFER and choice.would_pay_if_named(hook, chip, described):
-        return Outcome(reason, built_in, built_in, choice.our_price(hook, chip, described))
+        return Outcome(reason, built_in, built_in, _our_price(hook, chip, described))
     return Outcome(reason, built_in, built_in)
 
 

@@ -5,13 +5,13 @@ import contextlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ascend_kernels._drop_in.choice import Price
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._survey.advice import Advisor, Event, Saving
 from ascend_kernels._survey.lines import Line
 from ascend_kernels._survey.optimiser import OptimiserWatcher
 from ascend_kernels._survey.prediction import Outcome
 from ascend_kernels._survey.report import Advice, Row
+from ascend_kernels._survey.traffic import Price
 from ascend_kernels._tiling.chips import Chip
 
 

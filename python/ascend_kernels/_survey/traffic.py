@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,7 +10,7 @@ from torch import Tensor
 from ascend_kernels._built_ins import aclnn, costs
 from ascend_kernels._compat import internals
 from ascend_kernels._compat.internals import Overload
-from ascend_kernels._drop_in.choice import Price, tensors_among
+from ascend_kernels._drop_in.choice import tensors_among
 from ascend_kernels._tiling.job import View
 
 _ONLY_BOOKKEEPING = (
@@ -32,6 +32,14 @@ _MEMBERS_IN_A_LAUNCH = {
     "_foreach_mul_.ScalarList": 24,
 }
 _LOOPS = ("_foreach_addcdiv_.ScalarList", "_foreach_addcmul_.ScalarList", "_foreach_mul_.Tensor")
+
+
+class Price(NamedTuple):
+    """The cost of a call on a chip, with either side's kernels."""
+
+    launches: int = 0
+    bytes_moved: int = 0
+    modelled_us: float = 0.0
 
 
 def total(prices: Iterable[Price]) -> Price:
