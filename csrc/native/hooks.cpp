@@ -34,7 +34,7 @@ void BumpVersions(const c10::IValue& written) {
     ForEachTensor(written, [](const at::Tensor& tensor) { tensor.unsafeGetTensorImpl()->bump_version(); });
 }
 
-// What the key set alone decides, before the arguments are read. Null if it decides nothing.
+// A reason to pass the call on that the key set alone gives, or null.
 Counter* ReasonFromKeys(const Hook& hook, c10::DispatchKeySet keys) {
     // A fake tensor names a real device, but is dispatched as a meta one.
     if (keys.has_backend(c10::BackendComponent::MetaBit)) return &hook.on_other_device;
@@ -60,7 +60,7 @@ bool AreContiguous(Op, const Hook&, const Args&...) {
     return false;
 }
 
-// torch 2.7 cannot box such a number.
+// torch 2.7 cannot box an integer of 2^63 or more.
 template <typename T>
 bool IsPastInt64(const T& argument) {
     if constexpr (std::is_same_v<T, at::Scalar>) return argument.type() == c10::kUInt64;

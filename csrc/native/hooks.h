@@ -1,4 +1,4 @@
-// The drop-in's hooks on ATen's overloads, which sit at BackendSelect. See _drop_in/switch.py.
+// The drop-in's hooks on ATen's overloads, which sit at BackendSelect. See _drop_in/kernels.py.
 #pragma once
 
 #include <torch/library.h>
@@ -15,18 +15,18 @@ struct Shortcuts {
     Counter* rare;
 };
 
-// Like a site, it is never freed.
+// A hook, like a site, is never freed.
 struct Hook {
     const Site& site;
     c10::DeviceType device;
     std::string profiled_name;
-    // For what is unusual. It keeps its own counts, and gives NotImplemented to pass a call on.
+    // Takes the calls that C++ cannot run. It keeps its own counts, and gives NotImplemented to pass one on.
     pybind11::handle python_kernel;
     Counter& served;
     Counter& on_other_device;
     Counter& unsupported;
     Shortcuts shortcuts;
-    bool bumps_versions;  // The built-in does so in its own kernel, below the hook.
+    bool bumps_versions;  // The built-in bumps version counters in the kernel that we replace.
 };
 
 // Null if the overload is not among those whose C++ signatures hooks.cpp knows.

@@ -1,1 +1,1 @@
-"""What torch_npu's own operators launch, and what that costs."""
+"""The kernels that torch_npu's own operators launch, and their cost."""

@@ -92,7 +92,7 @@ def _moving_dims(view: View) -> list[_Dim]:
 
 
 def _has_no_gaps(dims: Sequence[_Dim]) -> bool:
-    """For dims that go from the outermost to the innermost."""
+    """`dims` go from the outermost to the innermost."""
     return all(
         outer.stride == inner.stride * inner.size for outer, inner in itertools.pairwise([*dims, _Dim(1, 1)])
     )
@@ -107,7 +107,7 @@ def is_contiguous(view: View) -> bool:
 
 
 def is_dense(view: View) -> bool:
-    """Whether some permutation of it is contiguous."""
+    """Tell whether some permutation of the view is contiguous."""
     return not _is_expanded(view) and _has_no_gaps(sorted(_moving_dims(view), reverse=True))
 
 
@@ -164,19 +164,19 @@ def _a2_transposes_while_it_scatters(view: View) -> bool:
 
 
 def _a2_scatters_on_ai_core(view: View) -> bool:
-    """It does with one pitch of gaps, or with two or three between runs of at least 32 elements."""
+    """A2's AI Core can write gaps along one dim, or along up to three between runs of 32 elements."""
     if _a2_transposes_while_it_scatters(view):
         return True
-    pitches, run, expected = 0, 1, 1
+    dims_with_gaps, run, expected = 0, 1, 1
     for size, stride in zip(reversed(view.shape), reversed(view.strides), strict=True):
         if stride != expected:
             if stride < run:
                 return False
-            pitches += 1
-        elif not pitches:
+            dims_with_gaps += 1
+        elif not dims_with_gaps:
             run *= size
         expected = stride * size
-    return pitches == 1 or (pitches <= 3 and run >= 32)
+    return dims_with_gaps == 1 or (dims_with_gaps <= 3 and run >= 32)
 
 
 def unpack(chip: Chip, view: View) -> list[BuiltInKernel]:

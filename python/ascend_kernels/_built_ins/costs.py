@@ -1,4 +1,4 @@
-"""What torch_npu's own operators cost for a call: the kernels that they launch, and the bytes those move.
+"""The cost of a call to torch_npu's own operators: the kernels that they launch, and the bytes those move.
 
 The drop-in, `survey`, `explain` and the docs all read this table. It follows the source of torch_npu,
 op-plugin and ops-math as of August 2026. None of it was measured, and a shipped CANN may differ.
@@ -81,7 +81,7 @@ def promoted(first: str, second: str) -> str:
 
 
 def copy_(chip: Chip, target: View, source: View) -> Cost:
-    """Also `to`, `clone` and `contiguous`, which allocate and then call this."""
+    """`to`, `clone` and `contiguous` cost the same, since they allocate and then call `copy_`."""
     kernels = _pack_as(chip, source, target.dtype)
     if source.shape != target.shape:
         read = math.prod(source.shape) * target.width
@@ -102,7 +102,7 @@ def fill_(chip: Chip, target: View, value: View | None = None) -> Cost:
 
 
 def zero_(chip: Chip, target: View) -> Cost:
-    """It packs the old contents first, although nothing reads them."""
+    """The built-in packs the old contents first, although nothing reads them."""
     on_ai_core = (COMMON - {"int16"}) | (frozenset() if chip.arch == A2 else FLOAT8)
     unit = aclnn.unit_for(target.dtype, on_ai_core, COMMON | WIDE_FLOATS)
     zeros = BuiltInKernel("ZerosLike", packed_bytes(target), unit)
@@ -195,7 +195,7 @@ def logical_not(chip: Chip, mask: View) -> Cost:
 
 
 def _950_joins_in_place(chip: Chip, parts: Sequence[View], dim: int) -> bool:
-    """It needs no packing if the parts' only gaps come just outside `dim`, but for many short, close rows."""
+    """The 950's cat can read parts whose only gaps lie just outside `dim`, but not many short rows."""
 
     def has_many_short_rows(part: View) -> bool:
         row, pitch = math.prod(part.shape[dim:]) * part.width, part.strides[dim - 1] * part.width
@@ -234,8 +234,8 @@ def cat(chip: Chip, parts: Sequence[View], dim: int) -> Cost:
     return _cost(parts[0], kernels)
 
 
-def lie_alike(member: Sequence[View]) -> bool:
-    """Whether a list kernel can take these tensors as one of its members."""
+def share_dense_layout(member: Sequence[View]) -> bool:
+    """Tell whether a list kernel can take these tensors as one of its members."""
     first = member[0]
     return aclnn.is_dense(first) and all(
         view.shape == first.shape
@@ -259,8 +259,8 @@ def _foreach(
     single: Callable[..., Cost],
     target_passes: int,
 ) -> Cost:
-    """Batches if each member's tensors are dense and lie alike, and otherwise a loop."""
-    if not dtypes_fit or not all(map(lie_alike, members)):
+    """Batches if each member's tensors are dense, with equal strides, and otherwise a loop."""
+    if not dtypes_fit or not all(map(share_dense_layout, members)):
         return in_turn([single(*member) for member in members])
     sizes = [target_passes * packed_bytes(first) + sum(map(packed_bytes, rest)) for first, *rest in members]
     return in_batches(kernel, batch, sizes)
@@ -271,7 +271,7 @@ def _share_a_dtype(*lists: Sequence[View]) -> bool:
 
 
 def foreach_copy_(chip: Chip, targets: Sequence[View], sources: Sequence[View]) -> Cost:
-    """It takes each source dtype apart. Converting to or from float32 in a batch needs CANN 9.1."""
+    """The built-in batches by source dtype. Converting to or from float32 in a batch needs CANN 9.1."""
     costs = []
     for dtype in dict.fromkeys(source.dtype for source in sources):
         pairs = [pair for pair in zip(targets, sources, strict=True) if pair[1].dtype == dtype]

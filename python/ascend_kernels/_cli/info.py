@@ -84,7 +84,7 @@ def _examine_torch_npu(found: Findings) -> None:
         found.problems.append("torch and torch_npu are of different releases; install a matching pair")
     try:
         import torch_npu
-    except Exception as error:  # It raises several types, depending on what is missing.
+    except Exception as error:  # The import raises several types, depending on what is missing.
         found.problems.append(
             f"torch_npu does not import ({first_line(error)}); "
             "it needs torch's CPU build, and CANN's set_env.sh to be sourced"

@@ -91,15 +91,6 @@ def key_bits(keyset: KeySet) -> int:
     return keyset.raw_repr()
 
 
-@functools.cache
-def keyset_of(bits: int) -> KeySet:
-    """The inverse of `key_bits`."""
-    if hasattr(KeySet, "from_raw_repr"):
-        return KeySet.from_raw_repr(bits)
-    singles = [KeySet(key) for key in _Key.__members__.values()]  # for torch 2.7
-    return functools.reduce(KeySet.__or__, [each for each in singles if not key_bits(each) & ~bits])
-
-
 def bits_of(*keys: str) -> int:
     """Return `key_bits` of the set of these dispatch keys."""
     first, *rest = (getattr(_Key, key) for key in keys)

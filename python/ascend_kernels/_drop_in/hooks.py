@@ -34,11 +34,11 @@ def views_among(described: Described) -> list[View]:
 
 
 def count_views(_: Any, chip: Chip, described: Described, *rest: Any) -> int:
-    """The size of a cache's key."""
+    """Measure a cache's key, in tensors."""
     return len(views_among(described))
 
 
-# A new layout is planned for its price, and then at once again to be served.
+# A new layout is planned to count its launches, and then at once again to be served.
 _prepare = cache.bounded(256, count_views)(planning.prepare)
 
 
@@ -54,7 +54,7 @@ def _never(*_: Any) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Hook:
-    """`differs`, `may_differ` and `cost` take described arguments."""
+    """One overload of ATen's, and how ours serves it. `differs`, `may_differ` and `cost` take `Described`."""
 
     op: Overload
     operator_name: str
@@ -62,12 +62,12 @@ class Hook:
     differs: Callable[..., bool] = _never  # in result, error or warning, so the call is never served
     may_differ: Callable[..., bool] = _never  # only for values on which PyTorch's own back ends disagree
     cost: Callable[..., costs.Cost] | None = None  # if the built-in is not our operator's twin
-    # From our operator's arguments. It raises a Refusal for a number that only the built-in would refuse.
+    # Takes our operator's arguments, and raises a Refusal for a number that only the built-in would refuse.
     check_numbers: Callable[..., object] = _never
     served_without_saving: bool = False  # even where the built-in takes one launch, as we do
     keeps_bits: bool = True  # The result is the built-in's bit for bit, so either side may run any one call.
-    updates: bool = False  # It reads what it writes.
-    bumps_versions: bool = False  # The built-in does so in its own kernel, below the hook.
+    updates: bool = False  # The op reads its destination too.
+    bumps_versions: bool = False  # The built-in bumps version counters in the kernel that we replace.
 
     @functools.cached_property
     def name(self) -> str:
@@ -83,13 +83,13 @@ class Hook:
 
     @property
     def parameters(self) -> Sequence[str]:
-        """The overload's, in the order that gives each tensor its slot in our operator."""
+        """The overload's parameters, in the order that gives each tensor its slot in our operator."""
         return [each.name for each in internals.schema(self.op).arguments]
 
     def describe(self, *args: Any, **kwargs: Any) -> Described:
         return planning.describe(self.operator, self.operator.bind(*self.translate(*args, **kwargs)))
 
-    def ours(self, arguments: Sequence[Any]) -> tuple[Any, ...]:
+    def our_arguments(self, arguments: Sequence[Any]) -> tuple[Any, ...]:
         """Return all our operator's arguments, from those of the overload in the order of `parameters`."""
         return self.operator.bind(*self.translate(*arguments))
 
@@ -97,7 +97,7 @@ class Hook:
         """Do what `describe` does, for arguments that are already without their data."""
         return tuple(
             operands.scalar_of(each) if parameter.takes_number and isinstance(each, operands.Number) else each
-            for parameter, each in zip(self.operator.parameters, self.ours(layouts), strict=True)
+            for parameter, each in zip(self.operator.parameters, self.our_arguments(layouts), strict=True)
         )
 
     def check(self, described: Described) -> None:
@@ -112,7 +112,7 @@ class Hook:
         return _prepare(self.operator, chip, described[: len(self.operator.names)], ())
 
     def prepare_whole(self, chip: Chip, described: Described, clusters: tuple[Cluster, ...]) -> planning.Call:
-        """Return all that `run` does, with the slots of the overload's own arguments."""
+        """Plan the whole call, with each pointer taken from the overload's own arguments."""
         return _prepare(self.operator, chip, described[: len(self.operator.names)], clusters)
 
     def prepare_for_tensors(
@@ -184,7 +184,7 @@ class _CatHook(Hook):
 
 
 class _AdamWHook(Hook):
-    """Its described arguments end with whether the call asks for AMSGrad, or has its state."""
+    """Fused AdamW. The last described argument says whether the call asks for AMSGrad, or has its state."""
 
     @property
     def parameters(self) -> Sequence[str]:
@@ -196,7 +196,7 @@ class _AdamWHook(Hook):
     def describe(self, *args: Any, **kwargs: Any) -> Described:
         return *super().describe(*args, **kwargs), kwargs["amsgrad"] or bool(args[4])
 
-    def ours(self, arguments: Sequence[Any]) -> tuple[Any, ...]:
+    def our_arguments(self, arguments: Sequence[Any]) -> tuple[Any, ...]:
         return self.operator.bind(*arguments[:-2])
 
     def translate_described(self, *layouts: Any) -> Described:
@@ -218,7 +218,7 @@ def _join(parts: Sequence[View], dim: int) -> tuple[View, list[int]]:
 
 
 def _may_be_channels_last(x: View) -> bool:
-    """Whether the built-in keeps this format depends on more, and a later `view` may rely on its choice."""
+    """The built-in may give such a tensor a channels-last result, on which a later `view` may rely."""
     permuted = len(x.shape) in (4, 5) and x.strides != contiguous_strides(x.shape)
     return permuted and 0 < x.strides[1] <= max(x.strides[-1], 1)
 

@@ -17,7 +17,7 @@ _NUMBERS = ("value", "other", "alpha", "lr", "beta1", "beta2", "eps", "weight_de
 
 
 def make(hook: Hook, device: str, named: bool, python_kernel: Kernel) -> Any:
-    """Return what the module's `install` takes. It is never freed, so make one for each setting only."""
+    """Return the argument of the module's `install`. A hook is never freed, so make one for each setting."""
 
     @internals.hide_from_dynamo
     def prepare(
@@ -32,13 +32,9 @@ def make(hook: Hook, device: str, named: bool, python_kernel: Kernel) -> Any:
 
     @internals.hide_from_dynamo
     def encode(encoder: encoding.Encoder, by_value: Sequence[Any]) -> bytes:
-        ours = hook.ours(by_value)
+        ours = hook.our_arguments(by_value)
         hook.check_numbers(*ours)
         return native.encode(hook.operator, encoder, ours)
-
-    @internals.hide_from_dynamo
-    def fall_back(key_bits: int, *args: Any, **kwargs: Any) -> Any:
-        return python_kernel(internals.keyset_of(key_bits), *args, **kwargs)
 
     parameters = [(name, name in _NUMBERS) for name in hook.parameters]
     site = native.make_site(hook.op, hook.name, parameters, prepare, encode)
@@ -48,7 +44,7 @@ def make(hook: Hook, device: str, named: bool, python_kernel: Kernel) -> Any:
         site,
         device == "npu",
         profiled_name,
-        fall_back,
+        python_kernel,
         choice.OTHER_DEVICE,
         choice.UNSUPPORTED,
         shortcuts,

@@ -1,12 +1,6 @@
-"""`ak.enable()`: PyTorch's own operators, sent to our kernels where that pays.
+"""`ak.enable()`: PyTorch's own operators, sent to our kernels where that pays."""
 
-The hooks sit at BackendSelect, the last dispatch key before a device's kernel. Autograd, transforms and
-tensor subclasses have all had their turn by then, and the built-in stays registered, one step further on.
-"""
-
-import collections
 import contextlib
-import functools
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -15,10 +9,8 @@ from typing import Any, NamedTuple, TypeVar, cast, overload
 import torch
 
 from ascend_kernels._compat import internals
-from ascend_kernels._compat.internals import Kernel, KeySet
-from ascend_kernels._drop_in import choice, native_hooks
-from ascend_kernels._drop_in.hooks import HOOKS, NAMES, Hook
-from ascend_kernels._refusal import Refusal
+from ascend_kernels._drop_in import kernels
+from ascend_kernels._drop_in.hooks import HOOKS, NAMES
 from ascend_kernels._runtime import devices, npu
 from ascend_kernels._runtime.extension import native, why_missing
 
@@ -33,64 +25,13 @@ class _Setting(NamedTuple):
 
 _OFF = _Setting(frozenset(), "cpu")
 
-# Calls, by ATen's name and the reason for passing them on. None means served.
-_counts: collections.Counter[tuple[str, str | None]] = collections.Counter()
-
-
-def _serve(hook: Hook, named: bool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[str | None, Any]:
-    """Return None and the result, or else the reason for passing the call on, with nothing written."""
-    tensors = choice.tensors_among(args)
-    if reason := choice.reason_from_tensors(hook, tensors):
-        return reason, None
-    try:
-        chip = devices.select(hook.name, tensors[:1]).chip
-        if reason := choice.shortcuts(hook, chip.name == "cpu", named).every_call:
-            return reason, None
-        described = hook.describe(*args, **kwargs)
-        if reason := choice.reason_to_pass(hook, chip, described, named):
-            return reason, None
-        if hook.prepare(chip, described).needs_inspection:
-            # Our operator may read or convert a 0-d operand first, which would hide that the call writes it.
-            hook.prepare_for_tensors(chip, described, args, kwargs)
-        with torch.profiler.record_function(f"ascend_kernels::{hook.operator_name}"):
-            return None, hook.run(*args, **kwargs)
-    except Refusal:
-        return choice.UNSUPPORTED, None
-
-
-def _kernel(hook: Hook, setting: _Setting, pass_on: Kernel = internals.call_backend) -> Kernel:
-    key = devices.BACKEND_KEYS[setting.device]
-    # The second set has a 0-d CPU operand, which is also how ATen passes a number.
-    ours = {internals.bits_of("BackendSelect", key), internals.bits_of("BackendSelect", key, "CPU")}
-
-    def kernel(keyset: KeySet, *args: Any, **kwargs: Any) -> Any:
-        if internals.key_bits(keyset) in ours:
-            reason, result = _serve(hook, setting.named, args, kwargs)
-        else:
-            elsewhere = any(each.device.type != setting.device for each in choice.tensors_among(args))
-            reason = choice.OTHER_DEVICE if elsewhere else choice.UNSUPPORTED
-        _counts[hook.name, reason] += 1
-        if reason is None:
-            return result
-        return pass_on(hook.op, keyset, *args, **kwargs)
-
-    return internals.hide_from_dynamo(kernel)
-
-
-@functools.cache
-def _native_hook(hook: Hook, device: str, named: bool) -> Any:
-    # C++ passes a call on as it came, where Python would lose a tensor's names or a number's wrapping.
-    kernel = _kernel(hook, _Setting(frozenset(), device, named), pass_on=lambda *_, **__: NotImplemented)
-    return native_hooks.make(hook, device, named, kernel)
-
 
 class _Switch:
     def __init__(self) -> None:
         self.setting = _OFF
         self._lock = threading.RLock()
         self._pauses = 0
-        self._library: torch.library.Library | None = None
-        self._native_kernels: list[object] = []  # each is registered for as long as it lives
+        self._registrations: list[object] = []
 
     @internals.hide_from_dynamo
     def set(self, setting: _Setting) -> _Setting:
@@ -107,21 +48,12 @@ class _Switch:
             self._install()
 
     def _install(self) -> None:
-        self._library = None  # Its kernels go with it.
-        self._native_kernels.clear()
+        ops, device, named = _OFF if self._pauses else self.setting
+        self._registrations.clear()
         internals.forget_traced_kernels(HOOKS)
-        if self._pauses or not self.setting.ops:
-            return
-        self._library = torch.library.Library("aten", "IMPL")
-        for op, hook in HOOKS.items():
-            if hook.name not in self.setting.ops:
-                continue
-            if native and (
-                kernel := native.install(_native_hook(hook, self.setting.device, self.setting.named))
-            ):
-                self._native_kernels.append(kernel)
-            else:
-                self._library.impl(op, _kernel(hook, self.setting), "BackendSelect", with_keyset=True)
+        self._registrations += [
+            kernels.register(hook, device, named) for hook in HOOKS.values() if hook.name in ops
+        ]
 
 
 _switch = _Switch()
@@ -220,7 +152,7 @@ def is_enabled() -> bool:
 
 
 class Stats(NamedTuple):
-    """What became of the calls of one op."""
+    """The calls of one op that were served, and those that were passed on."""
 
     served: int
     passed: dict[str, int]  # on to the built-in, by reason
@@ -233,10 +165,10 @@ def stats(reset: bool = False) -> dict[str, Stats]:
         reset: Count from zero afterwards.
     """
     for name, reason, count in native.take_counts() if native else ():
-        _counts[name, reason or None] += count
-    counts = _counts.copy()
+        kernels.counts[name, reason or None] += count
+    counts = kernels.counts.copy()
     if reset:
-        _counts.subtract(counts)
+        kernels.counts.subtract(counts)
     return {
         name: Stats(
             counts[name, None],

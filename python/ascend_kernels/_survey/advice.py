@@ -1,4 +1,4 @@
-"""What direct `ak.` calls would save on top of the drop-in, which sees one op at a time.
+"""The savings from direct `ak.` calls on top of the drop-in, which sees one op at a time.
 
 Each pattern watches the ops of one device. `see` yields the savings that an op settles, and `pending` those
 that hold if nothing more runs.

@@ -106,7 +106,7 @@ class Ledger:
     ) -> Any:
         call = self.attempt(op, self._begin, op, args, kwargs)
         if call is None:
-            return run(op is aten.contiguous.default)  # It is declared as a view, but may copy.
+            return run(op is aten.contiguous.default)  # That op is declared as a view, but may copy.
         served = call.outcome is not None and call.outcome.passed is None
         self._thread.running.append(call)
         try:

@@ -1,4 +1,4 @@
-"""What `ak.optim.AdamW` would save where the surveyed code steps PyTorch's."""
+"""The saving from `ak.optim.AdamW`, where the surveyed code steps PyTorch's."""
 
 import collections
 import inspect
@@ -28,7 +28,7 @@ _TENSORS_HELD = 4
 
 
 def _is_inside_update() -> bool:
-    """That is `adam()`, which AdamW shares. A closure runs outside it, and so does making the moments."""
+    """Look for PyTorch's `adam()` on the stack. A closure runs outside it, as does making the moments."""
     frame = inspect.currentframe()
     while frame and (frame.f_code.co_name, frame.f_code.co_filename) != ("adam", _ADAM):
         frame = frame.f_back

@@ -1,4 +1,4 @@
-"""What the drop-in would do with a call on a chip, worked out without reading or writing its tensors."""
+"""The drop-in's choice and saving for a call on a chip, worked out from layouts alone."""
 
 import contextlib
 from collections.abc import Sequence
@@ -80,7 +80,7 @@ def launches_of(name: str, chip: Chip, described: Described) -> int:
 
 
 def direct_launches(name: str, chip: Chip, args: Sequence[Any], kwargs: dict[str, Any]) -> int:
-    """For a call of one of our own ops."""
+    """Count the launches of a call to one of our own ops."""
     operator = OPERATORS.get(name)
     if operator is None or not operator.single:
         return 1

@@ -1,4 +1,4 @@
-"""What `survey` found, and how it is printed."""
+"""A survey's findings, and their printed form."""
 
 import collections
 import os
@@ -38,7 +38,7 @@ class Row(NamedTuple):
 
 
 class Advice(NamedTuple):
-    """What a direct call on one line would save, on top of `enable()`."""
+    """The saving from a direct call on one line, on top of `enable()`."""
 
     use: str
     file: str
@@ -50,7 +50,7 @@ class Advice(NamedTuple):
 
 
 class OptimiserAdvice(NamedTuple):
-    """What `ak.optim.AdamW` would save in place of PyTorch's, without `enable()`."""
+    """The saving from `ak.optim.AdamW` in place of PyTorch's, without `enable()`."""
 
     steps: int
     launches: int  # PyTorch's, in those steps
@@ -74,7 +74,7 @@ class Findings(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """What `ak.enable()` would save on `chip` in the code surveyed so far. Print it."""
+    """The saving from `ak.enable()` on `chip` in the code surveyed so far. Print it."""
 
     chip: str
     _findings: Callable[[], Findings]

@@ -61,7 +61,7 @@ def one_pass(read: Iterable[Tensor], written: Iterable[Tensor] = ()) -> int:
 
 
 def depends_on_data(tensors: Sequence[Tensor], args: Sequence[Any]) -> bool:
-    """Whether a size, an offset or a shift is symbolic, as it may be on fake tensors."""
+    """Tell whether a size, an offset or a shift is symbolic, as it may be on fake tensors."""
     numbers = [each for arg in args for each in (arg if type(arg) is list else [arg])]
     for tensor in tensors:
         if internals.is_fake(tensor) and is_strided(tensor):
@@ -113,7 +113,7 @@ def launches(op: Overload, args: Sequence[Any], outputs: Sequence[Tensor]) -> in
     lists = [each for each in args if type(each) is list and each and isinstance(each[0], Tensor)]
     members = [[view_of(tensor) for tensor in member] for member in zip(*lists, strict=True)]
     one_dtype = len({view.dtype for member in members for view in member}) == 1
-    if name in _LOOPS or not all(map(costs.lie_alike, members)) or not (one_dtype or "copy" in name):
+    if name in _LOOPS or not all(map(costs.share_dense_layout, members)) or not (one_dtype or "copy" in name):
         return len(members)
     batch = _MEMBERS_IN_A_LAUNCH.get(name, _TENSORS_IN_A_LAUNCH // (len(lists) + bool(outputs)))
     return -(-len(members) // batch)
