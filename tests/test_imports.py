@@ -8,7 +8,8 @@ import ascend_kernels
 ROOT = Path(ascend_kernels.__file__).parent
 # Each may import only those before it. docs/architecture.md says what they hold.
 LAYERS = [
-    *("_C", "_npu", "_native", "_refusal", "_compat", "_tiling", "_runtime", "_built_ins", "_cases"),
+    *("_C", "_npu", "_native", "_refusal", "_moment_codes", "_compat", "_tiling"),
+    *("_runtime", "_built_ins", "_cases"),
     *("_calls", "_torch", "_ops", "_api", "optim", "_drop_in", "_survey", "__init__", "_cli", "__main__"),
 ]
 
