@@ -8,6 +8,9 @@ PYTEST_ARGS ?= -n 2 --dist worksteal
 BIN := $(abspath $(VENV))/bin
 # Most modules of torch and transformers are never imported, and compiling them all takes a minute.
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check
+# So each must be kept once it is compiled. Many container images forbid that, and every process of the tests
+# would then take several times as long to start.
+unexport PYTHONDONTWRITEBYTECODE
 # On an Ascend host, torch and torch_npu have to match CANN, so .venv borrows the installed pair.
 ASCEND_SITE := $(shell $(PYTHON) -c "import importlib.util as u, pathlib; \
 	s = u.find_spec('torch_npu'); print(pathlib.Path(s.origin).parents[1] if s else '')")
