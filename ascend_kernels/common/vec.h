@@ -95,7 +95,7 @@ AK_STRIDED(And)
 AK_STRIDED(Or)
 #undef AK_STRIDED
 
-// The largest of each 32-byte block of `src`, packed. NaN wins. It works in whole repeats.
+// The largest of each 32-byte block of `src`, packed. NaN wins. `count` is rounded up to whole repeats.
 template <typename T>
 __aicore__ inline void BlockReduceMax(const Bytes& dst, const Bytes& src, uint32_t count) {
     constexpr uint32_t kLanes = kRepeatBytes / sizeof(T);
@@ -189,7 +189,7 @@ __aicore__ inline void Gather(const Bytes& dst, const Bytes& src, const Bytes& o
     AscendC::PipeBarrier<PIPE_V>();
 }
 
-// Keeps part `index` of each group of `parts` lanes (2 or 4). It works in whole repeats, which is why
+// Keeps part `index` of each group of `parts` lanes (2 or 4). GatherMask takes whole repeats, which is why
 // every buffer is rounded up to one.
 template <typename T>
 __aicore__ inline void Part(const Bytes& dst, const Bytes& src, uint32_t index, uint32_t parts,

@@ -140,7 +140,7 @@ struct Instruction {
     uint64_t earlier_scalar = 0;  // Of an instruction that the host has fused into this one.
 };
 
-// What a kStrided instruction does, on `count` elements that lie side by side.
+// The plain form of a kStrided instruction, for `count` elements that lie side by side.
 constexpr Instruction Unstrided(const Instruction& in, int64_t count) {
     return {static_cast<Op>(in.mode), in.dst_type, in.src_type, 0, count};
 }

@@ -78,7 +78,7 @@ Deferred::Pending* Deferred::Holding(Range range) {
     return nullptr;
 }
 
-// What is computed a second time, such as a broadcast mask's bits, will be needed a third.
+// A result that is asked for twice, such as a broadcast mask's bits, will likely be asked for again.
 bool Deferred::IsWorthKeeping(const Expression& expression) const {
     return expression.kind == Kind::kComputed && (pool_.evaluated & expression.self) != 0;
 }
@@ -229,7 +229,7 @@ void Deferred::RunWaitingStores() {
         return;
     }
     pool_.evaluated |= stored;
-    // What a result was computed from may be gone, but the result itself can be read back.
+    // The stores may have overwritten a result's sources. Then the result is read back from global memory.
     std::array<bool, kMostWaiting> reads_back = {};
     RemoveIf([&](const Pending& pending) {
         if ((pending.parts() & overwritten) == 0) return false;
@@ -274,7 +274,7 @@ void Deferred::Store(uint8_t* src, int64_t row_pitch, const Planes& planes, bool
     if (stored && evaluator_.Evaluate(*stored, first, pitch, to, streaming)) {
         pool_.evaluated |= stored->parts;
         if ((stored->parts & overwritten) == 0) return;
-        // Its source is gone, but the result itself can be read back.
+        // The store overwrote the result's source, so later reads take the result from global memory.
         Forget(Holding(range)->range);
         return Load(src, pitch, to);
     }

@@ -26,7 +26,7 @@ public:
 private:
     struct Step {
         const Expression* expression;
-        int scale;  // It has 2^scale bytes for each byte of the root, which is the first output.
+        int scale;  // The step has 2^scale bytes for each byte of the first output.
         Operation operation;
         std::array<int, 3> sources = {-1, -1, -1};  // Earlier steps, or -1.
         int last_reader = 0;                        // The step after which its room is free.

@@ -89,7 +89,7 @@ int32_t HostCore::InitQueue(Position, Position, int32_t, uint32_t buffers, uint3
     return queue_count_++;
 }
 
-// Nothing overlaps here, so the first free buffer is best: it is still in the cache.
+// The host gains nothing from double buffering. The first free buffer is the one still in the cache.
 LocalRef HostCore::Alloc(int32_t id, Site) {
     const Queue& queue = queues_[id];
     for (int32_t index = queue.first_buffer; index < queue.first_buffer + int32_t(queue.buffers); ++index) {
@@ -158,7 +158,7 @@ void HostCore::LoadTile(LocalRef tensor, int64_t pitch, const Planes& from, bool
 
 void HostCore::StoreRows(const Planes& to, LocalRef tensor, int64_t pitch) {
     if (to.rows.count == 0 || to.rows.bytes == 0) return;
-    // What was just read is in the cache already.
+    // Memory that the kernel has just loaded is in the cache already, so streaming would only evict it.
     const bool streaming =
         streams && std::count(loaded_from_.begin(), loaded_from_.end(), to.rows.first) == 0;
     deferred_.Store(Source(tensor, 0).begin, pitch, to, streaming);

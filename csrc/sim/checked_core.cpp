@@ -297,7 +297,7 @@ void CheckedCore::Slice(LocalRef tensor, Site site) {
 
 void CheckedCore::Barrier(Pipe pipe, Site site) {
     if (pipe == Pipe::kScalar) Fail(rule::kMisuse, site, "there is no barrier for PIPE_S");
-    // It compiles to nothing on the 950, whose vector pipe keeps its own order.
+    // A vector barrier compiles to nothing on the 950, whose vector pipe keeps its own order.
     if (pipe == Pipe::kVector && arch_ != kA2) return;
     ordering_.Barrier(pipe);
     timeline_.Barrier(pipe);

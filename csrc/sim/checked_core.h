@@ -63,7 +63,7 @@ private:
         try {
             call();
         } catch (const Violation& violation) {
-            // What goes wrong while another fault unwinds the kernel is only an echo of that one.
+            // A violation that arises while another unwinds the kernel is only a result of the first.
             if (!deferred_ && std::uncaught_exceptions() == 0) deferred_ = violation;
         }
     }

@@ -14,7 +14,7 @@ public:
 
     uint64_t Read();
     void Write(uint64_t value, Site site);
-    // What constructing a TPipe does to the register.
+    // Constructing a TPipe resets some of the bits on the 950.
     void OpenPipe();
 
     void RequireModeFor(const Instruction& instruction, Site site) const;

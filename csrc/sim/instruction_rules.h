@@ -1,4 +1,4 @@
-// What a chip accepts, judged from one instruction's arguments alone.
+// The rules that can be judged from one instruction's arguments alone.
 #pragma once
 
 #include "sim/footprint.h"
@@ -9,7 +9,7 @@ namespace ak::sim {
 void RequireLegal(const Transfer& transfer, Pipe pipe, int arch, Site site);
 void RequireLegal(const Instruction& instruction, int arch, Site site);
 
-// Whether, on A2, it runs with the mask register as it finds it. The others set the mask themselves.
+// Whether A2 runs the instruction with the mask that an earlier one left. The others set their own.
 bool UsesInheritedMask(const Instruction& instruction);
 // Whether the destination may be exactly a source.
 bool RunsInPlace(const Instruction& instruction);

@@ -52,7 +52,7 @@ public:
         return pipe == other && in_order ? std::numeric_limits<Tick>::max() : finished_[scope][pipe][other];
     }
 
-    // What has finished when a signal that `pipe` sends now arrives.
+    // The instructions that have finished when a signal that `pipe` sends now arrives.
     Clock Signal(Scope scope, Pipe pipe) const {
         Clock clock = finished_[scope][pipe];
         clock[pipe] = Issued(pipe);

@@ -8,7 +8,7 @@
 namespace ak::sim::proxy {
 namespace {
 
-// What a frame pointer points to, on x86-64 and on aarch64.
+// The record at a frame pointer, on x86-64 and on aarch64.
 struct Frame {
     const Frame* caller;
     uint64_t return_address;

@@ -38,9 +38,9 @@ constexpr int64_t kSectorBytes = 128;
 constexpr double kWorstMisalignedEfficiency = 0.7;
 constexpr double kGatheredPerCycleOnA2 = 5;
 constexpr double kGatherCyclesPerRepeatOn950 = 4;
-// For Sqrt too.
+// Sqrt takes as long as Div.
 constexpr double kDivideCyclesPerRepeatOnA2 = 2, kDivideCyclesPerRepeatOn950 = 4;
-// For BlockReduceMax of halves too.
+// BlockReduceMax of halves takes as long as WholeReduceMax.
 constexpr double kWholeReduceCyclesPerRepeatOnA2 = 7;
 constexpr int64_t kBankGroups = 16;
 
@@ -248,7 +248,7 @@ double Timeline::VectorCycles(const Instruction& in, int64_t source_distance) co
 void Timeline::Vector(const Instruction& instruction, int64_t source_distance) {
     ++counts_.vector_instructions;
     if (instruction.op == Op::kCreateVecIndex && arch_ == kA2) {
-        // It writes its first block with one SetValue for each element.
+        // Huawei's CreateVecIndex writes its first block with one SetValue for each element.
         HoldScalar(kBlockBytes / Width(instruction.dst_type) * 2 * proxy::kCallInstructions / clock_mhz_);
     }
     const double start = Issue(Pipe::kVector);

@@ -19,7 +19,7 @@ struct Costs;
 
 // Starting `cores`, up to the first instruction of a kernel whose arguments are in place.
 double LaunchMicroseconds(const Chip& chip, uint32_t cores, uint32_t argument_bytes);
-// What HBM sustains when reads and writes are mixed, in bytes per microsecond.
+// HBM's rate when reads and writes are mixed, in bytes per microsecond.
 double MixedRate(const Chip& chip);
 // The sustained time of a good dense kernel that reads and writes `bytes` in all.
 double PlainLaunchMicroseconds(const Chip& chip, double bytes);

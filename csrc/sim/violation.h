@@ -33,7 +33,8 @@ constexpr char kEmptyMask[] = "empty-mask";
 constexpr char kSilentTrap[] = "silent-trap";
 }  // namespace rule
 
-// What a check throws. The simulator adds the kernel and the core, and makes it a KernelFault.
+// A broken rule, as a check throws it. The simulator adds the kernel and the core, and makes it a
+// KernelFault.
 struct Violation {
     const char* rule;
     Site site;

@@ -26,7 +26,7 @@ namespace {
 constexpr int64_t kSlotBytes = 16 << 10, kSlots = 5, kLocalBytes = (kSlots + 2) * kSlotBytes;
 constexpr int64_t kAllBytes = kLocalBytes + (256 << 10);
 
-// What is known of a byte. Any but the first passes from a source to a result.
+// Marks on a byte. All but the first pass from a source to a result.
 enum Mark : uint8_t { kJustLoaded = 1, kFromLatestLoad = 2, kArbitrary = 4 };
 
 class Program {
@@ -149,6 +149,8 @@ private:
             {{Op::kCreateVecIndex, Type::kI32, Type::kI32, 0, count_, {}, {}, {}, 77}},
             {{Op::kCompares, Type::kU8, Type::kU8, static_cast<uint8_t>(Below(6)),
               (count_ + 255) / 256 * 256}},
+            {{Op::kCompare, Type::kU8, Type::kU8, static_cast<uint8_t>(Below(6)),
+              (count_ + 255) / 256 * 256}},
             {{Op::kSelect, Type::kU32, Type::kU32, 0, count_}, Select},
         };
         return all[Below(std::size(all))];
@@ -159,8 +161,8 @@ private:
         const Instruction& in = operation.instruction;
         const auto bytes = [&](int bits) { return (in.count * bits + 7) / 8; };
         const bool selects = in.op == Op::kSelect;
-        const bool present[] = {in.op != Op::kCreateVecIndex, in.op <= Op::kOr || (selects && Below(2)),
-                                selects};
+        const bool present[] = {in.op != Op::kCreateVecIndex,
+                                in.op <= Op::kOr || in.op == Op::kCompare || (selects && Below(2)), selects};
         const int64_t dst = Place(), dst_bytes = bytes(operation.ResultBits());
         std::array<Range, 3> sources;
         Operation::Sources plain = {};

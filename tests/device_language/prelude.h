@@ -25,5 +25,5 @@ __aicore__ void* memcpy(void*, const void*, size_t);
 #undef thread_local
 #pragma clang force_cuda_host_device end
 
-// What device code lacks, and the insides of our Ascend C, which Huawei's does not have.
+// The C++ that device code lacks, and the insides of our Ascend C, which Huawei's does not have.
 #pragma GCC poison std double virtual new typeid dynamic_cast throw try host cpu

@@ -15,6 +15,15 @@ struct Probe {
     uint32_t bytes;
 };
 
+struct AnyCast {
+    explicit AnyCast(const int64_t* arguments)
+        : y(Global<uint8_t>(arguments[0])),
+          cast{host::Op::kCast, host::Type(arguments[1]), host::Type(arguments[2]), uint8_t(arguments[3]),
+               4} {}
+    GlobalTensor<uint8_t> y;
+    host::Instruction cast;
+};
+
 struct AddSample {
     explicit AddSample(const int64_t* arguments)
         : x(Global<half>(arguments[0])),
@@ -63,6 +72,20 @@ KERNEL(Probe, copy_bytes) {
     queue.EnQue(tensor);
     DataCopyPad(destination, queue.DeQue<uint8_t>(), {1, bytes});
     queue.FreeTensor(tensor);
+}
+
+KERNEL(AnyCast, cast_zeros) {
+    TPipe pipe;
+    const ak::ArithmeticMode mode;
+    TBuf<TPosition::VECOUT> buffer;
+    pipe.InitBuffer(buffer, 64);
+    const auto zeros = buffer.Get<uint8_t>(), result = zeros[32];
+    Duplicate<int16_t>(zeros.ReinterpretCast<int16_t>(), 0, 16);
+    PipeBarrier<PIPE_ALL>();
+    cast.dst = result.ref, cast.src0 = zeros.ref;
+    host::current_core->Vector(cast, host::Site::Here());
+    PipeBarrier<PIPE_ALL>();
+    DataCopyPad(y, result, {1, 4});
 }
 
 KERNEL(AddSample, add) {

@@ -1,5 +1,6 @@
 """Every rule catches its faulty kernels, at the right line, and lets their sound forms through."""
 
+import contextlib
 import itertools
 import random
 import re
@@ -68,6 +69,18 @@ def test_more_cores_than_the_chip_has():
     x = torch.ones(1)
     with pytest.raises(ak.KernelFault, match="resource-limit: launched on 49 cores, and the chip has 48"):
         launch(SOUND, "copy_bytes", CHIPS["A2"], [x, 0, x, 0, 4], cores=49)
+
+
+@pytest.mark.parametrize(("chip", "legal"), [("A2", 79), ("950", 108)])
+def test_every_cast_either_breaks_a_rule_or_runs(chip, legal):
+    ran = 0
+    for types_and_rounding in itertools.product(range(13), range(13), range(7)):
+        y = torch.ones(4, dtype=torch.uint8)
+        with contextlib.suppress(ak.KernelFault):
+            launch(SOUND, "cast_zeros", CHIPS[chip], [y, *types_and_rounding], written=[y])
+            assert not y.any()
+            ran += 1
+    assert ran == legal
 
 
 def copy_bytes(source, source_offset, destination, destination_offset, count):

@@ -114,7 +114,7 @@ V Larger(V a, V b) {
 
 constexpr int64_t kAheadBytes = 4096;  // How far ahead loops prefetch.
 
-// What a loop reads or writes from start to end.
+// An array that a loop passes over from start to end.
 template <typename T>
 struct Operand {
     const uint8_t* first;
@@ -131,7 +131,7 @@ struct Operand {
 template <typename T, typename Function, typename... Operands>
 inline void Stream(uint8_t* dst, int64_t count, Function element, Operands... operands) {
     constexpr int64_t kChunk = 64;
-    // What follows a strip is the next strip. What follows a whole tile may be another thread's.
+    // Prefetching may run past a strip, into the next, but not past a tile, into another thread's.
     constexpr int64_t kAhead = kAheadBytes / sizeof(T);
     const int64_t prefetched = count > 2 * kAhead ? count - kAhead : count;
     int64_t done = 0;
