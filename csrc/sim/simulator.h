@@ -55,6 +55,7 @@ struct CoreReport {
     // Modelled: what crosses to and from HBM sooner or later, and what enters L2.
     double hbm_read_bytes = 0;
     double hbm_written_bytes = 0;
+    double bypassed_bytes = 0;  // Of those written: the ones that went straight to HBM.
     double cached_bytes = 0;
 };
 

@@ -189,6 +189,7 @@ void Timeline::Copy(Pipe pipe, const Transfer& transfer, int64_t offset) {
         end = std::max(end, channel_.Reserve(start, bytes / (mixed ? mixed_rate_ : read_rate_)));
     }
     if (!load || !hit) (load ? counts_.hbm_read_bytes : counts_.hbm_written_bytes) += bytes;
+    if (!load && bypass) counts_.bypassed_bytes += bytes;
     if (!bypass) {
         if (const double evicted = l2_.Add(hit ? 0 : bytes, load ? 0 : bytes); evicted > 0) {
             const double written_back = channel_.Reserve(start, evicted / mixed_rate_);
@@ -296,10 +297,11 @@ CoreReport Timeline::Extrapolate(const CoreReport& earlier, int64_t total_bytes)
     using R = CoreReport;
     extend(&R::bytes_read, &R::bytes_written, &R::copies, &R::vector_instructions, &R::scalar_instructions,
            &R::elapsed_us, &R::scalar_us, &R::load_us, &R::vector_us, &R::store_us, &R::hbm_read_bytes,
-           &R::hbm_written_bytes, &R::cached_bytes);
+           &R::hbm_written_bytes, &R::bypassed_bytes, &R::cached_bytes);
     // L2 may fill up after the part that ran. From then on, HBM also carries the write-backs.
-    const double left = end.hbm_written_bytes * std::min(1.0, l2_.capacity() / end.cached_bytes);
-    if (left < end.hbm_written_bytes) {
+    const double stored_in_l2 = end.hbm_written_bytes - end.bypassed_bytes;
+    const double left = stored_in_l2 * std::min(1.0, l2_.capacity() / end.cached_bytes);
+    if (left < stored_in_l2) {
         end.elapsed_us =
             std::max(end.elapsed_us, (end.hbm_read_bytes + end.hbm_written_bytes - left) / mixed_rate_);
     }
