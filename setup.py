@@ -12,6 +12,7 @@ import cmake
 import pybind11
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.command.build_py import build_py
 
 ROOT = Path(__file__).resolve().parent
 CMAKE = str(Path(cmake.CMAKE_BIN_DIR, "cmake"))
@@ -32,7 +33,8 @@ def torch_options() -> list[str]:
     for flags in ([], ["-E"]):
         found = subprocess.run(
             [sys.executable, *flags, "-c", DESCRIBE_TORCH],
-            env=os.environ | {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"},  # torch_npu would need CANN
+            # torch_npu would need CANN, and an earlier install of this package may be broken.
+            env=os.environ | {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0", "ASCEND_KERNELS_ENABLE": "0"},
             capture_output=True,
             text=True,
         )
@@ -43,6 +45,16 @@ def torch_options() -> list[str]:
 
 def run_cmake(*arguments: str | Path) -> bool:
     return subprocess.run([CMAKE, *arguments]).returncode == 0
+
+
+class BuildWithStartupFile(build_py):
+    """Puts ascend_kernels.pth at the top of the wheel, for which setuptools has no setting."""
+
+    def run(self) -> None:
+        super().run()
+        # An editable wheel takes nothing from `build_lib`.
+        top = self.get_finalized_command("install").install_lib if self.editable_mode else self.build_lib
+        shutil.copy(ROOT / "python" / "ascend_kernels.pth", top)
 
 
 class CMakeBuild(build_ext):
@@ -91,4 +103,7 @@ class CMakeBuild(build_ext):
         print("ascend-kernels: built without the native module; see `python -m ascend_kernels info`")
 
 
-setup(ext_modules=[Extension("ascend_kernels._C", sources=[])], cmdclass={"build_ext": CMakeBuild})
+setup(
+    ext_modules=[Extension("ascend_kernels._C", sources=[])],
+    cmdclass={"build_ext": CMakeBuild, "build_py": BuildWithStartupFile},
+)

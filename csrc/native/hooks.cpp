@@ -67,9 +67,18 @@ bool IsPastInt64(const T& argument) {
     return false;
 }
 
-Outcome Serve(const Hook& hook, c10::DispatchKeySet keys, c10::ArrayRef<c10::IValue> values) {
+template <typename T>
+bool HasBfloat16(const T& written) {
+    if constexpr (std::is_same_v<T, at::TensorList>) {
+        return std::any_of(written.begin(), written.end(),
+                           [](const at::Tensor& each) { return each.scalar_type() == c10::kBFloat16; });
+    }
+    return false;
+}
+
+Outcome Serve(const Hook& hook, c10::DispatchKeySet keys, c10::ArrayRef<c10::IValue> values, bool rounds) {
     // Under ak.simulate, Python chooses as it would on that chip.
-    if (hook.device == c10::kCPU && simulating)
+    if (rounds || (hook.device == c10::kCPU && simulating))
         return CallPythonKernel(hook.python_kernel, hook.site, keys, values);
 
     Arguments arguments(hook.site, values);
@@ -145,10 +154,14 @@ struct TypedKernel<Op, Returned(First, Rest...)> {
         constexpr c10::DispatchKeySet kNpu({c10::DispatchKey::BackendSelect, c10::DispatchKey::PrivateUse1});
         const bool saves_nothing = keys == kNpu && hook.device == c10::kPrivateUse1 &&
                                    hook.shortcuts.contiguous && AreContiguous(Op(), hook, first, rest...);
-        Counter* reason = saves_nothing ? hook.shortcuts.contiguous : ReasonFromKeys(hook, keys);
+        const bool rounds = hook.rounds && HasBfloat16(first);
+        Counter* reason = saves_nothing ? hook.shortcuts.contiguous
+                          : rounds      ? nullptr
+                                        : ReasonFromKeys(hook, keys);
         if (reason == nullptr && (IsPastInt64(rest) || ...)) reason = &hook.unsupported;
         Outcome outcome =
-            reason ? Pass(*reason) : Serve(hook, keys, BorrowedValues<1 + sizeof...(Rest)>(first, rest...));
+            reason ? Pass(*reason)
+                   : Serve(hook, keys, BorrowedValues<1 + sizeof...(Rest)>(first, rest...), rounds);
         if (!outcome) return Op::redispatch(keys.remove(c10::DispatchKey::BackendSelect), first, rest...);
         if constexpr (std::is_reference_v<Returned>) {
             return first;

@@ -27,6 +27,7 @@ struct Hook {
     Counter& unsupported;
     Shortcuts shortcuts;
     bool bumps_versions;  // The built-in bumps version counters in the kernel that we replace.
+    bool rounds;          // Python takes every call that writes bfloat16. See _drop_in/rounding.py.
 };
 
 // Null if the overload is not among those whose C++ signatures hooks.cpp knows.

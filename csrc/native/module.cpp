@@ -83,7 +83,7 @@ void Implement(const Site& site) {
 
 const Hook* MakeHook(const Site& site, bool on_npu, std::string profiled_name, py::object python_kernel,
                      const std::string& other_device, const std::string& unsupported, py::handle shortcuts,
-                     bool bumps_versions) {
+                     bool bumps_versions, bool rounds) {
     const auto counter = [&](const char* field) {
         const py::object reason = shortcuts.attr(field);
         return reason.is_none() ? nullptr : &CounterFor(site, reason.cast<std::string>());
@@ -97,7 +97,8 @@ const Hook* MakeHook(const Site& site, bool on_npu, std::string profiled_name, p
                     CounterFor(site, unsupported),
                     {counter("every_call"), counter("contiguous"),
                      shortcuts.attr("most_contiguous_parts").cast<size_t>(), counter("rare")},
-                    bumps_versions};
+                    bumps_versions,
+                    rounds};
 }
 
 // Equal for two lists of tensors with the same classes, dtypes, devices, shapes and strides.

@@ -5,6 +5,7 @@ Importing the package registers them under `torch.ops.ascend_kernels`, for NPU a
 
 from ascend_kernels import _api, optim
 from ascend_kernels._api import *  # noqa: F403
+from ascend_kernels._drop_in import environment as _environment
 from ascend_kernels._drop_in.switch import disable, enable, is_enabled, stats
 from ascend_kernels._runtime.simulate import KernelFault, simulate
 from ascend_kernels._survey.watcher import survey
@@ -13,3 +14,5 @@ __version__ = "0.3.0"
 
 __all__ = ["KernelFault", "disable", "enable", "is_enabled", "optim", "simulate", "stats", "survey"]
 __all__ += _api.__all__
+
+_environment.apply()

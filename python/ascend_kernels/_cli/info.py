@@ -10,6 +10,7 @@ from pathlib import Path
 
 import torch
 
+import _ascend_autoload as autoload
 from ascend_kernels import _C, __version__
 from ascend_kernels._compat import releases
 from ascend_kernels._runtime import extension, npu
@@ -54,11 +55,18 @@ def examine() -> Findings:
         "Python": platform.python_version(),
         "torch": _torch_version(),
         "torch_npu": _version("torch_npu"),
+        "switch": _switch_variables(),
         **{name: os.environ[name] for name in _VARIABLES if name in os.environ},
     }
     found.problems += [
         f"with this torch, do not rely on {each}: {cause}" for each, cause in releases.MISSING.items()
     ]
+    if os.environ.get(autoload.ROUNDING_SEED) and not os.environ.get(autoload.ENABLE):
+        found.problems.append(f"{autoload.ROUNDING_SEED} has no effect without {autoload.ENABLE}=1")
+    if autoload.is_requested() and not importlib.metadata.entry_points(name="ascend_kernels"):
+        found.problems.append(
+            f"{autoload.ENABLE} reaches only programs that import the package; install it with pip"
+        )
     if importlib.util.find_spec("torch_npu"):
         found.expects_npu = True
         _examine_torch_npu(found)
@@ -66,6 +74,14 @@ def examine() -> Findings:
         found.expects_npu = True
         found.problems.append(missing_torch_npu())
     return found
+
+
+def _switch_variables() -> str:
+    settings = [
+        f"{name}={os.environ[name]}" if name in os.environ else f"{name} is not set"
+        for name in (autoload.ENABLE, autoload.ROUNDING_SEED)
+    ]
+    return f"{'on' if autoload.is_requested() else 'off'} ({', '.join(settings)})"
 
 
 def _torch_version() -> str:

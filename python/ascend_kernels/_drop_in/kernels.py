@@ -12,7 +12,7 @@ import torch
 
 from ascend_kernels._compat import internals
 from ascend_kernels._compat.internals import Kernel, KeySet
-from ascend_kernels._drop_in import choice, native_hooks
+from ascend_kernels._drop_in import choice, native_hooks, rounding
 from ascend_kernels._drop_in.hooks import Hook
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._runtime import devices
@@ -47,14 +47,16 @@ def _serve(hook: Hook, named: bool, args: tuple[Any, ...], kwargs: dict[str, Any
         return choice.UNSUPPORTED, None
 
 
-def _server(hook: Hook, device: str, named: bool) -> Kernel:
+def _server(hook: Hook, device: str, named: bool, rounds: bool) -> Kernel:
     """Return a function of a call's key bits and arguments, which gives NotImplemented to pass it on."""
     key = devices.BACKEND_KEYS[device]
     # The second set has a 0-d CPU operand, which is also how ATen passes a number.
     ours = {internals.bits_of("BackendSelect", key), internals.bits_of("BackendSelect", key, "CPU")}
 
     def serve(key_bits: int, *args: Any, **kwargs: Any) -> Any:
-        if key_bits in ours:
+        if rounds and rounding.current and rounding.is_wanted_for(args[0]):
+            reason, result = rounding.current.step(*args, **kwargs), None
+        elif key_bits in ours:
             reason, result = _serve(hook, named, args, kwargs)
         else:
             elsewhere = any(each.device.type != device for each in choice.tensors_among(args))
@@ -66,16 +68,17 @@ def _server(hook: Hook, device: str, named: bool) -> Kernel:
 
 
 @functools.cache
-def _native_hook(hook: Hook, device: str, named: bool) -> Any:
-    return native_hooks.make(hook, device, named, _server(hook, device, named))
+def _native_hook(hook: Hook, device: str, named: bool, rounds: bool) -> Any:
+    return native_hooks.make(hook, device, named, rounds, _server(hook, device, named, rounds))
 
 
-def register(hook: Hook, device: str, named: bool) -> object:
+def register(hook: Hook, device: str, named: bool, has_seed: bool) -> object:
     """Register the hook's kernel, for as long as the result lives."""
+    rounds = has_seed and hook.name == rounding.OP
     # C++ passes a call on as it came, where Python would lose a tensor's names or a number's wrapping.
-    if native and (registration := native.install(_native_hook(hook, device, named))):
+    if native and (registration := native.install(_native_hook(hook, device, named, rounds))):
         return registration
-    serve = _server(hook, device, named)
+    serve = _server(hook, device, named, rounds)
 
     @internals.hide_from_dynamo
     def kernel(keyset: KeySet, *args: Any, **kwargs: Any) -> Any:

@@ -16,7 +16,7 @@ from ascend_kernels._torch import native
 _NUMBERS = ("value", "other", "alpha", "lr", "beta1", "beta2", "eps", "weight_decay")
 
 
-def make(hook: Hook, device: str, named: bool, python_kernel: Kernel) -> Any:
+def make(hook: Hook, device: str, named: bool, rounds: bool, python_kernel: Kernel) -> Any:
     """Return the argument of the module's `install`. A hook is never freed, so make one for each setting."""
 
     @internals.hide_from_dynamo
@@ -49,4 +49,5 @@ def make(hook: Hook, device: str, named: bool, python_kernel: Kernel) -> Any:
         choice.UNSUPPORTED,
         shortcuts,
         hook.bumps_versions,
+        rounds,
     )

@@ -1,6 +1,7 @@
 """`ak.enable()`: PyTorch's own operators, sent to our kernels where that pays."""
 
 import contextlib
+import numbers
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar, cast, overload
 import torch
 
 from ascend_kernels._compat import internals
-from ascend_kernels._drop_in import kernels
+from ascend_kernels._drop_in import kernels, rounding
 from ascend_kernels._drop_in.hooks import HOOKS, NAMES
 from ascend_kernels._runtime import devices, npu
 from ascend_kernels._runtime.extension import native, why_missing
@@ -21,9 +22,13 @@ class _Setting(NamedTuple):
     ops: frozenset[str]
     device: str
     named: bool = False  # the user listed the ops
+    rounding_seed: int | None = None
 
 
 _OFF = _Setting(frozenset(), "cpu")
+
+# The environment's seed, which a program's own `enable()` must not drop.
+default_rounding_seed: int | None = None
 
 
 class _Switch:
@@ -32,6 +37,7 @@ class _Switch:
         self._lock = threading.RLock()
         self._pauses = 0
         self._registrations: list[object] = []
+        self._rounding = contextlib.ExitStack()
 
     @internals.hide_from_dynamo
     def set(self, setting: _Setting) -> _Setting:
@@ -48,12 +54,16 @@ class _Switch:
             self._install()
 
     def _install(self) -> None:
-        ops, device, named = _OFF if self._pauses else self.setting
+        ops, device, named, _ = _OFF if self._pauses else self.setting
+        seed = self.setting.rounding_seed
         self._registrations.clear()
+        self._rounding.close()
         internals.forget_traced_kernels(HOOKS)
-        self._registrations += [
-            kernels.register(hook, device, named) for hook in HOOKS.values() if hook.name in ops
-        ]
+        if seed is not None:
+            self._rounding.enter_context(rounding.in_force(seed, paused=bool(self._pauses)))
+        for hook in HOOKS.values():
+            if hook.name in ops:
+                self._registrations.append(kernels.register(hook, device, named, seed is not None))
 
 
 _switch = _Switch()
@@ -100,12 +110,43 @@ def _device_type(device: str | torch.device | None) -> str:
     return kind
 
 
+def _checked_seed(seed: Any) -> int | None:
+    """Return the seed as an int64. The kernels take it modulo 2^64."""
+    if seed is None:
+        return None
+    if isinstance(seed, bool) or not isinstance(seed, numbers.Integral):
+        raise TypeError(f"enable: rounding_seed must be an integer or None, not {seed!r}")
+    return (int(seed) + 2**63) % 2**64 - 2**63
+
+
+def enable_on(device: str, ops: Any = None, rounding_seed: int | None = None) -> _Change:
+    """Do `enable` for a kind of device, without asking whether there is one."""
+    names = frozenset(NAMES if ops is None else [ops] if isinstance(ops, str) else ops)
+    if unknown := names.difference(NAMES):
+        raise ValueError(f"enable: ops has {sorted(unknown, key=str)}, but the choices are {[*NAMES]}")
+    seed = _checked_seed(default_rounding_seed if rounding_seed is None else rounding_seed)
+    if seed is not None:
+        names |= {rounding.OP}
+    if not native:
+        warnings.warn(
+            f"enable: without the native module, every hooked call is slow: {why_missing}", stacklevel=3
+        )
+    return _Change(_Setting(names, device, ops is not None, seed))
+
+
 @overload
-def enable(ops: str | Iterable[str] | None = None, device: str | torch.device | None = None) -> _Change: ...
+def enable(
+    ops: str | Iterable[str] | None = None,
+    device: str | torch.device | None = None,
+    *,
+    rounding_seed: int | None = None,
+) -> _Change: ...
 @overload
 def enable(ops: _Function) -> _Function: ...
 @internals.hide_from_dynamo
-def enable(ops: Any = None, device: str | torch.device | None = None) -> Any:
+def enable(
+    ops: Any = None, device: str | torch.device | None = None, *, rounding_seed: int | None = None
+) -> Any:
     """Send PyTorch's own fused AdamW, gradient clipping, copies, fills, rolls and more to these kernels.
 
     `roll`, `masked_fill`, `masked_fill_` and `sub_` are served unless the destination has many gaps. So are
@@ -124,20 +165,15 @@ def enable(ops: Any = None, device: str | torch.device | None = None) -> Any:
         ops: The only names to serve, in place of any earlier choice. They are then served wherever they
             are supported, whether or not that pays.
         device: The kind of device to serve: "npu" where there is one, else "cpu".
+        rounding_seed: Any integer, the same on every rank. PyTorch's fused AdamW then rounds bfloat16
+            stochastically, on the CPU too, and any other step of bfloat16 parameters is warned of.
     """
     if callable(ops):
-        return enable(device=device)(ops)
-    names = frozenset(NAMES if ops is None else [ops] if isinstance(ops, str) else ops)
-    if unknown := names.difference(NAMES):
-        raise ValueError(f"enable: ops has {sorted(unknown, key=str)}, but the choices are {[*NAMES]}")
+        return enable(device=device, rounding_seed=rounding_seed)(ops)
     kind = _device_type(device)
     if kind == "npu":
         npu.load_kernels()  # so that a build without them says so here
-    if not native:
-        warnings.warn(
-            f"enable: without the native module, every hooked call is slow: {why_missing}", stacklevel=2
-        )
-    return _Change(_Setting(names, kind, named=ops is not None))
+    return enable_on(kind, ops, rounding_seed)
 
 
 @internals.hide_from_dynamo

@@ -1,54 +1,9 @@
-"""Running a function once a module has been imported, without being the one to import it."""
+"""Setting a feature up once the module that it serves has been imported."""
 
-import functools
-import sys
-from collections.abc import Callable, Sequence
-from importlib.machinery import ModuleSpec
-from types import ModuleType
-from typing import Any
+from collections.abc import Callable
 
+from _ascend_autoload import import_hook
 from ascend_kernels._compat import releases
-
-
-class _Finder:
-    def __init__(self, name: str) -> None:
-        self._name = name
-        self.callbacks: list[Callable[[], None]] = []
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        if name != self._name:
-            return None
-        later = [
-            each for each in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(each, "find_spec")
-        ]
-        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in later)), None)
-        if spec is not None:
-            spec.loader = _Loader(spec.loader, self.callbacks)  # type: ignore[assignment]
-        return spec
-
-
-class _Loader:
-    def __init__(self, loader: Any, callbacks: Sequence[Callable[[], None]]) -> None:
-        self._loader = loader
-        self._callbacks = callbacks
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._loader, name)
-
-    def exec_module(self, module: Any) -> None:
-        module.__loader__ = module.__spec__.loader = self._loader
-        self._loader.exec_module(module)
-        for callback in self._callbacks:
-            callback()
-
-
-@functools.cache
-def _finder_for(name: str) -> _Finder:
-    finder = _Finder(name)
-    sys.meta_path.insert(0, finder)
-    return finder
 
 
 def after_import(name: str, feature: str, callback: Callable[[], None]) -> None:
@@ -56,8 +11,4 @@ def after_import(name: str, feature: str, callback: Callable[[], None]) -> None:
 
     That import is the user's, and may have nothing to do with our ops. So a failure only costs `feature`.
     """
-    guarded = releases.needed_for(feature)(callback)
-    if name in sys.modules:
-        guarded()
-    else:
-        _finder_for(name).callbacks.append(guarded)
+    import_hook.after_import(name, releases.needed_for(feature)(callback))
