@@ -1,6 +1,7 @@
 // One kernel launch, and the places where it can run. Plain C++: no Python, no torch and no device code.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -8,6 +9,10 @@
 #include "common/tiling.h"
 
 namespace ak {
+
+// The most that any entry takes. The build checks both.
+constexpr uint32_t kMaxPointers = 10;
+using ScalarBytes = std::array<uint8_t, 96>;
 
 // Plain data, so that a task queue can keep a copy without holding a tensor.
 struct Launch {
@@ -17,7 +22,7 @@ struct Launch {
     uint8_t* pointers[kMaxPointers];  // In the entry's order; null where a number stands in.
     // For the cpu back end's choice of stores and pages.
     int64_t written_bytes;
-    bool gapless;  // The destination is one tensor without gaps.
+    bool gapless;  // The launch writes one tensor, which has no gaps.
     uint32_t tiling_bytes;
     alignas(8) uint8_t tiling[kMaxTilingBytes];  // The entry's tiling struct.
 
@@ -34,15 +39,16 @@ struct PackedPlan {
     uint32_t operands;        // Of each member.
     uint32_t members;         // 1, unless the launch serves a list.
     uint32_t device_scalars;  // Pointers after the operands, which all members share.
+    uint32_t scalar_bytes;    // At the start of the tiling.
     uint32_t first_offset;    // The byte of the tiling at which the first member's addresses lie.
     uint32_t member_bytes;    // And from there to the next member's.
 
     uint32_t AddressCount() const { return members * operands + device_scalars; }
 
     // `addresses` holds each member's operands in turn, and then the device scalars.
-    void Bind(const uintptr_t* addresses, const Scalars& scalars, Launch& bound) const {
+    void Bind(const uintptr_t* addresses, const ScalarBytes& scalars, Launch& bound) const {
         std::memcpy(&bound, &launch, offsetof(Launch, tiling) + launch.tiling_bytes);
-        std::memcpy(bound.tiling, &scalars, sizeof(scalars));
+        std::memcpy(bound.tiling, scalars.data(), scalar_bytes);
         for (uint32_t i = 0; i < operands + device_scalars; ++i) {
             const uint32_t index = i < operands ? i : i + (members - 1) * operands;
             bound.pointers[i] = reinterpret_cast<uint8_t*>(addresses[index]);

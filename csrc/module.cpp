@@ -7,6 +7,7 @@
 #include "cpu/host_target.h"
 #include "cpu/vector_math.h"
 #include "plan.h"
+#include "scalar_bytes.h"
 
 namespace py = pybind11;
 

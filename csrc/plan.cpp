@@ -1,7 +1,6 @@
 #include "plan.h"
 
 #include <algorithm>
-#include <cstring>
 #include <string>
 #include <type_traits>
 #include <unordered_map>
@@ -163,7 +162,8 @@ void PackMembers(PackedPlan& plan, Tiling& tiling, py::handle source) {
     plan.member_bytes = sizeof(tiling.members[0]);
 }
 
-void PackTiling(PackedPlan& plan, DenseTiling& tiling, py::handle source) {
+template <typename OwnScalars>
+void PackTiling(PackedPlan& plan, DenseTiling<OwnScalars>& tiling, py::handle source) {
     Pack(tiling.header, source);
     plan.members = 1;
 }
@@ -191,11 +191,15 @@ void PackTiling(PackedPlan& plan, BasicStridedTiling<Roles, kWide, kCapacities..
 
 template <typename Tiling>
 void PackAs(PackedPlan& plan, py::handle source) {
-    static_assert(sizeof(Tiling) <= kMaxTilingBytes);
+    static_assert(sizeof(Tiling) <= kMaxTilingBytes && sizeof(Tiling::scalars) <= sizeof(ScalarBytes));
+    plan.scalar_bytes = sizeof(Tiling::scalars);
     PackTiling(plan, *reinterpret_cast<Tiling*>(plan.launch.tiling), source);
 }
 
-py::tuple CapacityOf(const DenseTiling&) { return py::make_tuple(1, 0, 0); }
+template <typename OwnScalars>
+py::tuple CapacityOf(const DenseTiling<OwnScalars>&) {
+    return py::make_tuple(1, 0, 0);
+}
 
 template <typename Roles, uint32_t kMemberBytes>
 py::tuple CapacityOf(const DenseListTiling<Roles, kMemberBytes>& tiling) {
@@ -243,7 +247,7 @@ PackedPlan PackPlan(py::handle source) {
     plan.operands = static_cast<uint32_t>(py::len(source.attr("kernel").attr("operands")));
     plan.device_scalars = entry.pointers - plan.operands;
 
-#define AK_PACKER(entry, kernel, pointers, Tiling, ...) PackAs<Tiling>,
+#define AK_PACKER(entry, ...) PackAs<unused_device_code::entry::Tiling>,
     static constexpr void (*packers[])(PackedPlan&, py::handle) = {AK_ENTRIES(AK_PACKER)};
     packers[launch.entry](plan, source.attr("tiling"));
     return plan;
@@ -251,30 +255,14 @@ PackedPlan PackPlan(py::handle source) {
 
 void ExportLayout(py::module_& module) {
     py::dict capacities;
-#define AK_CAPACITY(entry, kernel, pointers, Tiling, ...) {#entry, Capacity<Tiling>},
+#define AK_CAPACITY(entry, ...) {#entry, Capacity<unused_device_code::entry::Tiling>},
     static constexpr std::pair<const char*, py::tuple (*)()> entries[] = {AK_ENTRIES(AK_CAPACITY)};
     for (const auto& [name, capacity] : entries) capacities[name] = capacity();
     module.attr("CAPACITIES") = capacities;
 
-#define AK_OFFSET(Struct, field) py::arg(#field) = offsetof(Struct, field)
-    module.attr("SCALAR_OFFSETS") =
-        py::dict(AK_OFFSET(Scalars, constant), AK_OFFSET(Scalars, alpha), AK_OFFSET(Scalars, seed));
-    module.attr("ADAMW_SCALAR_OFFSETS") =
-        py::dict(AK_OFFSET(AdamWScalars, lr), AK_OFFSET(AdamWScalars, one_minus_beta1),
-                 AK_OFFSET(AdamWScalars, one_minus_beta2), AK_OFFSET(AdamWScalars, eps),
-                 AK_OFFSET(AdamWScalars, weight_decay), AK_OFFSET(AdamWScalars, grad_scale),
-                 AK_OFFSET(AdamWScalars, seed));
-
     module.attr("MAX_AXES") = kMaxAxes;
     module.attr("NO_AXIS") = kNoAxis;
     module.attr("QUEUE_LOCATION") = kQueueLocation;
-}
-
-Scalars ScalarsFrom(std::string_view bytes) {
-    Scalars scalars = {};
-    if (bytes.size() > sizeof(scalars)) throw py::value_error("there are too many bytes of scalars");
-    std::memcpy(&scalars, bytes.data(), bytes.size());
-    return scalars;
 }
 
 }  // namespace ak

@@ -3,8 +3,6 @@
 
 #include <pybind11/pybind11.h>
 
-#include <string_view>
-
 #include "launch.h"
 
 namespace ak {
@@ -13,10 +11,7 @@ namespace ak {
 // that does not fit its field.
 PackedPlan PackPlan(pybind11::handle plan);
 
-// Tells Python what it must know of common/tiling.h: each entry's capacities, and where each scalar lies.
+// Tells Python what it must know of common/tiling.h, such as each entry's capacities.
 void ExportLayout(pybind11::module_& module);
-
-// `bytes` holds the leading fields. The rest are 0.
-Scalars ScalarsFrom(std::string_view bytes);
 
 }  // namespace ak

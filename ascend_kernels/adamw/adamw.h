@@ -15,6 +15,9 @@
 
 namespace ak {
 
+// The parameter and its two moments, then the gradient, then the count of steps.
+using AdamWRoles = Roles<4, 3, true, 1, AdamWScalars>;
+
 struct AdamWContext {
     AdamWScalars scalars;
     uint32_t mode;
@@ -32,6 +35,8 @@ struct DenseAdamW : Body<AdamWRoles> {
     enum DeviceScalar : uint32_t { kLr, kGradScale, kFoundInf, kDeviceScalars };
     static constexpr uint32_t kMaximize = 1;  // The mode.
     static constexpr bool kStochastic = kSame<Param, StochasticBf16>;
+    static constexpr bool kHasMemberScalar = true;
+    static constexpr bool kMayStream = kStochastic;
 
     __aicore__ static inline uint32_t Width(uint32_t operand) {
         return operand == kParam ? sizeof(Param) : operand == kGrad ? sizeof(Grad) : sizeof(Moment);

@@ -6,6 +6,17 @@
 
 namespace ak {
 
+// The numbers of a call, as _ops/adamw.py packs them.
+struct AdamWScalars {
+    float lr;
+    float one_minus_beta1;  // A float holds 0.001 far more closely than it holds 0.999.
+    float one_minus_beta2;
+    float eps;
+    float weight_decay;
+    float grad_scale;
+    uint32_t seed[2];
+};
+
 // PyTorch counts steps in a float. Converting one that is out of range would be undefined.
 __aicore__ inline int32_t WholeStep(float step) {
     return step >= 1.0f ? static_cast<int32_t>(Least(step, 2e9f)) : 0;

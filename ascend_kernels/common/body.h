@@ -21,12 +21,15 @@ using Context = BasicContext<Scalars>;
 template <typename OperandRoles>
 struct Body {
     using Roles = OperandRoles;
-    using Context = ak::Context;
+    using Context = BasicContext<typename Roles::Scalars>;
     static constexpr bool kOnlyMoves = false;  // It has no Compute: the output is its one input.
     static constexpr bool kRolls = false;
-    static constexpr bool kMayRound = false;     // A strided body whose steps may round stochastically.
-    static constexpr bool kStochastic = false;   // A dense body that calls the rounder.
-    static constexpr bool kTakesNumber = false;  // A dense body whose null input is Scalars::constant.
+    static constexpr bool kMayRound = false;         // A strided body whose steps may round stochastically.
+    static constexpr bool kStochastic = false;       // A dense body that calls the rounder.
+    static constexpr bool kTakesNumber = false;      // A dense body whose null input is Scalars::constant.
+    static constexpr bool kHasMemberScalar = false;  // A dense body whose last operand is 0-d.
+    static constexpr bool kHasBlocks = false;        // See common/blocks.h.
+    static constexpr bool kMayStream = false;        // A dense body whose plan may store past L2.
 
     // `addresses` are the entry's pointers after the operands. One that is not null replaces a number of
     // the context by a tensor's, so that a captured graph follows the tensor's changes.
@@ -38,8 +41,9 @@ struct Body {
 
 template <typename Body>
 __aicore__ inline void InitContext(typename Body::Context& context, AscendC::TPipe& pipe, GM_ADDR* pointers,
-                                   const Scalars& scalars, uint32_t mode, uint32_t temp_bytes) {
-    context.scalars = BitCast<decltype(context.scalars)>(scalars);
+                                   const typename Body::Roles::Scalars& scalars, uint32_t mode,
+                                   uint32_t temp_bytes) {
+    context.scalars = scalars;
     context.mode = mode;
     if (temp_bytes != 0) {
         // Copy is documented only between different positions, and a broadcast copies from here.

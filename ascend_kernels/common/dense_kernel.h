@@ -6,9 +6,11 @@
 //     uint32_t Width(uint32_t operand)
 //     void Compute(const Bytes* outputs, const Bytes* inputs, const Context& context, uint32_t count)
 //
-// and, if its roles include a number for each member,
+// With kHasMemberScalar it also has
 //
 //     void StartMember(Context& context, GM_ADDR number)
+//
+// A body with kHasBlocks derives from BlockBody, in blocks.h.
 #pragma once
 
 #include "common/body.h"
@@ -22,21 +24,31 @@ class DenseKernel {
 public:
     __aicore__ inline void Init(AscendC::TPipe& pipe, GM_ADDR* pointers, const Tiling& tiling) {
         const DenseHeader& header = tiling.header;
-        header_ = &header;
+        tiling_ = &tiling;
         pointers_ = pointers;
         walker_.Init(pointers, tiling);
+        if constexpr (Body::kHasBlocks) {
+            pipe_ = &pipe;
+            context_.blocks.Init(header);
+        }
         pipe.InitBuffer(in_queue_, header.buffers, LayOut(in_offsets_, kFirstInput));
         pipe.InitBuffer(out_queue_, header.buffers, LayOut(out_offsets_, 0));
-        InitContext<Body>(context_, pipe, pointers, header.scalars, header.mode, header.temp_bytes);
-        if constexpr (Body::kStochastic) pipe.InitBuffer(positions_, TileBytes(4));
+        InitContext<Body>(context_, pipe, pointers, tiling.scalars, header.mode, header.temp_bytes);
+        if constexpr (Body::kStochastic) {
+            pipe.InitBuffer(positions_, RoundUp(4 * header.tile_count, kRepeatBytes));
+        }
     }
 
     __aicore__ inline void Process() {
         if (Body::Skips(context_)) return;
         const ArithmeticMode mode;
         if constexpr (Body::kStochastic) InitRounder();
+        if constexpr (Body::kHasBlocks) Body::Prepare(context_, *pipe_, pointers_);
         while (walker_.Next()) {
-            if constexpr (Body::Roles::kHasMemberScalar) NoteMember();
+            if constexpr (Body::kHasMemberScalar) NoteMember();
+            if constexpr (Body::kHasBlocks) {
+                walker_.Shorten(Body::StartTile(context_, pointers_, walker_.position(), walker_.count()));
+            }
             CopyIn();
             Compute();
             CopyOut();
@@ -48,27 +60,37 @@ private:
     static constexpr uint32_t kInputs = Body::Roles::kInputs;
     static constexpr uint32_t kFirstInput = Body::Roles::kFirstInput;
 
-    __aicore__ inline uint32_t TileBytes(uint32_t width) const {
-        return RoundUp(header_->tile_count * width, kRepeatBytes);
+    // How many of an operand's values stand for its first `elements`.
+    template <typename Count>
+    __aicore__ inline Count Values(uint32_t operand, Count elements) const {
+        if constexpr (Body::kHasBlocks) return context_.blocks.Values(Body::ExtentOf(operand), elements);
+        return elements;
+    }
+
+    __aicore__ inline GmBytes Gm(uint32_t operand, uint32_t width) const {
+        return walker_.Gm(operand, Values(operand, walker_.position()) * width,
+                          Body::kMayStream || operand != 0);
     }
 
     // The inputs' tiles lie side by side in one buffer, and so do the outputs'. Each buffer of a queue takes
     // an event id, and A2 has too few for four inputs with two buffers each. Returns the buffer's bytes.
     template <uint32_t kCount>
     __aicore__ inline uint32_t LayOut(uint32_t (&offsets)[kCount], uint32_t first_operand) const {
-        uint32_t bytes = 0;
+        uint32_t bytes = 0, capacity = tiling_->header.tile_count;
+        if constexpr (Body::kHasBlocks) capacity = context_.blocks.capacity();
         for (uint32_t i = 0; i < kCount; ++i) {
             offsets[i] = bytes;
-            bytes += TileBytes(Body::Width(first_operand + i));
+            const uint32_t operand = first_operand + i;
+            bytes += RoundUp(Values(operand, capacity) * Body::Width(operand), kRepeatBytes);
         }
         return bytes;
     }
 
     __aicore__ inline void InitRounder() {
         const Bytes spread = positions_.template Get<uint8_t>();
-        vec::Iota(spread, 0, header_->tile_count);
+        vec::Iota(spread, 0, tiling_->header.tile_count);
         vec::Muls<int32_t>(spread, spread, static_cast<int32_t>(StochasticRounder::kSpread),
-                           header_->tile_count);
+                           tiling_->header.tile_count);
         context_.rounder.Init(spread);
     }
 
@@ -82,12 +104,15 @@ private:
         const Bytes buffer = in_queue_.template AllocTensor<uint8_t>();
         for (uint32_t i = 0; i < kInputs; ++i) {
             const uint32_t operand = kFirstInput + i, width = Body::Width(operand);
+            const uint32_t bytes = Values(operand, walker_.count()) * width;
             const Bytes tile = TileIn(buffer, in_offsets_, i);
-            if (Body::kTakesNumber && pointers_[operand] == nullptr) {
-                vec::Fill(tile, header_->scalars.constant, width, walker_.count() * width);
-            } else {
-                LoadRun(tile, walker_.Gm(operand, width), walker_.count() * width);
+            if constexpr (Body::kTakesNumber) {
+                if (pointers_[operand] == nullptr) {
+                    vec::Fill(tile, tiling_->scalars.constant, width, bytes);
+                    continue;
+                }
             }
+            LoadRun(tile, Gm(operand, width), bytes);
         }
         in_queue_.EnQue(buffer);
     }
@@ -111,7 +136,7 @@ private:
         Bytes buffer = out_queue_.template DeQue<uint8_t>();
         for (uint32_t i = 0; i < kOutputs; ++i) {
             const uint32_t width = Body::Width(i);
-            StoreRun(walker_.Gm(i, width), TileIn(buffer, out_offsets_, i), walker_.count() * width);
+            StoreRun(Gm(i, width), TileIn(buffer, out_offsets_, i), Values(i, walker_.count()) * width);
         }
         out_queue_.FreeTensor(buffer);
     }
@@ -122,7 +147,8 @@ private:
         return kCount == 1 ? buffer : buffer[offsets[index]];
     }
 
-    const DenseHeader* header_;
+    AscendC::TPipe* pipe_;
+    const Tiling* tiling_;
     GM_ADDR* pointers_;
     DenseWalker<Tiling> walker_;
     typename Body::Context context_;

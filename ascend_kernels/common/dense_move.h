@@ -24,6 +24,7 @@ template <typename Tiling, typename Move>
 class DenseMoveKernel {
 public:
     __aicore__ inline void Init(AscendC::TPipe& pipe, GM_ADDR* pointers, const Tiling& tiling) {
+        tiling_ = &tiling;
         header_ = &tiling.header;
         walker_.Init(pointers, tiling);
         const uint32_t bytes = RoundUp(header_->tile_count, kRepeatBytes);
@@ -36,7 +37,7 @@ public:
             int64_t distance = 0;
             bool fills = !Move::kLoads;
             if constexpr (Move::kRolls) fills = CutAtWrap(distance) && header_->mode != 0;
-            CopyOut(fills ? fill_.Get(header_->scalars.constant, walker_.count()) : CopyIn(distance));
+            CopyOut(fills ? fill_.Get(tiling_->scalars.constant, walker_.count()) : CopyIn(distance));
         }
         if constexpr (Move::kLoads) queue_.Free();
         if constexpr (Move::kFills) fill_.Free();
@@ -56,12 +57,15 @@ private:
     }
 
     __aicore__ inline const Bytes& CopyIn(int64_t distance) {
-        LoadRun(queue_.Alloc(), walker_.Gm(1, 1, distance), walker_.count());
+        LoadRun(queue_.Alloc(), walker_.Gm(1, walker_.position() + distance, true), walker_.count());
         return queue_.HandOver();
     }
 
-    __aicore__ inline void CopyOut(const Bytes& tile) { StoreRun(walker_.Gm(0, 1), tile, walker_.count()); }
+    __aicore__ inline void CopyOut(const Bytes& tile) {
+        StoreRun(walker_.Gm(0, walker_.position(), false), tile, walker_.count());
+    }
 
+    const Tiling* tiling_;
     const DenseHeader* header_;
     DenseWalker<Tiling> walker_;
     ThroughQueue queue_;

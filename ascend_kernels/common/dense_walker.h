@@ -73,14 +73,13 @@ public:
         return tensor;
     }
 
-    // The operand's tile in GM, or what lies `distance` elements on.
-    __aicore__ inline GmBytes Gm(uint32_t operand, uint32_t width, int64_t distance = 0) const {
-        return InGm(Tensor(operand), (position() + distance) * width,
-                    operand != 0 && (tiling_->header.bypass_l2 >> operand & 1) != 0);
+    // The operand's memory from `byte` on. Without `may_bypass`, no code is spent on testing the plan.
+    __aicore__ inline GmBytes Gm(uint32_t operand, int64_t byte, bool may_bypass) const {
+        return InGm(Tensor(operand), byte, may_bypass && (tiling_->header.bypass_l2 >> operand & 1) != 0);
     }
 
 private:
-    // A dense launch's granule is a power of two.
+    // A list's granule is a power of two.
     __aicore__ inline int64_t NextStart(uint32_t member) const {
         const int64_t granule = tiling_->header.split.granule;
         return (tiling_->members[member].end + granule - 1) & -granule;

@@ -5,19 +5,22 @@
 //
 //     X(entry, kernel, pointers, tiling struct, (tiling keys), kernel class, body)
 //
-// The pointers are the operands, and then the scalars that the kernel can read from GM.
-// The host refuses a key that the entry does not list.
+// The pointers are the operands, and then the scalars that the kernel can read from GM. The host refuses a
+// key that the entry does not list.
 #pragma once
 
 #include "common/vec.h"
 
 // The usual lines.
 // clang-format off
+#define AK_DENSE_ENTRY_WITH(X, kernel, variant, pointers, Scalars, keys, ...) \
+    X(kernel##_dense_##variant, kernel, pointers, DenseTiling<ak::Scalars>, keys, __VA_ARGS__)
+
 #define AK_DENSE_ENTRY(X, kernel, variant, pointers, keys, ...) \
-    X(kernel##_dense_##variant, kernel, pointers, DenseTiling, keys, __VA_ARGS__)
+    AK_DENSE_ENTRY_WITH(X, kernel, variant, pointers, Scalars, keys, __VA_ARGS__)
 
 #define AK_DENSE_AND_LIST_ENTRIES(X, kernel, variant, pointers, Roles, keys, ...)              \
-    AK_DENSE_ENTRY(X, kernel, variant, pointers, keys, __VA_ARGS__)                            \
+    AK_DENSE_ENTRY_WITH(X, kernel, variant, pointers, Roles::Scalars, keys, __VA_ARGS__)       \
     X(kernel##_few_##variant, kernel, pointers, ShortListTiling<ak::Roles>, keys, __VA_ARGS__) \
     X(kernel##_list_##variant, kernel, pointers, LongListTiling<ak::Roles>, keys, __VA_ARGS__)
 
@@ -28,19 +31,11 @@
 // clang-format on
 
 // Makes a line's name a type, with which `ak::Run<name>` is the entry's body.
-#define AK_DECLARE_ENTRY(entry, kernel, pointers, Tiling, keys, Kernel, ...) \
-    struct entry {                                                           \
-        using Op = ak::Kernel<ak::Tiling, ak::__VA_ARGS__>;                  \
+#define AK_DECLARE_ENTRY(entry, kernel, pointers, OwnTiling, keys, Kernel, ...) \
+    struct entry {                                                              \
+        using Tiling = ak::OwnTiling;                                           \
+        using Op = ak::Kernel<Tiling, ak::__VA_ARGS__>;                         \
     };
-
-// F(0), F(1), ... for whatever launches or calls an entry.
-#define AK_POINTERS_2(F) F(0), F(1)
-#define AK_POINTERS_3(F) AK_POINTERS_2(F), F(2)
-#define AK_POINTERS_4(F) AK_POINTERS_3(F), F(3)
-#define AK_POINTERS_5(F) AK_POINTERS_4(F), F(4)
-#define AK_POINTERS_6(F) AK_POINTERS_5(F), F(5)
-#define AK_POINTERS_7(F) AK_POINTERS_6(F), F(6)
-#define AK_POINTERS_8(F) AK_POINTERS_7(F), F(7)
 
 namespace ak {
 

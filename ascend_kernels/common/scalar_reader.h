@@ -17,6 +17,14 @@ __aicore__ inline To BitCast(const From& from) {
 
 __aicore__ inline float FloatFromBits(uint32_t bits) { return BitCast<float>(bits); }
 
+// Makes one pipe wait for all that another has been given so far.
+template <AscendC::HardEvent kEvent>
+__aicore__ inline void Synchronise(AscendC::TPipe& pipe) {
+    const auto id = static_cast<int32_t>(pipe.FetchEventID(kEvent));
+    AscendC::SetFlag<kEvent>(id);
+    AscendC::WaitFlag<kEvent>(id);
+}
+
 class ScalarReader {
 public:
     __aicore__ inline void Init(AscendC::TPipe& pipe) {
@@ -29,7 +37,7 @@ public:
     template <uint32_t kWords>
     __aicore__ inline void Read(GM_ADDR address, uint32_t* words) const {
         LoadRun(block_, InGm(address, 0, false), 4 * kWords);
-        Wait<AscendC::HardEvent::MTE2_S>();
+        Synchronise<AscendC::HardEvent::MTE2_S>(*pipe_);
         for (uint32_t i = 0; i < kWords; ++i) words[i] = vec::As<uint32_t>(block_).GetValue(i);
     }
 
@@ -37,25 +45,18 @@ public:
     __aicore__ inline float ReadFloat(GM_ADDR address) const {
         uint32_t bits;
         Read<1>(address, &bits);
-        Wait<AscendC::HardEvent::S_MTE2>();
+        Synchronise<AscendC::HardEvent::S_MTE2>(*pipe_);
         return FloatFromBits(bits);
     }
 
     // Returns the bits of the float that equals a bfloat16.
     __aicore__ inline uint32_t ReadBf16(GM_ADDR address) const {
         LoadRun(block_, InGm(address, 0, false), 2);
-        Wait<AscendC::HardEvent::MTE2_S>();
+        Synchronise<AscendC::HardEvent::MTE2_S>(*pipe_);
         return static_cast<uint32_t>(vec::As<uint16_t>(block_).GetValue(0)) << 16;
     }
 
 private:
-    template <AscendC::HardEvent kEvent>
-    __aicore__ inline void Wait() const {
-        const auto id = static_cast<int32_t>(pipe_->FetchEventID(kEvent));
-        AscendC::SetFlag<kEvent>(id);
-        AscendC::WaitFlag<kEvent>(id);
-    }
-
     AscendC::TPipe* pipe_;
     Bytes block_;
 };

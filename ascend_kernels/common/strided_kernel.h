@@ -41,7 +41,7 @@ public:
             pipe.InitBuffer(buffer, header.scratch_bytes);
             scratch_ = buffer.template Get<uint8_t>();
         }
-        InitContext<Body>(context_, pipe, pointers, header.scalars, header.mode, header.temp_bytes);
+        InitContext<Body>(context_, pipe, pointers, tiling.scalars, header.mode, header.temp_bytes);
     }
 
     __aicore__ inline void Process() {
@@ -161,8 +161,8 @@ private:
 
     __aicore__ inline void CopyOut(bool fills) {
         const TileCopy<OwnWalker> copy(walker_, output());
-        copy.Store(fills ? fill_.Get(tiling_->header.scalars.constant, copy.UniformBytes()) : tiles_[0],
-                   pointers_, fills);
+        copy.Store(fills ? fill_.Get(tiling_->scalars.constant, copy.UniformBytes()) : tiles_[0], pointers_,
+                   fills);
     }
 
     const Tiling* tiling_;
@@ -179,7 +179,7 @@ private:
     FillTile fill_;
 };
 
-// The body of assign, cast and roll: the destination is the source after its steps.
+// The body of a kernel that computes nothing: the destination is the source after its steps.
 struct MoveBody : Body<Writes<2>> {
     static constexpr bool kOnlyMoves = true;
 };

@@ -9,44 +9,32 @@
 
 namespace ak {
 
-constexpr uint32_t kMaxPointers = 8;
 // The runtime copies a launch's arguments quickly up to 1,024 bytes on x86-64, and 4,096 on aarch64.
 constexpr uint32_t kMaxTilingBytes = 4096;
 
-// The roles of a kernel's operands. The first kOutputs are written, and kInputs from kFirstInput on are
-// loaded in tiles. With kWithNumber, a last one is a 0-d tensor, of which each member of a list has its own.
-template <uint32_t kTiled, uint32_t kWritten, bool kReadsWritten, bool kWithNumber = false>
-struct Roles {
-    static constexpr uint32_t kOperands = kTiled + (kWithNumber ? 1 : 0);
-    static constexpr uint32_t kOutputs = kWritten;
-    static constexpr uint32_t kFirstInput = kReadsWritten ? 0 : kWritten;
-    static constexpr uint32_t kInputs = kTiled - kFirstInput;
-    static constexpr bool kHasMemberScalar = kWithNumber;
-};
-template <uint32_t kCount>
-using Writes = Roles<kCount, 1, false>;
-template <uint32_t kCount>
-using Updates = Roles<kCount, 1, true>;
-// The parameter and its two moments, then the gradient, then the count of steps.
-using AdamWRoles = Roles<4, 3, true, true>;
-
 // The numbers of a call. Every tiling starts with them, so a plan does not depend on their values.
+// These are the usual ones. A kernel that needs others names a struct of its own in its Roles.
 struct Scalars {
     uint32_t constant[4];  // A number's bits, repeated to 16 bytes.
     uint32_t alpha[2];     // A float, or a 64-bit integer.
     uint32_t seed[2];
 };
 
-// A kernel with other numbers reads those bytes as a struct of its own.
-struct AdamWScalars {
-    float lr;
-    float one_minus_beta1;  // A float holds 0.001 far more closely than it holds 0.999.
-    float one_minus_beta2;
-    float eps;
-    float weight_decay;
-    float grad_scale;
-    uint32_t seed[2];
+// The roles of a kernel's operands. The first kOutputs are written, and kInputs from kFirstInput on are
+// loaded in tiles. The last kUntiled are read by the body itself: a number for each member, or a table.
+template <uint32_t kTiled, uint32_t kWritten, bool kReadsWritten, uint32_t kUntiled = 0,
+          typename OwnScalars = ak::Scalars>
+struct Roles {
+    using Scalars = OwnScalars;
+    static constexpr uint32_t kOperands = kTiled + kUntiled;
+    static constexpr uint32_t kOutputs = kWritten;
+    static constexpr uint32_t kFirstInput = kReadsWritten ? 0 : kWritten;
+    static constexpr uint32_t kInputs = kTiled - kFirstInput;
 };
+template <uint32_t kCount>
+using Writes = Roles<kCount, 1, false>;
+template <uint32_t kCount>
+using Updates = Roles<kCount, 1, true>;
 
 // How the blockDim cores share a launch. A granule is the least work that one core takes from another.
 struct CoreSplit {
@@ -65,31 +53,33 @@ struct Member {
     int64_t offsets[kOperands];  // Bytes from the launch's pointers.
 };
 
-// Dense entries: every operand is one run of `count` elements.
+// Dense entries: every operand is one run of memory, which stands for the same `count` elements.
 
 struct DenseHeader {
-    Scalars scalars;
     CoreSplit split;
     int64_t count;
-    int64_t row_length;  // Of the rows that a roll moves.
-    int64_t shift;       // How far it moves them. Negative only with a fill, which then goes to a row's end.
+    int64_t row_length;  // Of the rows that are shifted, or of the blocks that each have a scale.
+    int64_t shift;       // Negative only with a fill, which then goes to a row's end.
     uint32_t tile_count;
     uint32_t temp_bytes;
     uint32_t place;  // As Member::place, if the launch serves just one member of a list.
     uint8_t member_count;
     uint8_t buffers;    // In each queue.
-    uint8_t bypass_l2;  // Bit set: the operands that are loaded past the L2 cache.
-    uint8_t mode;       // An option of the body, such as masked_fill's invert or AdamW's maximize.
+    uint8_t bypass_l2;  // Bit set: the operands that are copied past the L2 cache.
+    uint8_t mode;       // An option that the body defines.
 };
 
+template <typename OwnScalars>
 struct DenseTiling {
     static constexpr bool kIsList = false;
+    OwnScalars scalars;
     DenseHeader header;
 };
 
 template <typename Roles, uint32_t kMemberBytes>
 struct DenseListTiling {
     static constexpr bool kIsList = true;
+    typename Roles::Scalars scalars;
     DenseHeader header;
     Member<Roles::kOperands> members[kMemberBytes / sizeof(Member<Roles::kOperands>)];
 };
@@ -161,7 +151,6 @@ struct Step {
 };
 
 struct StridedHeader {
-    Scalars scalars;
     CoreSplit split;  // Cores divide the dimensions up to split_dim, and each walks all of the rest.
     int64_t rows;     // Tiles across the dimensions before split_dim.
     // For roll without dims, of a source with gaps. The walk then follows the source, and each tile is stored
@@ -179,7 +168,7 @@ struct StridedHeader {
     uint8_t axis_dims[kMaxAxes];    // Innermost first.
     int32_t axis_shifts[kMaxAxes];  // A roll's shifts along the axes that Gather rolls within the tile.
     bool fills;                     // A roll writes Scalars::constant in place of the elements that wrap.
-    uint8_t mode;                   // An option of the body, such as the dtype in which assign_sub subtracts.
+    uint8_t mode;                   // An option that the body defines.
 };
 
 template <typename Roles, bool kWide, uint32_t kMaxSteps, uint32_t kMaxRank, uint32_t kMaxMembers>
@@ -187,6 +176,7 @@ struct BasicStridedTiling {
     static constexpr bool kHasWideSteps = kWide;
     static constexpr bool kIsList = kMaxMembers > 1;
     static constexpr uint32_t kRank = kMaxRank;
+    Scalars scalars;
     StridedHeader header;
     Access accesses[1 + Roles::kInputs];  // The destination's, then each input's.
     Step steps[kMaxSteps];

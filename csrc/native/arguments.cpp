@@ -11,7 +11,7 @@ namespace ak::native {
 namespace {
 
 // The low byte of each argument's first word in a key, so that no two calls share their words.
-enum Tag : int64_t { kNone, kTensor, kTensors, kNumber, kIntegers, kInteger };
+enum Tag : int64_t { kNone, kTensor, kTensors, kNumber, kIntegers, kInteger, kString };
 
 constexpr size_t kWordsForEachMember = 12;  // Enough for a matrix in each of two lists.
 
@@ -136,6 +136,9 @@ void Arguments::Add(const Parameter& parameter) {
         }
     } else if (argument.isInt() || argument.isBool()) {
         key.append({kInteger, argument.isInt() ? argument.toInt() : argument.toBool()});
+    } else if (argument.isString()) {
+        key.append({kString, static_cast<int64_t>(argument.toStringRef().size())});
+        for (const char character : argument.toStringRef()) key.push_back(character);
     } else if (argument.isNone()) {
         key.push_back(kNone);
     } else {

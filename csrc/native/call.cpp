@@ -13,7 +13,7 @@ namespace {
 // Never freed: other threads may still make calls while the process exits.
 Cache<Call>& calls = *new Cache<Call>(8 << 20, 256 << 20);
 Cache<Call>& resizable_calls = *new Cache<Call>(1 << 20);
-Cache<Scalars>& encodings = *new Cache<Scalars>(1 << 20);
+Cache<ScalarBytes>& encodings = *new Cache<ScalarBytes>(1 << 20);
 
 size_t HeapBytes(const Call& call) {
     size_t bytes = 0;
@@ -34,9 +34,9 @@ std::optional<Call> Prepare(const Arguments& arguments, MayPlan may_plan) {
     if (const std::shared_ptr<const Call> similar = resizable_calls.Find(kind)) {
         Call call = *similar;
         AskToResize(call, layout->numel());
-        if (call.result) {
-            call.result->sizes.assign(layout->sizes().begin(), layout->sizes().end());
-            call.result->strides.assign(layout->strides().begin(), layout->strides().end());
+        for (Result& result : call.results) {
+            result.sizes.assign(layout->sizes().begin(), layout->sizes().end());
+            result.strides.assign(layout->strides().begin(), layout->strides().end());
         }
         return call;
     }
@@ -55,14 +55,14 @@ std::shared_ptr<const Call> FindOrPrepare(const Arguments& arguments, MayPlan ma
 }
 
 // Numbers have a cache of their own, so that a new learning rate costs one short call of Python.
-std::optional<Scalars> Encode(PyObject* encoder, const Arguments& arguments) {
-    if (encoder == nullptr) return Scalars{};
+std::optional<ScalarBytes> Encode(PyObject* encoder, const Arguments& arguments) {
+    if (encoder == nullptr) return ScalarBytes{};
     Key key = {reinterpret_cast<intptr_t>(&arguments.site), reinterpret_cast<intptr_t>(encoder)};
     for (const Number& number : arguments.numbers) {
         key.append({number.position, static_cast<int64_t>(number.dtype), number.bits[0], number.bits[1]});
     }
-    if (const std::shared_ptr<const Scalars> known = encodings.Find(key)) return *known;
-    const std::optional<Scalars> scalars = AskToEncode(encoder, arguments);
+    if (const std::shared_ptr<const ScalarBytes> known = encodings.Find(key)) return *known;
+    const std::optional<ScalarBytes> scalars = AskToEncode(encoder, arguments);
     if (scalars) encodings.Insert(key, *scalars, 0);
     return scalars;
 }
@@ -86,24 +86,25 @@ std::shared_ptr<const Call> FindCall(Arguments& arguments, MayPlan may_plan) {
     return FindOrPrepare(arguments, may_plan);
 }
 
-bool Run(std::shared_ptr<const Call> call, Arguments& arguments, at::Tensor& result) {
+bool Run(std::shared_ptr<const Call> call, Arguments& arguments, Results& results) {
     if (call->target == nullptr || !arguments.Locate()) return false;
     if (!arguments.clusters.empty()) {
         call = FindOrPrepare(arguments);
         if (call->target == nullptr) return false;
     }
-    c10::SmallVector<Scalars, 1> scalars;
+    c10::SmallVector<ScalarBytes, 1> scalars;
     for (PyObject* encoder : call->encoders) {
-        const std::optional<Scalars> encoded = Encode(encoder, arguments);
+        const std::optional<ScalarBytes> encoded = Encode(encoder, arguments);
         if (!encoded) return false;
         scalars.push_back(*encoded);
     }
 
     c10::OptionalDeviceGuard guard;
     if (!arguments.device.is_cpu()) guard.reset_device(arguments.device);
-    if (call->result) result = Allocate(*call->result, arguments.device);
+    for (const Result& result : call->results) results.push_back(Allocate(result, arguments.device));
     const auto address_of = [&](int64_t slot) -> uintptr_t {
-        if (slot == kResultSlot) return reinterpret_cast<uintptr_t>(result.mutable_data_ptr());
+        if (slot <= kResultSlot)
+            return reinterpret_cast<uintptr_t>(results[kResultSlot - slot].mutable_data_ptr());
         return static_cast<size_t>(slot) < arguments.addresses.size() ? arguments.addresses[slot] : 0;
     };
     c10::SmallVector<uintptr_t, kMaxPointers> addresses;

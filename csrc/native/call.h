@@ -32,7 +32,7 @@ private:
     std::vector<char> bytes_;
 };
 
-// See Launch and Call in _calls/call.py.
+// See PlannedLaunch and Call in _calls/planning.py.
 struct PlannedLaunch {
     TrimmedPlan plan;
     std::vector<int64_t> slots;
@@ -40,6 +40,7 @@ struct PlannedLaunch {
     size_t encoder;                // Among the call's.
 };
 
+// Of the first result. Each later one has the next lower slot.
 constexpr int64_t kResultSlot = -2;
 
 struct Result {
@@ -54,7 +55,7 @@ struct Call {
     Target* target = nullptr;  // Null if the native module does not run such calls.
     std::vector<PlannedLaunch> launches;
     c10::SmallVector<PyObject*, 1> encoders;  // Null for one that takes no numbers.
-    std::optional<Result> result;
+    c10::SmallVector<Result, 1> results;
     PyObject* resize = nullptr;
     Counter* passes = nullptr;  // Set if the drop-in leaves such calls to the built-in.
 };
@@ -65,9 +66,11 @@ inline bool Always(const Arguments&) { return true; }
 // For plain arguments. If their layout is new, it asks Python, or returns null if `may_plan` forbids that.
 std::shared_ptr<const Call> FindCall(Arguments& arguments, MayPlan may_plan = Always);
 
-// Checks the memory and the numbers, launches, and sets `result` if the call makes one. Returns false, with
-// nothing written, if the call is one for Python after all.
-bool Run(std::shared_ptr<const Call> call, Arguments& arguments, at::Tensor& result);
+using Results = c10::SmallVector<at::Tensor, 2>;
+
+// Checks the memory and the numbers, launches, and fills `results` with the tensors that the call makes.
+// Returns false, with nothing written, if the call is one for Python after all.
+bool Run(std::shared_ptr<const Call> call, Arguments& arguments, Results& results);
 
 size_t CachedBytes();
 

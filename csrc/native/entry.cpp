@@ -9,7 +9,7 @@
 namespace ak::native {
 namespace {
 
-enum class Form { kTensor, kTensors, kIntegers, kNumber, kDtype, kBool, kOther };
+enum class Form { kTensor, kTensors, kIntegers, kNumber, kInteger, kDtype, kBool, kString, kOther };
 
 // How one overload takes one of Python's arguments.
 struct Input {
@@ -28,6 +28,8 @@ Input InputFor(const c10::FunctionSchema& schema, const std::string& name) {
     if (type->kind() == c10::TypeKind::TensorType) form = Form::kTensor;
     if (type->kind() == c10::TypeKind::NumberType) form = Form::kNumber;
     if (type->kind() == c10::TypeKind::ScalarTypeType) form = Form::kDtype;
+    if (type->kind() == c10::TypeKind::IntType) form = Form::kInteger;
+    if (type->kind() == c10::TypeKind::StringType) form = Form::kString;
     if (type->kind() == c10::TypeKind::BoolType) form = Form::kBool;
     if (type->kind() == c10::TypeKind::ListType) {
         form = type->containedType(0)->kind() == c10::TypeKind::TensorType ? Form::kTensors : Form::kIntegers;
@@ -39,7 +41,7 @@ Input InputFor(const c10::FunctionSchema& schema, const std::string& name) {
 template <typename Member>
 std::optional<c10::IValue> ListOf(PyObject* given) {
     constexpr bool kOfTensors = std::is_same_v<Member, at::Tensor>;
-    const bool is_sequence = PyList_CheckExact(given) || PyTuple_CheckExact(given);
+    const bool is_sequence = PyList_CheckExact(given) || PyTuple_Check(given);  // Such as a torch.Size.
     if (!is_sequence && kOfTensors) return std::nullopt;
     const c10::ArrayRef<PyObject*> members(is_sequence ? PySequence_Fast_ITEMS(given) : &given,
                                            is_sequence ? PySequence_Fast_GET_SIZE(given) : 1);
@@ -72,6 +74,12 @@ std::optional<c10::IValue> Convert(PyObject* given, const Input& input) {
             break;
         case Form::kNumber:
             fits |= PyFloat_CheckExact(given) || PyLong_Check(given);
+            break;
+        case Form::kInteger:
+            fits |= PyLong_CheckExact(given);
+            break;
+        case Form::kString:
+            if (PyUnicode_CheckExact(given)) return py::handle(given).cast<std::string>();
             break;
         case Form::kDtype:
             fits |= THPDtype_Check(given);
@@ -154,7 +162,10 @@ PyObject* Enter(PyObject* capsule, PyObject* const* args, Py_ssize_t count, PyOb
         site->op.callBoxed(stack);
     }
     if (site->writes) Py_RETURN_NONE;
-    return THPVariable_Wrap(std::move(stack[0]).toTensor());
+    if (stack.size() == 1) return THPVariable_Wrap(std::move(stack[0]).toTensor());
+    py::tuple results(stack.size());
+    for (size_t i = 0; i < stack.size(); ++i) results[i] = std::move(stack[i]).toTensor();
+    return results.release().ptr();
     END_HANDLE_TH_ERRORS
 }
 

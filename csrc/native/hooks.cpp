@@ -95,10 +95,10 @@ Outcome Serve(const Hook& hook, c10::DispatchKeySet keys, c10::ArrayRef<c10::IVa
         if (call == nullptr) return Pass(*shortcuts.rare);
         if (call->passes != nullptr) return Pass(*call->passes);
         RECORD_FUNCTION(hook.profiled_name.c_str(), c10::ArrayRef<const c10::IValue>());
-        if (at::Tensor result; Run(std::move(call), arguments, result)) {
+        if (Results results; Run(std::move(call), arguments, results)) {
             hook.served.fetch_add(1, std::memory_order_relaxed);
             if (hook.bumps_versions) BumpVersions(values[0]);
-            return result;
+            return results.empty() ? at::Tensor() : std::move(results[0]);
         }
     }
     return CallPythonKernel(hook.python_kernel, hook.site, keys, values);

@@ -39,13 +39,13 @@ void DifferentiateKernel(const Site& site, c10::DispatchKeySet keys, Stack& stac
 void BackendKernel(const Site& site, c10::DispatchKeySet, Stack& stack) {
     Arguments arguments(site, site.ArgumentsOn(stack));
     const bool simulated = arguments.device.is_cpu() && simulating;
-    at::Tensor result;
+    Results results;
     if (arguments.kind != Arguments::Kind::kPlain || simulated ||
-        !Run(FindCall(arguments), arguments, result)) {
+        !Run(FindCall(arguments), arguments, results)) {
         return site.op.callBoxedForDispatchKey(c10::DispatchKey::CompositeExplicitAutograd, stack);
     }
     stack.resize(stack.size() - site.parameters.size());
-    if (!site.writes) stack.emplace_back(std::move(result));
+    for (at::Tensor& result : results) stack.emplace_back(std::move(result));
 }
 
 void VersionKernel(const Site& site, c10::DispatchKeySet keys, Stack& stack) {

@@ -3,8 +3,9 @@
 #include <c10/util/strides.h>
 #include <torch/csrc/autograd/python_variable.h>
 
-#include <cstring>
 #include <map>
+
+#include "scalar_bytes.h"
 
 namespace ak::native {
 namespace {
@@ -114,10 +115,11 @@ py::object ToPython(const c10::IValue& value) {
     }
     if (value.isList()) return py::list(TupleOf(value.toListRef(), ToPython));
     if (value.isNone()) return py::none();
+    if (value.isString()) return py::str(value.toStringRef());
     return NumberToPython(value.toScalar());
 }
 
-// What `describe` in _calls/call.py gives.
+// The arguments as `describe` in _calls/planning.py gives them.
 py::tuple Describe(const Arguments& arguments) {
     return TupleOf(arguments.site.parameters, [&](const Parameter& parameter) -> py::object {
         const c10::IValue& argument = arguments[parameter];
@@ -162,7 +164,7 @@ Result ResultOf(py::handle view) {
 
 TrimmedPlan PlanOf(py::handle prepared) { return TrimmedPlan(*ObjectAt<PackedPlan>(Field(prepared, 1))); }
 
-// The fields of Call and Launch in _calls/call.py.
+// The fields of Call and PlannedLaunch in _calls/planning.py.
 enum CallField { kLaunches, kEncoders, kResult, kWarning, kNeedsInspection, kResize };
 enum LaunchField { kPrepared, kSlots, kEncoder, kOffsets };
 
@@ -171,7 +173,11 @@ Call CallOf(py::handle answer, Target* target) {
     if (PyObject_IsTrue(Field(answer, kWarning).ptr()) || Field(answer, kNeedsInspection).ptr() == Py_True)
         return call;
     call.target = target;
-    if (!Field(answer, kResult).is_none()) call.result = ResultOf(Field(answer, kResult));
+    if (const py::handle result = Field(answer, kResult); PyTuple_CheckExact(result.ptr())) {
+        for (const py::handle each : result) call.results.push_back(ResultOf(each));
+    } else if (!result.is_none()) {
+        call.results.push_back(ResultOf(result));
+    }
     // Python keeps every resizer and encoder alive.
     if (!Field(answer, kResize).is_none()) call.resize = Field(answer, kResize).ptr();
     for (const py::handle encoder : py::reinterpret_borrow<py::tuple>(Field(answer, kEncoders))) {
@@ -213,17 +219,13 @@ void AskToResize(Call& call, int64_t count) {
     if (!resized) call.target = nullptr;
 }
 
-std::optional<Scalars> AskToEncode(PyObject* encoder, const Arguments& arguments) {
-    return WithPython([&]() -> std::optional<Scalars> {
+std::optional<ScalarBytes> AskToEncode(PyObject* encoder, const Arguments& arguments) {
+    return WithPython([&]() -> std::optional<ScalarBytes> {
         const py::tuple numbers = TupleOf(arguments.site.parameters, [&](const Parameter& parameter) {
             const bool by_value = NumberIn(arguments[parameter], parameter, arguments.device).has_value();
             return by_value ? ToPython(arguments[parameter]) : py::none();
         });
-        const auto bytes = arguments.site.encode(py::handle(encoder), numbers).cast<std::string>();
-        Scalars scalars = {};
-        TORCH_CHECK(bytes.size() <= sizeof(scalars), "an encoder gave too many bytes");
-        std::memcpy(&scalars, bytes.data(), bytes.size());
-        return scalars;
+        return ScalarsFrom(arguments.site.encode(py::handle(encoder), numbers).cast<std::string>());
     });
 }
 

@@ -23,7 +23,7 @@ Call AskToPrepare(const Arguments& arguments);
 // Gives its one launch the plan for `count` elements.
 void AskToResize(Call& call, int64_t count);
 // Null if Python refuses the numbers.
-std::optional<Scalars> AskToEncode(PyObject* encoder, const Arguments& arguments);
+std::optional<ScalarBytes> AskToEncode(PyObject* encoder, const Arguments& arguments);
 Gradient AskForGradient(const Arguments& arguments);
 
 // Calls a kernel that takes the key set's bits first. Its None becomes an undefined tensor, and its

@@ -25,7 +25,7 @@ struct Site {
     std::string name;
     std::string backward_name;
     std::vector<Parameter> parameters;  // In the order in which the Python functions take them.
-    bool writes;                        // Some argument. Otherwise it returns a new tensor.
+    bool writes;                        // Some argument. Otherwise it returns new tensors.
     pybind11::handle prepare;
     pybind11::handle encode;
     pybind11::handle gradient;

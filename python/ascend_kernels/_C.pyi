@@ -5,8 +5,6 @@ from ascend_kernels._tiling import plan as _plan
 INSTRUCTION_SET: str
 ENTRIES: dict[str, tuple[str, tuple[int, ...], int]]  # its kernel, its keys and its argument bytes
 CAPACITIES: dict[str, tuple[int, int, int]]  # each entry's members, dims and steps
-SCALAR_OFFSETS: dict[str, int]
-ADAMW_SCALAR_OFFSETS: dict[str, int]
 MAX_AXES: int
 NO_AXIS: int
 QUEUE_LOCATION: int

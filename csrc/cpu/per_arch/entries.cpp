@@ -26,18 +26,20 @@ namespace ak::cpu {
 
 const std::vector<Entry>& Entries() {
 #define AK_BRACED(...) {__VA_ARGS__}
-#define AK_DESCRIBE(entry, kernel, pointers, Tiling, keys, ...) \
-    {#entry, #kernel, pointers, sizeof(Tiling), AK_BRACED keys},
+#define AK_DESCRIBE(entry, kernel, pointers, OwnTiling, keys, ...) \
+    {#entry, #kernel, pointers, sizeof(AK_ARCH_NAMESPACE::entry::Tiling), AK_BRACED keys},
     static const std::vector<Entry> entries = {AK_ENTRIES(AK_DESCRIBE)};
     return entries;
 }
 
 void RunKernel3510(const Launch& launch) {
-#define AK_POINTER(index) bound.pointers[index]
-#define AK_CALL(entry, kernel, count, Tiling, ...)                                                        \
-    [](const Launch& bound) {                                                                             \
-        GM_ADDR pointers[] = {AK_POINTERS_##count(AK_POINTER)};                                           \
-        AK_ARCH_NAMESPACE::ak::Run<AK_ARCH_NAMESPACE::entry>(pointers, Tiling(bound.TilingAs<Tiling>())); \
+#define AK_CALL(entry, kernel, count, ...)                                                           \
+    [](const Launch& bound) {                                                                        \
+        using Entry = AK_ARCH_NAMESPACE::entry;                                                      \
+        static_assert(count <= kMaxPointers);                                                        \
+        GM_ADDR pointers[count];                                                                     \
+        std::memcpy(pointers, bound.pointers, sizeof(pointers));                                     \
+        AK_ARCH_NAMESPACE::ak::Run<Entry>(pointers, Entry::Tiling(bound.TilingAs<Entry::Tiling>())); \
     },
     static constexpr void (*calls[])(const Launch&) = {AK_ENTRIES(AK_CALL)};
     calls[launch.entry](launch);

@@ -17,12 +17,13 @@ using namespace ::ak;
 
 namespace ak::sim::proxy {
 
-#define AK_POINTER(index) launch.pointers[index]
-// The tiling is copied, as an entry takes it by value.
-#define AK_DEFINE(entry, kernel, count, Tiling, ...)                                 \
+// The arguments are copied, as an entry takes them by value.
+#define AK_DEFINE(entry, kernel, count, ...)                                         \
     static void entry(const void* argument) {                                        \
+        using Tiling = device::entry::Tiling;                                        \
         const Launch& launch = *static_cast<const Launch*>(argument);                \
-        GM_ADDR pointers[] = {AK_POINTERS_##count(AK_POINTER)};                      \
+        GM_ADDR pointers[count];                                                     \
+        std::memcpy(pointers, launch.pointers, sizeof(pointers));                    \
         device::ak::Run<device::entry>(pointers, Tiling(launch.TilingAs<Tiling>())); \
     }
 AK_ENTRIES(AK_DEFINE)

@@ -18,7 +18,7 @@ from ascend_kernels._calls.planning import (
     spread,
     written_slots,
 )
-from ascend_kernels._calls.record import OPERATORS, Operator
+from ascend_kernels._calls.record import OPERATORS, Operator, listed
 from ascend_kernels._compat import internals
 from ascend_kernels._runtime import backend, devices
 from ascend_kernels._tiling.chips import Chip
@@ -89,13 +89,13 @@ class Checked(NamedTuple):
     written: Container[int]
     scalars: dict[encoding.Encoder, bytes]
 
-    def launch(self) -> Tensor | None:
-        call, result = self.call, None
+    def launch(self) -> Any:
+        call = self.call
         if call.warning:
             warnings.warn(f"{self.name}: {call.warning}", stacklevel=3)
-        if call.result:
-            result = _empty(call.result, beside=self.tensors[0])
-        by_slot = {**dict(enumerate(self.tensors)), NO_SLOT: None, RESULT_SLOT: result}
+        results = tuple([_empty(layout, beside=self.tensors[0]) for layout in listed(call.result)])
+        by_slot = {**dict(enumerate(self.tensors)), NO_SLOT: None}
+        by_slot |= {RESULT_SLOT - index: result for index, result in enumerate(results)}
         by_slot |= {slot: _copy(by_slot[slot], layout) for slot, layout in call.copies}
         for prepared, slots, encode, _, layouts in call.launches:
             copies = {slot: _copy(by_slot[slot], layout) for slot, layout in layouts}
@@ -104,7 +104,7 @@ class Checked(NamedTuple):
             for slot in copies:
                 if slot in self.written:
                     run(OPERATORS["assign"], by_slot[slot], copies[slot])
-        return result
+        return results[0] if len(results) == 1 else results or None
 
 
 def _empty(layout: View, beside: Any) -> Tensor:
@@ -147,12 +147,12 @@ def check(operator: Operator, *args: Any, **kwargs: Any) -> Checked:
     return Checked(operator.name, call, where, tensors, written_slots(operator, described), scalars)
 
 
-def run(operator: Operator, *args: Any, **kwargs: Any) -> Tensor | None:
+def run(operator: Operator, *args: Any, **kwargs: Any) -> Any:
     """Run a call on real tensors, below the dispatcher. Raises a Refusal before anything is written."""
     return check(operator, *args, **kwargs).launch()
 
 
-def fake(operator: Operator, *args: Any, **kwargs: Any) -> Tensor | None:
+def fake(operator: Operator, *args: Any, **kwargs: Any) -> Any:
     """Check a call on tensors without data, and return a result of the right layout."""
     arguments = operator.bind(*args, **kwargs)
     operator.check(*describe(operator, arguments))

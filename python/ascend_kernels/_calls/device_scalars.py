@@ -3,13 +3,13 @@
 The kernel reads such a tensor itself, so the host never waits for it, and a captured graph follows it.
 """
 
+import struct
 from collections.abc import Container, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ascend_kernels import _C
 from ascend_kernels._calls import call, encoding, operands
 from ascend_kernels._calls.operands import Scalar
 from ascend_kernels._calls.record import OPERATORS
@@ -41,9 +41,9 @@ def check_seed(seed: View | Scalar | None, result: str = "", dtype: str = "bfloa
         raise Refusal(RuntimeError, f"rounding_seed rounds to bfloat16 alone, but {result} has dtype {dtype}")
 
 
-def encode(seed: int, **fields: bytes) -> bytes:
-    """The usual scalars. The fields are `constant` and `alpha`."""
-    return encoding.struct_bytes(_C.SCALAR_OFFSETS, seed=encoding.seed_bytes(seed), **fields)
+def encode(seed: int, constant: bytes = b"", alpha: bytes = b"") -> bytes:
+    """The usual scalars: `Scalars` in common/tiling.h."""
+    return struct.pack("16s8s8s", constant, alpha, encoding.seed_bytes(seed))
 
 
 def kernel_can_read(factor: View | Scalar, destination: View, dtypes: Container[str] = _FLOAT32) -> bool:

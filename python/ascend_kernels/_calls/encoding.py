@@ -6,7 +6,7 @@ The bytes depend on nothing but the arguments, not even on the floating-point mo
 import functools
 import math
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 from ascend_kernels._calls.operands import Number, require_dtype
@@ -146,11 +146,3 @@ def alpha(value: Number, dtype: str) -> bytes:
 
 def seed_bytes(seed: int) -> bytes:
     return (seed % 2**64).to_bytes(8, "little")
-
-
-def struct_bytes(offsets: Mapping[str, int], **fields: bytes) -> bytes:
-    """Lay fields out as the kernel's struct has them. The rest of it is 0."""
-    laid = b""
-    for name in sorted(fields, key=offsets.__getitem__):
-        laid = laid.ljust(offsets[name], b"\0") + fields[name]
-    return laid

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from ascend_kernels._calls import encoding, lists, memory, operands
-from ascend_kernels._calls.record import RESULT, Operator
+from ascend_kernels._calls.record import Operator, Results, listed
 from ascend_kernels._compat import internals
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._runtime import backend
@@ -24,7 +24,7 @@ from ascend_kernels._tiling.job import Job, View
 from ascend_kernels._tiling.kernel import Kernel
 
 NO_SLOT = -1
-RESULT_SLOT = -2
+RESULT_SLOT = -2  # of the first result; each later one has the next lower slot
 
 # Tensors that a kernel cannot take where they lie: each one's slot, and the layout of its copy.
 Copies: TypeAlias = tuple[tuple[int, View], ...]
@@ -42,7 +42,7 @@ class PlannedLaunch(NamedTuple):
 class Call(NamedTuple):
     launches: tuple[PlannedLaunch, ...]
     encoders: tuple[encoding.Encoder, ...]  # an empty tensor's too, since they check the numbers
-    result: View | None
+    result: Results
     warning: str
     needs_inspection: bool  # only `call.run` can do it, and not the native module
     # From a count of elements, the plan of the same call on dense tensors of another shape.
@@ -104,7 +104,11 @@ def _prepare_single(
     launch = PlannedLaunch(prepared, _pointer_parameters(operator, job.kernel), encode, copies=copies)
     resize = None
     is_one_run = len(job.dims) == 1 and max(job.dims[0].strides) == 1
-    if operator.elementwise and is_one_run and (result or described[0]).strides == described[0].strides:
+    if (
+        operator.elementwise
+        and is_one_run
+        and all(each.strides == described[0].strides for each in listed(result))
+    ):
         resize = _resizer(job._replace(dims=(job.dims[0]._replace(size=0),)), chip)
     return Call((launch,), (encode,), result, warning, needs_inspection, resize)
 
@@ -118,7 +122,8 @@ def _resizer(job: Job, chip: Chip) -> Callable[[int], backend.Prepared]:
 @functools.cache
 def _pointer_parameters(operator: Operator, kernel: Kernel) -> tuple[int, ...]:
     """The parameter behind each of the kernel's pointers. Outside a list, that is also its slot."""
-    slots = {name: slot for slot, name in enumerate(operator.names)} | {RESULT: RESULT_SLOT}
+    slots = {name: slot for slot, name in enumerate(operator.names)}
+    slots |= {name: RESULT_SLOT - index for index, name in enumerate(operator.results)}
     return tuple(slots.get(name, NO_SLOT) for name in operator.operands + kernel.device_scalars)
 
 

@@ -14,7 +14,7 @@ from torch import Tensor
 import ascend_kernels as ak
 from ascend_kernels._calls import lists, planning
 from ascend_kernels._calls.operands import Scalar, dtype_name
-from ascend_kernels._calls.record import OPERATORS, Operator
+from ascend_kernels._calls.record import OPERATORS, Operator, listed
 from ascend_kernels._calls.schema import Parameter
 from ascend_kernels._cli import explain_report
 from ascend_kernels._cli.info import first_line
@@ -197,7 +197,7 @@ def _explain(
     arguments = operator.bind(**on_meta)
     described = planning.describe(operator, arguments)
     prepared = planning.prepare(operator, chip, described)
-    results = [prepared.result] if prepared.result else []
+    results = listed(prepared.result)
     simulated = _is_small(
         [*layouts, *(_Layout("", *view[:2], getattr(torch, view.dtype)) for view in results)]
     )
@@ -212,7 +212,8 @@ def _explain(
             encode(**numbers)  # refuses one that does not fit
         records = [estimate(launch.prepared.plan, chip) for launch in prepared.launches]
 
-    slots = {**dict(enumerate(planning.spread(operator, described))), planning.RESULT_SLOT: prepared.result}
+    slots = dict(enumerate(planning.spread(operator, described)))
+    slots |= {planning.RESULT_SLOT - index: result for index, result in enumerate(results)}
     views = {slot: view for slot, view in slots.items() if isinstance(view, View)}
     launches = [
         explain_report.Seen(launch.prepared.plan, list(map(views.get, launch.slots)), record)

@@ -64,13 +64,13 @@ def _operand_facts(plan: Plan, index: int, view: View | None) -> Iterator[str]:
     yield view.dtype if view else "a number"
     if isinstance(tiling, DenseTiling):
         if tiling.bypass_l2 >> index & 1:
-            yield "loads bypass L2"
+            yield "bypasses L2"
         return
     for number, access in enumerate(tiling.accesses):
         if access.operand == index and access.buffers:
             yield f"{'in' if number else 'out'} queue of {access.buffers} x {access.buffer_bytes:,} B"
             if access.bypass_l2:
-                yield "loads bypass L2"
+                yield "bypasses L2"
             if steps := _steps(tiling, number):
                 yield steps
 

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ascend_kernels import _C
 from ascend_kernels._built_ins import costs
 from ascend_kernels._calls import device_scalars, encoding, memory, operands
 from ascend_kernels._calls.operands import Scalar
@@ -78,16 +77,9 @@ def _encode(
     for name, number in ("lr", lr), ("eps", eps), ("weight_decay", weight_decay):
         if not 0 <= number < math.inf:
             raise Refusal(ValueError, f"{name} must be finite and not negative, but is {number}")
-    floats = {
-        "lr": lr,
-        "one_minus_beta1": 1 - beta1,
-        "one_minus_beta2": 1 - beta2,
-        "eps": eps,
-        "weight_decay": weight_decay,
-        "grad_scale": 1,
-    }
-    fields = {name: encoding.float_bytes(number, "float32") for name, number in floats.items()}
-    return encoding.struct_bytes(_C.ADAMW_SCALAR_OFFSETS, seed=encoding.seed_bytes(rounding_seed), **fields)
+    floats = lr, 1 - beta1, 1 - beta2, eps, weight_decay, 1  # as in AdamWScalars
+    packed = b"".join([encoding.float_bytes(number, "float32") for number in floats])
+    return packed + encoding.seed_bytes(rounding_seed)
 
 
 def _prepare(chip: Chip, *described: Any) -> Work:

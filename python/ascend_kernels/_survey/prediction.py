@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ascend_kernels._built_ins import aclnn
 from ascend_kernels._calls import cache, call, planning
-from ascend_kernels._calls.record import OPERATORS
+from ascend_kernels._calls.record import OPERATORS, listed
 from ascend_kernels._compat import internals
 from ascend_kernels._drop_in import choice
 from ascend_kernels._drop_in.hooks import Described, Hook, count_views, views_among
@@ -29,7 +29,7 @@ class Outcome(NamedTuple):
 def _our_price(hook: Hook, chip: Chip, described: Described) -> Price:
     """Bytes are counted as the built-in's are: each distinct one that is read, and each that is written."""
     prepared, parameters = hook.prepare(chip, described), hook.operator.written
-    written = [prepared.result] if prepared.result else views_among(tuple(described[i] for i in parameters))
+    written = listed(prepared.result) or views_among(tuple(described[i] for i in parameters))
     read = views_among(tuple(each for i, each in enumerate(described) if hook.updates or i not in parameters))
     modelled_us = sum(estimate(launch.prepared.plan, chip).sustained_us for launch in prepared.launches)
     return Price(

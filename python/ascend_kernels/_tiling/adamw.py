@@ -4,15 +4,15 @@ import math
 
 from ascend_kernels._tiling import update
 from ascend_kernels._tiling.job import Dense, Dim, Job, Operand, View
-from ascend_kernels._tiling.kernel import Kernel, Parameter, Role
+from ascend_kernels._tiling.kernel import Extent, Kernel, OperandSpec, Role
 from ascend_kernels._tiling.steps import Temp
 
 KERNEL = Kernel(
     "adamw",
     (
-        *(Parameter(name, Role.IN_OUT) for name in ("param", "exp_avg", "exp_avg_sq")),
-        Parameter("grad"),
-        Parameter("step", Role.NUMBER),
+        *(OperandSpec(name, Role.IN_OUT) for name in ("param", "exp_avg", "exp_avg_sq")),
+        OperandSpec("grad"),
+        OperandSpec("step", extent=Extent.MEMBER),
     ),
     {key: f"param is {dtype}" for dtype, key in update.KEY_OF_FLOAT.items()},
     device_scalars=("lr", "grad_scale", "found_inf"),
@@ -35,5 +35,5 @@ def job(param: View, grad: View, moment: View, maximize: bool, has_seed: bool) -
         update.KEY_OF_FLOAT[param.dtype],
         (Dim(math.prod(param.shape), (1, 1, 1, 1), position_stride=int(rounds)),),
         tuple(Operand(view.width) for view in (param, moment, moment, grad)),
-        dense=Dense(variant, Temp(planes), mode=int(maximize), has_list_entry=True),
+        dense=Dense(variant, Temp(planes), mode=int(maximize), has_list_entry=True, streams=rounds),
     )

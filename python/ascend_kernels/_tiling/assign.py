@@ -13,7 +13,7 @@ from ascend_kernels._tiling.job import (
     normalise,
     with_wider_elements,
 )
-from ascend_kernels._tiling.kernel import Kernel, Parameter, Role
+from ascend_kernels._tiling.kernel import Kernel, OperandSpec, Role
 
 _FILL = 10
 
@@ -21,7 +21,7 @@ KEYS = {
     **{width: f"copy of {width}-byte elements" for width in (1, 2, 4, 8, 16)},
     **{_FILL + width: f"fill with one {width}-byte element" for width in (1, 2, 4, 8, 16)},
 }
-KERNEL = Kernel("assign", (Parameter("ref", Role.OUT), Parameter("value")), KEYS)
+KERNEL = Kernel("assign", (OperandSpec("ref", Role.OUT), OperandSpec("value")), KEYS)
 
 
 _COPY = Dense("copy", only_moves=True, has_list_entry=True)

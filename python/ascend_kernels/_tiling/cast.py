@@ -6,7 +6,7 @@ from ascend_kernels._tiling import routes
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.dtypes import COMPLEX_PART, TRAINING_FLOATS
 from ascend_kernels._tiling.job import Dense, Job, Operand, View, broadcast_strides, normalise
-from ascend_kernels._tiling.kernel import Kernel, Parameter, Role
+from ascend_kernels._tiling.kernel import Kernel, OperandSpec, Role
 from ascend_kernels._tiling.program import assign_slots
 from ascend_kernels._tiling.steps import Route, Temp, step
 
@@ -20,7 +20,9 @@ KEYS = {
     _BITS_COPIED: "bits copied unchanged",
     _MORE_SCRATCH: "more scratch than the other layouts hold",
 }
-KERNEL = Kernel("cast", (Parameter("y", Role.OUT), Parameter("x")), KEYS, device_scalars=("rounding_seed",))
+KERNEL = Kernel(
+    "cast", (OperandSpec("y", Role.OUT), OperandSpec("x")), KEYS, device_scalars=("rounding_seed",)
+)
 
 _FLOAT8 = {"float8_e4m3fn": "e4m3", "float8_e5m2": "e5m2"}
 _NUMBER = View((), (), "float32", 4)

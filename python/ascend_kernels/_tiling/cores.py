@@ -1,4 +1,4 @@
-"""What both planners decide alike: how cores share a launch, and which loads bypass L2."""
+"""The decisions that both planners share: how cores share a launch, and which loads bypass L2."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -38,14 +38,14 @@ def end_to_end(members: Sequence[ListMember], granule: int, scale: int = 1) -> t
 def operands_bypassing_l2(job: Job, elements: int, chip: Chip) -> int:
     """A bit set. A load that bypasses L2 reads HBM even if the last kernel left the data in L2, so it pays
     only for an operand that is read once and not written, in a launch that L2 cannot hold."""
-    if elements * sum([operand.width for operand in job.operands]) <= chip.l2_bytes:
+    if sum([operand.bytes_for(elements) for operand in job.operands]) <= chip.l2_bytes:
         return 0
     read_once = [
         index
         for index, operand in enumerate(job.operands)
         if not operand.constant and all(dim.strides[index] for dim in job.dims)
     ]
-    if elements * sum([job.operands[index].width for index in read_once]) <= chip.l2_bytes:
+    if sum([job.operands[index].bytes_for(elements) for index in read_once]) <= chip.l2_bytes:
         return 0
     only_read = [index for index in read_once if index not in job.kernel.outputs]
     return sum([1 << index for index in only_read if not job.operands[index].may_be_written])

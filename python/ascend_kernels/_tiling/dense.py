@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ascend_kernels._tiling import cores
+from ascend_kernels._tiling import blocks, cores
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.job import Dense, Job, Operand
 from ascend_kernels._tiling.kernel import Kernel
@@ -22,17 +22,19 @@ from ascend_kernels._tiling.plan import (
 
 
 class _Needs(NamedTuple):
-    """What depends on the dtypes and the chip, and not on the length. It counts in units: elements, or bytes
-    for an entry that only moves."""
+    """The part of a plan that depends on the dtypes and the chip, and not on the length. It counts in units:
+    elements, or bytes for an entry that only moves."""
 
     scale: int  # units in an element
-    traffic: int  # bytes that a unit moves
-    written: int  # bytes that an element writes
+    traffic: float  # bytes that a unit moves
+    outputs: tuple[Operand, ...]
     buffers: int  # in each queue
-    widths: tuple[int, ...]  # bytes for a unit, in each buffer of UB
+    in_ub: tuple[Operand, ...]  # each buffer that grows with the tile
+    fixed_bytes: int  # the rest of UB
     granule: int
     least_tile: int  # that reaches full bandwidth
     most_tile: int  # that fits
+    padded_block: int  # UB holds a multiple of this
 
 
 def applies(job: Job, chip: Chip, members: int) -> bool:
@@ -65,31 +67,57 @@ def _needs(
     kernel: Kernel, operands: tuple[Operand, ...], dense: Dense, rounds: bool, rolls: bool, chip: Chip
 ) -> _Needs:
     if dense.only_moves:
-        scale, moved = operands[0].width, [1 for operand in operands if not operand.constant]
+        scale, moved = operands[0].width, [Operand(1) for operand in operands if not operand.constant]
         # The pieces of a rolled row alternate, so two of each must fit.
         buffers = 4 if rolls else 2
-        widths = [1] if operands[1].constant else [1] * (buffers + dense.mode)
+        in_ub = [Operand(1)] * (1 if operands[1].constant else buffers + dense.mode)
     else:
         scale, buffers = 1, 2
         queued = [operands[index] for index in (*kernel.outputs, *kernel.inputs)]
         queued = [operand for operand in queued if not (operand.constant and dense.reads_constant)]
-        moved = [operand.width for operand in queued if not operand.constant]
-        widths = [operand.width for operand in queued] * buffers
-        widths += [dense.temp.width] * dense.temp.planes + [4] * rounds
+        moved = [operand for operand in queued if not operand.constant]
+        in_ub = queued * buffers + [Operand(dense.temp.width)] * dense.temp.planes + [Operand(4)] * rounds
 
-    room = chip.buffer_bytes - len(widths) * REPEAT_BYTES - len(kernel.device_scalars) * SCALAR_BYTES
-    most = min(room // sum(widths), chip.tile_bytes // max(moved))
-    if most < 1:
+    fixed_bytes = dense.fixed_bytes + len(kernel.device_scalars) * SCALAR_BYTES
+    room = chip.buffer_bytes - len(in_ub) * REPEAT_BYTES - fixed_bytes
+    # Scales are too few to matter to the size or the alignment of a copy.
+    widths = [operand.width / operand.span for operand in moved if operand.span <= 2]
+    padded_block = blocks.padded_size(dense.block) if dense.block else 1
+    if dense.block not in (0, padded_block):
+        # Blocks that need padding come one to a tile.
+        fits = _buffer_bytes(padded_block, tuple(in_ub)) <= room
+        granule = least = most = dense.block
+    else:
+        most = int(min(room / _bytes_a_unit(in_ub), chip.tile_bytes / max(widths)))
+        fits = most >= padded_block
+        granule = max(
+            padded_block, min(int(chip.line_bytes / min(widths)), 1 << max(most, 1).bit_length() - 1)
+        )
+        least, most = max(granule, int(chip.copy_bytes / max(widths))), most - most % granule
+    if not fits:
         raise ValueError(f"{chip.buffer_bytes} bytes of buffer are too few for this {kernel.name}")
-    granule = min(chip.line_bytes // min(moved), 1 << most.bit_length() - 1)
-    least = max(granule, chip.copy_bytes // max(moved))
-    written = sum([operands[index].width for index in kernel.outputs])
-    return _Needs(scale, sum(moved), written, buffers, tuple(widths), granule, least, most - most % granule)
+    outputs = tuple([operands[index] for index in kernel.outputs])
+    return _Needs(
+        scale,
+        _bytes_a_unit(moved),
+        outputs,
+        buffers,
+        tuple(in_ub),
+        fixed_bytes,
+        granule,
+        least,
+        most,
+        padded_block,
+    )
+
+
+def _bytes_a_unit(operands: Sequence[Operand]) -> float:
+    return sum([operand.width / operand.span for operand in operands])
 
 
 @functools.lru_cache(1024)
-def _buffer_bytes(tile_count: int, widths: tuple[int, ...]) -> int:
-    return sum([round_up(tile_count * width, REPEAT_BYTES) for width in widths])
+def _buffer_bytes(tile_count: int, buffers: tuple[Operand, ...]) -> int:
+    return sum([round_up(each.bytes_for(tile_count), REPEAT_BYTES) for each in buffers])
 
 
 def _needs_of(job: Job, chip: Chip) -> _Needs:
@@ -124,14 +152,16 @@ def _plan(
     assert job.dense is not None
     kernel, dense, scale, granule = job.kernel, job.dense, needs.scale, needs.granule
     count = laid[-1].end if laid else elements * scale
-    wanted_cores = cores.block_dim_for(count * needs.traffic, chip)
+    wanted_cores = cores.block_dim_for(int(count * needs.traffic), chip)
     block_dim, split = cores.split_granules(ceil_div(count, granule), granule, wanted_cores)
     # Equal tiles, so that the busiest core does not end on a scrap.
     share = (split.granules_per_core + (split.longer_cores > 0)) * granule
-    # Stochastic rounding waits for the vector pipe, where every instruction takes time to start.
-    wanted_tile = share // (cores.TILES_PER_CORE // 2 if job.rounds else cores.TILES_PER_CORE)
+    # Stochastic rounding and blocks wait for the vector pipe, where every instruction takes time to start.
+    wanted_tile = share // (cores.TILES_PER_CORE // 2 if job.rounds or dense.block else cores.TILES_PER_CORE)
     tiles = ceil_div(share, min(needs.most_tile, max(needs.least_tile, wanted_tile)))
     tile_count = round_up(ceil_div(share, tiles), granule)
+    capacity = round_up(tile_count, needs.padded_block)
+    streamed = sum([1 << index for index in kernel.outputs]) if dense.streams else 0
 
     tile = (min(tile_count // scale, sizes[-1]), 1)[: len(sizes)]
     family = "dense" if not laid else "few" if len(laid) <= most_members(job, "few") else "list"
@@ -141,21 +171,22 @@ def _plan(
         key=job.key_of_tile(tile, False) if job.key_of_tile else job.key,
         block_dim=block_dim,
         members=len(laid) or 1,
-        written_bytes=elements * needs.written,
-        gapless=not laid,
-        ub_bytes=_buffer_bytes(tile_count, needs.widths) + len(kernel.device_scalars) * SCALAR_BYTES,
+        written_bytes=sum([output.bytes_for(elements) for output in needs.outputs]),
+        gapless=not laid and len(needs.outputs) == 1,
+        ub_bytes=_buffer_bytes(capacity, needs.in_ub) + needs.fixed_bytes,
         sizes=sizes,
         tile=tile[::-1],
         tiling=DenseTiling(
             split=split,
             count=count,
-            row_length=sizes[-1] * scale,
+            row_length=dense.block or sizes[-1] * scale,
             shift=job.dims[0].shift * scale,
             tile_count=tile_count,
-            temp_bytes=dense.temp.planes * round_up(tile_count * dense.temp.width, REPEAT_BYTES),
+            temp_bytes=dense.temp.planes * round_up(capacity * dense.temp.width, REPEAT_BYTES)
+            + dense.fixed_bytes,
             place=place,
             buffers=needs.buffers,
-            bypass_l2=cores.operands_bypassing_l2(job, elements, chip),
+            bypass_l2=cores.operands_bypassing_l2(job, elements, chip) | streamed,
             mode=dense.mode,
             members=laid,
         ),

@@ -34,6 +34,10 @@ class Operand(NamedTuple):
     route: Route = ()  # from its dtype to the one that the body works in
     constant: bool = False  # a number, which the launch passes by value
     may_be_written: bool = False  # an input that can be the destination itself
+    span: int = 1  # elements for each of its values
+
+    def bytes_for(self, elements: int) -> int:
+        return -(-elements // self.span) * self.width
 
 
 class Body(NamedTuple):
@@ -55,6 +59,11 @@ class Dense(NamedTuple):
     only_moves: bool = False  # it counts in bytes, and has no use for the vector pipe
     has_list_entry: bool = False
     reads_constant: bool = False  # so a number needs no tile
+    block: int = 0  # elements that share a scale; see blocks.py
+    fixed_bytes: int = 0  # of temp, beyond its planes
+    # What it writes goes past L2. Where the vector pipe is the limit, HBM is idle while the kernel runs, and
+    # would otherwise write it all back afterwards. The body must have kMayStream.
+    streams: bool = False
 
 
 class Job(NamedTuple):

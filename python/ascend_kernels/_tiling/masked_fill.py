@@ -4,13 +4,15 @@ from ascend_kernels._tiling import cast, routes
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.dtypes import DTYPES
 from ascend_kernels._tiling.job import Body, Dense, Job, Operand, View, broadcast_strides, normalise
-from ascend_kernels._tiling.kernel import Kernel, Parameter, Role
+from ascend_kernels._tiling.kernel import Kernel, OperandSpec, Role
 from ascend_kernels._tiling.steps import Temp, step
 
 KEY_OF_DTYPE = {name: dtype.cann_code for name, dtype in DTYPES.items()}
 KEYS = {key: f"x is {dtype}" for dtype, key in KEY_OF_DTYPE.items()}
 KERNEL = Kernel(
-    "masked_fill", (Parameter("z", Role.OUT), Parameter("x"), Parameter("mask"), Parameter("value")), KEYS
+    "masked_fill",
+    (OperandSpec("z", Role.OUT), OperandSpec("x"), OperandSpec("mask"), OperandSpec("value")),
+    KEYS,
 )
 
 

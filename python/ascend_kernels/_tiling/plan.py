@@ -130,7 +130,7 @@ class Plan(NamedTuple):
     block_dim: int  # the cores that it starts
     members: int
     written_bytes: int
-    gapless: bool  # the destination is one tensor without gaps
+    gapless: bool  # it writes one tensor, which has no gaps
     ub_bytes: int  # of each core's unified buffer, in all
     sizes: tuple[int, ...]  # of the walk, in elements and slowest first
     tile: tuple[int, ...]  # likewise

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from ascend_kernels._tiling import routes
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.job import Dense, Dim, Job, Operand, View, normalise, with_wider_elements
-from ascend_kernels._tiling.kernel import Kernel, Parameter, Role
+from ascend_kernels._tiling.kernel import Kernel, OperandSpec, Role
 from ascend_kernels._tiling.plan import BLOCK_BYTES
 
 EMPTY_KEY = 60000
@@ -25,7 +25,7 @@ KEYS = {
     30001: "a tile spans whole rows, and W's wrap is unaligned",
     40000: "a tile holds part of a row",
 }
-KERNEL = Kernel("roll", (Parameter("y", Role.OUT), Parameter("x")), KEYS)
+KERNEL = Kernel("roll", (OperandSpec("y", Role.OUT), OperandSpec("x")), KEYS)
 
 
 def _key(

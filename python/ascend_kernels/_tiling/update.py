@@ -4,10 +4,10 @@ from ascend_kernels._tiling import routes
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.dtypes import TRAINING_FLOATS
 from ascend_kernels._tiling.job import Body, Dense, Job, Operand, View, broadcast_strides, normalise
-from ascend_kernels._tiling.kernel import Kernel, Parameter, Role
+from ascend_kernels._tiling.kernel import Kernel, OperandSpec, Role
 from ascend_kernels._tiling.steps import Temp, step
 
-OPERANDS = Parameter("var", Role.IN_OUT), Parameter("value")
+OPERANDS = OperandSpec("var", Role.IN_OUT), OperandSpec("value")
 KEY_OF_FLOAT = {"float16": 101, "bfloat16": 102, "float32": 103}
 FLOAT_KEYS = {key: f"var is {dtype}" for dtype, key in KEY_OF_FLOAT.items()}
 

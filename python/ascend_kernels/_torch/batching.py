@@ -56,6 +56,7 @@ def by_signature(operator: Operator) -> Callable[..., Any]:
     names = operator.names[positional:]
 
     def rule(info: Any, in_dims: Sequence[Any], *args: Any, **kwargs: Any) -> Any:
+        assert operator.vmap
         _require_unbatched(operator.name, in_dims[positional:])
         named = dict(zip(names, args[positional:], strict=False))
         return operator.vmap(operator.name, info, in_dims[:positional], *args[:positional], **named, **kwargs)

@@ -34,7 +34,8 @@ def register(operator: Operator) -> Operator:
     """Make it `torch.ops.ascend_kernels.NAME`, and list it in OPERATORS."""
     OPERATORS[operator.name] = operator
     overloads = list(schema.overloads(operator.parameters))
-    returns, tags = "()" if operator.written else "Tensor", (torch.Tag.pt2_compliant_tag,)
+    tensors = ", ".join(["Tensor"] * len(operator.results))
+    returns, tags = tensors if len(operator.results) == 1 else f"({tensors})", (torch.Tag.pt2_compliant_tag,)
     names = [f"{operator.name}.{overload.name}".removesuffix(".default") for overload in overloads]
     public = [
         Form("ascend_kernels", name, overload.parameters, returns, tags)
@@ -79,13 +80,15 @@ def _implement(operator: Operator, form: Form) -> None:
     form.keep_lazy_bits()
     form.implement("Autograd", differentiate, with_keyset=True)
     torch.library.register_fake(op, fake, lib=form.library)
-    torch.library.register_vmap(op, batching.by_signature(operator), lib=form.library)
+    if operator.vmap:
+        torch.library.register_vmap(op, batching.by_signature(operator), lib=form.library)
     if form.written and not native.AVAILABLE:
         form.implement("ADInplaceOrView", _versioning_kernel(name, form), with_keyset=True)
     with releases.needed_for("torch.func"):
         for key, kernel in operator.other_kernels.items():
             form.implement(key, kernel)
-    sharding.register(operator, form)
+    if operator.dtensor:
+        sharding.register(operator, form)
 
 
 def _raising_errors(run: Kernel, operator: Operator, form: Form) -> Kernel:

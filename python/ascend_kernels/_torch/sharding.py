@@ -253,6 +253,7 @@ def _register(operator: Operator, form: Form) -> None:
     from torch.distributed.tensor import DTensor
 
     def dispatch(_class: type, _op: Overload, _types: Any, args: Any, kwargs: Any) -> Any:
+        assert operator.dtensor
         # Autograd has already recorded the call on the whole tensors.
         with torch.no_grad():
             whole = None if form.written else _call_on_whole(form, args, kwargs)
