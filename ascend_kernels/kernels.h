@@ -6,6 +6,10 @@
 #include "assign_lerp/assign_lerp.h"
 #include "assign_mul/assign_mul.h"
 #include "assign_sub/assign_sub.h"
+#include "block_casts/dequantize_4bit.h"
+#include "block_casts/dequantize_blockwise.h"
+#include "block_casts/quantize_4bit.h"
+#include "block_casts/quantize_blockwise.h"
 #include "cast/cast.h"
 #include "common/entry.h"
 #include "control_probe.h"
@@ -13,15 +17,19 @@
 #include "roll/roll.h"
 
 // This one list feeds the binding and all three back ends. entry.h explains its lines.
-#define AK_ENTRIES(X)           \
-    AK_ADAMW_ENTRIES(X)         \
-    AK_ASSIGN_ENTRIES(X)        \
-    AK_ASSIGN_LERP_ENTRIES(X)   \
-    AK_ASSIGN_MUL_ENTRIES(X)    \
-    AK_ASSIGN_SUB_ENTRIES(X)    \
-    AK_CAST_ENTRIES(X)          \
-    AK_CONTROL_PROBE_ENTRIES(X) \
-    AK_MASKED_FILL_ENTRIES(X)   \
+#define AK_ENTRIES(X)                  \
+    AK_ADAMW_ENTRIES(X)                \
+    AK_ASSIGN_ENTRIES(X)               \
+    AK_ASSIGN_LERP_ENTRIES(X)          \
+    AK_ASSIGN_MUL_ENTRIES(X)           \
+    AK_ASSIGN_SUB_ENTRIES(X)           \
+    AK_CAST_ENTRIES(X)                 \
+    AK_CONTROL_PROBE_ENTRIES(X)        \
+    AK_DEQUANTIZE_4BIT_ENTRIES(X)      \
+    AK_DEQUANTIZE_BLOCKWISE_ENTRIES(X) \
+    AK_MASKED_FILL_ENTRIES(X)          \
+    AK_QUANTIZE_4BIT_ENTRIES(X)        \
+    AK_QUANTIZE_BLOCKWISE_ENTRIES(X)   \
     AK_ROLL_ENTRIES(X)
 
 AK_ENTRIES(AK_DECLARE_ENTRY)

@@ -170,6 +170,12 @@ __aicore__ inline void Sqrt(const Bytes& dst, const Bytes& a, uint32_t count) {
     AscendC::PipeBarrier<PIPE_V>();
 }
 
+template <typename T>
+__aicore__ inline void Duplicate(const Bytes& dst, T value, uint32_t count) {
+    AscendC::Duplicate(As<T>(dst), value, static_cast<int32_t>(count));
+    AscendC::PipeBarrier<PIPE_V>();
+}
+
 // dst += a * factor. The 950 fuses it and A2 does not, so its last bit depends on the chip.
 __aicore__ inline void Axpy(const Bytes& dst, const Bytes& a, float factor, uint32_t count) {
     AscendC::Axpy(As<float>(dst), As<float>(a), factor, static_cast<int32_t>(count));

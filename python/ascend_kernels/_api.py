@@ -14,6 +14,7 @@ import ascend_kernels._ops.assign
 import ascend_kernels._ops.assign_lerp
 import ascend_kernels._ops.assign_mul
 import ascend_kernels._ops.assign_sub
+import ascend_kernels._ops.block_casts
 import ascend_kernels._ops.cast
 import ascend_kernels._ops.masked_fill
 import ascend_kernels._ops.roll  # noqa: F401
@@ -26,6 +27,8 @@ __all__ = [
     "assign_mul",
     "assign_sub",
     "cast",
+    "dequantize_4bit",
+    "dequantize_blockwise",
     "foreach_adamw",
     "foreach_assign",
     "foreach_assign_lerp",
@@ -33,6 +36,8 @@ __all__ = [
     "foreach_assign_sub",
     "masked_fill",
     "masked_fill_",
+    "quantize_4bit",
+    "quantize_blockwise",
     "roll",
 ]
 
@@ -328,3 +333,69 @@ def foreach_adamw(
         rounding_seed=_scalar(name, "rounding_seed", rounding_seed),
     )
     return members if isinstance(params, Iterator) else params
+
+
+def quantize_4bit(
+    x: Tensor, blocksize: int, quant_type: str, quant_storage: torch.dtype
+) -> tuple[Tensor, Tensor]:
+    """Return `x` as 4-bit codes in one column, two to a byte, and each block's largest magnitude.
+
+    Args:
+        x: float16, bfloat16 or float32. Blocks run through it in row-major order.
+        blocksize: A power of two from 32 to 4096.
+        quant_type: "nf4" or "fp4".
+        quant_storage: The dtype that the packed bytes are viewed as, usually `torch.uint8`.
+    """
+    packed, absmax = _ops().quantize_4bit(x, blocksize, quant_type, quant_storage)
+    return packed, absmax
+
+
+def dequantize_4bit(
+    packed: Tensor,
+    absmax: Tensor,
+    blocksize: int,
+    quant_type: str,
+    shape: Sequence[int],
+    dtype: torch.dtype,
+    *,
+    nested_absmax: Tensor | None = None,
+    nested_code: Tensor | None = None,
+    nested_offset: Tensor | None = None,
+) -> Tensor:
+    """Return the tensor of `shape` and `dtype` that the results of `quantize_4bit` stand for.
+
+    With the three `nested_` tensors, `absmax` holds 8-bit codes, and the scales are
+    `dequantize_blockwise(absmax, nested_absmax, nested_code, 256, torch.float32) + nested_offset`.
+    """
+    result: Tensor = _ops().dequantize_4bit(
+        packed,
+        absmax,
+        blocksize,
+        quant_type,
+        shape,
+        dtype,
+        nested_absmax=nested_absmax,
+        nested_code=nested_code,
+        nested_offset=nested_offset,
+    )
+    return result
+
+
+def quantize_blockwise(x: Tensor, code: Tensor, blocksize: int) -> tuple[Tensor, Tensor]:
+    """Return a uint8 index into `code` for each element of `x`, and each block's largest magnitude.
+
+    Args:
+        x: float16, bfloat16 or float32. Blocks run through it in row-major order.
+        code: 256 float32 values in ascending order. An element over its block's absmax takes the nearest.
+        blocksize: From 1 to 4096. Only a power of two from 32 is fast.
+    """
+    codes, absmax = _ops().quantize_blockwise(x, code, blocksize)
+    return codes, absmax
+
+
+def dequantize_blockwise(
+    codes: Tensor, absmax: Tensor, code: Tensor, blocksize: int, dtype: torch.dtype
+) -> Tensor:
+    """Return `code[codes]` times each block's `absmax`, in `dtype`. It undoes `quantize_blockwise`."""
+    result: Tensor = _ops().dequantize_blockwise(codes, absmax, code, blocksize, dtype)
+    return result

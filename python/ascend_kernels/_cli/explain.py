@@ -46,6 +46,7 @@ _EXAMPLES = f"""examples:
   explain assign_sub 4096x4096 --dtype bf16,fp32 --alpha 1e-3
   explain cast 1024x768 --strides 1,1024 --to int8
   explain foreach_adamw 896x4864 896 --dtype bf16 --lr 1e-3 --rounding-seed 0
+  explain dequantize_4bit 4096x4096 --blocksize 64 --quant-type nf4 --to bf16
 
 Tensors of up to {MAX_SIMULATED_BYTES >> 20} MiB in all are simulated. Larger ones are estimated."""
 
@@ -149,8 +150,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             add(f"--{option}", type=_number, help=takers + note)
         elif parameter.types == ("bool",):
             add(f"--{option}", action="store_true", default=None, help=takers)
-        else:
+        elif parameter.types == ("ScalarType",):
             add(f"--{option}", type=_dtype, metavar="DTYPE", help=f"{takers}: the result's dtype")
+        else:
+            add(f"--{option}", type=int if parameter.types == ("int",) else str, help=takers)
 
 
 def _is_tensor(parameter: Parameter) -> bool:
@@ -159,7 +162,7 @@ def _is_tensor(parameter: Parameter) -> bool:
 
 
 def _is_option(parameter: Parameter) -> bool:
-    return parameter.takes_number or not parameter.takes_tensor
+    return parameter.takes_number or not (parameter.takes_tensor or parameter.name == "shape")
 
 
 def _option(parameter: Parameter) -> str:
@@ -233,7 +236,23 @@ def _check_options(args: argparse.Namespace) -> None:
             raise ValueError(f"{args.op} needs --{option}")
 
 
+def _layouts_from_record(args: argparse.Namespace, operator: Operator) -> list[_Layout]:
+    """For an op whose tensors differ in shape. The one shape that is given is that of the elements."""
+    assert operator.layouts_for
+    if len(args.shapes) > 1 or len(args.dtype) > 1 or args.strides:
+        raise ValueError(f"{args.op} takes one shape, one dtype and no strides")
+    options = {parameter.name: _given(args, option) for option, parameter in _options(operator).items()}
+    shape, dtype = args.shapes[0], args.dtype[0]
+    views = operator.layouts_for(
+        View(shape, contiguous_strides(shape), dtype_name(dtype), dtype.itemsize), **options
+    )
+    names = [each.name for each in operator.parameters if _is_tensor(each)]
+    return [_Layout(name, *views[name][:2], getattr(torch, views[name].dtype)) for name in names]
+
+
 def _layouts(args: argparse.Namespace) -> list[_Layout]:
+    if OPERATORS[args.op].layouts_for:
+        return _layouts_from_record(args, OPERATORS[args.op])
     shapes = list(args.shapes)
     singles = [each for each in OPERATORS[args.op].parameters if _is_tensor(each) and not each.is_list]
     names = [each.name for each in singles if not each.takes_number or _given(args, _option(each)) is None]
@@ -285,7 +304,7 @@ def _arguments(args: argparse.Namespace, tensors: Sequence[Tensor]) -> dict[str,
         if parameter.is_list:
             given = [next(remaining) for _ in args.shapes]
         elif parameter.is_integer_list:
-            given = _joined(given)
+            given = args.shapes[0] if parameter.name == "shape" else _joined(given)
         elif _is_tensor(parameter) and given is None:
             given = next(remaining, 0)
         if given is not None:

@@ -11,7 +11,7 @@ from ascend_kernels._runtime.record import SimulatedLaunch
 from ascend_kernels._tiling import roll
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.job import View
-from ascend_kernels._tiling.kernel import Role
+from ascend_kernels._tiling.kernel import Extent, Role
 from ascend_kernels._tiling.plan import DenseTiling, Plan, StridedTiling
 
 # Short runs that only move are taken several elements at a time.
@@ -62,6 +62,8 @@ def _steps(tiling: StridedTiling, access: int) -> str:
 def _operand_facts(plan: Plan, index: int, view: View | None) -> Iterator[str]:
     tiling = plan.tiling
     yield view.dtype if view else "a number"
+    if (extent := plan.kernel.operands[index].extent) != Extent.ELEMENT:
+        yield extent.value
     if isinstance(tiling, DenseTiling):
         if tiling.bypass_l2 >> index & 1:
             yield "bypasses L2"
@@ -89,7 +91,8 @@ def _plan_rows(seen: Seen, chip: Chip) -> Rows:
     queues = f", with {tiling.buffers} tiles in each queue" if isinstance(tiling, DenseTiling) else ""
     yield "buffer", f"{plan.ub_bytes:,} of {chip.buffer_bytes:,} B a core{queues}"
     for index, (operand, view) in enumerate(zip(plan.kernel.operands, seen.views, strict=False)):
-        yield operand.name, "; ".join(_operand_facts(plan, index, view))
+        if view or operand.extent.is_tiled:
+            yield operand.name, "; ".join(_operand_facts(plan, index, view))
 
 
 def _minimum_bytes(seen: Seen, most_read: int | None) -> tuple[int, int]:

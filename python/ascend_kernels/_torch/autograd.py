@@ -1,4 +1,4 @@
-"""What the operators' derivatives share.
+"""The parts of autograd that the operators share.
 
 Each differentiable op is linear in its differentiable inputs, so its derivatives are these same ops, and
 higher orders follow. As with the twins, an absent gradient stays absent: zeros in its place would let an
@@ -22,8 +22,13 @@ def differentiable(dtype: torch.dtype) -> bool:
     return dtype.is_floating_point or dtype.is_complex
 
 
+def not_differentiable(name: str, below: Kernel, *args: Any, **kwargs: Any) -> Any:
+    """The results take no part in autograd, as `argmax`'s do not."""
+    return below(*args, **kwargs)
+
+
 def _called(operator: Operator, position: int, index: int) -> str:
-    """Return what an error calls a tensor. An op with several destinations needs their own names."""
+    """Return a tensor's name in an error. An op with several destinations needs their own names."""
     parameter, operands = operator.parameters[position], members.positions(operator)
     if len(operator.written) > 1 or position not in operands:
         return f"{parameter.name}[{index}]" if parameter.is_list else parameter.name
