@@ -1,8 +1,9 @@
 """One AdamW step over Qwen2.5-0.5B's 290 tensors, ours beside PyTorch's.
 
-    python benchmarks/optimiser.py dry   counts the launches, and measures the host's time, under torch_npu
-    python benchmarks/optimiser.py cpu   measures the whole step on this CPU. It needs 9 GiB
-    python benchmarks/optimiser.py npu   the same on a chip
+    python benchmarks/optimiser.py dry      counts the launches, and measures the host's time, under torch_npu
+    python benchmarks/optimiser.py subsets  that time again, where other experts have gradients at each step
+    python benchmarks/optimiser.py cpu      measures the whole step on this CPU. It needs 9 GiB
+    python benchmarks/optimiser.py npu      the same on a chip
 
 `cpu` also times torchao's stochastically rounded AdamW, if torchao is installed.
 """
@@ -10,6 +11,8 @@
 import argparse
 import gc
 import importlib.util
+import itertools
+import random
 import statistics
 import sys
 import time
@@ -120,6 +123,29 @@ def report_dry(args: argparse.Namespace) -> None:
             print(f"{name + ', ' + title:22}{row}", flush=True)
 
 
+def report_subsets(args: argparse.Namespace) -> None:
+    print("Mean host ms on the calling thread, measured. A subset is a random 90% at each step.\n")
+    print(f"{'parameters':>10}{'shapes':>8}{'ours, all':>12}{'ours, subset':>14}{'fused, subset':>15}")
+    generator, rounds = random.Random(0), args.rounds or 30
+    for count, kinds in itertools.product((300, 3000), (3, 30, 300)):
+        sizes = [(64, 16 * (1 + index % kinds)) for index in range(count)]
+        params = [nn.Parameter(torch.empty(size, dtype=torch.bfloat16, device="npu")) for size in sizes]
+        grads = [torch.empty_like(param) for param in params]
+        sides = [(ak.optim.AdamW(params), 1), (ak.optim.AdamW(params), 0.9)]
+        sides.append((torch.optim.AdamW(params, fused=True), 0.9))
+        seconds = [0.0] * len(sides)
+        for turn in range(-5, rounds):  # The first few make the moments.
+            for side, (optimizer, share) in enumerate(sides):
+                for param, grad in zip(params, grads, strict=True):
+                    param.grad = grad if generator.random() < share else None
+                start = time.thread_time()
+                optimizer.step()
+                seconds[side] += (time.thread_time() - start) * (turn >= 0)
+                torch.npu.synchronize()
+        whole, ours, fused = (each / rounds * 1e3 for each in seconds)
+        print(f"{count:10}{kinds:8}{whole:12.2f}{ours:14.2f}{fused:15.2f}", flush=True)
+
+
 def real_steps(dtype: torch.dtype, layers: int, device: str) -> dict[str, Step]:
     """All share their parameters, gradients and moments, which saves memory and evens out its placement."""
     torch.manual_seed(0)
@@ -164,6 +190,9 @@ def report_real(args: argparse.Namespace) -> None:
         gc.collect()
 
 
+DRY_REPORTS = {"dry": report_dry, "subsets": report_subsets}
+
+
 def positive(text: str) -> int:
     if int(text) < 1:
         raise argparse.ArgumentTypeError("must be at least 1")
@@ -174,18 +203,18 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("device", choices=["dry", "cpu", "npu"], type=str.lower)
+    parser.add_argument("device", choices=[*DRY_REPORTS, "cpu", "npu"], type=str.lower)
     parser.add_argument("--dtypes", nargs="+", choices=DTYPES, default=list(DTYPES), type=str.lower)
     parser.add_argument("--layers", type=positive, default=LAYERS, help="fewer need less memory")
     parser.add_argument("--rounds", type=positive)
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
-    if args.device == "dry" and not args.inside:
+    if args.device in DRY_REPORTS and not args.inside:
         return dry.run(__file__, *sys.argv[1:], "--inside").returncode
     if args.device == "npu" and not (hasattr(torch, "npu") and torch.npu.is_available()):
         parser.error("no NPU is available; see `python -m ascend_kernels info`")
     gc.freeze()  # A full collection would walk all of torch's objects, in one side's turn.
-    (report_dry if args.device == "dry" else report_real)(args)
+    DRY_REPORTS.get(args.device, report_real)(args)
     return 0
 
 

@@ -53,17 +53,20 @@ def test_a_group_may_span_devices():
 
 
 @pytest.mark.parametrize("device", ["npu", "cpu"])
-def test_a_step_with_a_tensor_rate_and_a_scaler_waits_for_nothing(device):
+def test_a_step_with_a_tensor_rate_waits_for_nothing(device):
     ours = run(make(["npu"] * 4, lr=torch.tensor(0.25).to(device)), [0])
-    ours.grad_scale, flags = torch.tensor(4.0).npu(), [torch.tensor(each).npu() for each in (1.0, 0.0)]
     waits = runtime.stand_in_waits()
-    for flag in flags:
-        ours.found_inf = flag
-        ours.step()
+    ours.step()
     assert runtime.stand_in_waits() == waits
-    expected = train(make(["cpu"] * 4, lr=0.25), [0])
-    expected.grad_scale = torch.tensor(4.0)
-    assert_agree(ours, train(expected, [0]))
+    assert_agree(ours, train(make(["cpu"] * 4, lr=0.25), [0, 0]))
+
+
+def test_step_counts_that_a_framework_has_moved_to_the_cpu():
+    """ZeroRedundancyOptimizer does that as it loads."""
+    ours = run(make(["npu"] * 4, lr=0.25), [0])
+    for state in ours.state.values():
+        state["step"] = state["step"].cpu()
+    assert_agree(run(ours, [1]), train(make(["cpu"] * 4, lr=0.25), range(2)))
 
 
 def test_a_checkpoint_moves_between_devices():
@@ -84,6 +87,9 @@ def test_a_captured_graph_follows_a_schedule_with_the_eager_bits():
         group["lr"] = twin["lr"]
     run(captured, [0])
     run(eager, [0])
+    captured.load_state_dict(captured.state_dict())
+    for group, twin in zip(eager.param_groups, captured.param_groups, strict=True):
+        group["lr"] = twin["lr"]
     graph = torch.npu.NPUGraph()
     with torch.npu.graph(graph):
         captured.step()

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import random
 
 import numpy
 import pytest
@@ -11,6 +12,7 @@ from torch.optim import lr_scheduler
 from torch.testing import assert_close
 
 import ascend_kernels as ak
+from ascend_kernels._torch import library
 from optim.models import (
     assert_agree,
     assert_same_bits,
@@ -46,7 +48,8 @@ def test_groups_follow_pytorch(options):
 def test_it_takes_pytorchs_arguments_and_has_its_keys():
     ours = ak.optim.AdamW(parameters(), 0.1, (0.8, 0.9), 1e-6, 0.2, False, fused=True, capturable=True)
     theirs = torch.optim.AdamW(parameters(), 0.1, (0.8, 0.9), 1e-6, 0.2, False, fused=True, capturable=True)
-    assert ours.defaults == theirs.defaults | {"state_dtype": None, "rounding_seed": 0}
+    assert ours.defaults == theirs.defaults
+    assert ours.state_dict() == theirs.state_dict()
 
 
 @pytest.mark.parametrize("schedule", [lr_scheduler.OneCycleLR, lr_scheduler.CyclicLR])
@@ -63,6 +66,21 @@ def test_a_scheduler_moves_the_rate_and_beta1(schedule, rate):
         return optimizer
 
     assert_agree(*map(run, BOTH))
+
+
+@pytest.mark.parametrize("rate", [float, torch.tensor])
+@pytest.mark.parametrize(("start", "length"), [(1e-3, 4), (0.1, 3), (3e-4, 7), (2e-5, 11), (30.0, 6)])
+def test_a_schedule_may_end_a_hair_below_zero(rate, start, length):
+    def run(kind):
+        optimizer = kind(parameters(), rate(start), weight_decay=0)
+        scheduler = lr_scheduler.LinearLR(optimizer, end_factor=0.0, total_iters=length)
+        for step in range(length + 2):
+            train(optimizer, [step])
+            scheduler.step()
+        optimizer.load_state_dict(optimizer.state_dict())
+        return optimizer
+
+    assert_close(*(snapshot(run(kind)) for kind in BOTH), rtol=1e-4, atol=1e-5)
 
 
 def test_a_parameter_without_a_gradient_keeps_its_value_and_its_count():
@@ -145,8 +163,22 @@ def test_one_group_may_mix_dtypes(state_dtype):
     ours.step()
     theirs.step()
     for dtype, got, expected in zip(dtypes, snapshot(ours), snapshot(theirs), strict=True):
-        assert got["exp_avg"].dtype == got["exp_avg_sq"].dtype == (state_dtype or dtype)
+        default = dtype if dtype == torch.bfloat16 else torch.float32
+        assert got["exp_avg"].dtype == got["exp_avg_sq"].dtype == (state_dtype or default)
         assert_close(got, expected, check_dtype=False, rtol=torch.finfo(dtype).eps + 1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("size", [1e-3, 1e-5])
+def test_fp16_follows_fp32_where_its_own_second_moment_would_underflow(size):
+    def run(kind, dtype):
+        param = nn.Parameter(torch.zeros(8, dtype=dtype))
+        optimizer = kind([param], 1e-3)
+        for gradient in [size] * 100 + [0]:
+            param.grad = torch.full_like(param, gradient)
+            optimizer.step()
+        return param.float()
+
+    assert_close(run(ak.optim.AdamW, torch.float16), run(torch.optim.AdamW, torch.float32), rtol=0.02, atol=0)
 
 
 def test_bf16_follows_fp32_where_rounding_to_nearest_stands_still():
@@ -215,20 +247,23 @@ def test_grad_scaler_skips_a_step_and_its_count(max_grad_norm, unscale_first):
     assert {state["step"].item() for state in ours.state.values()} == {4}
 
 
-def test_a_skipped_step_uses_no_random_bits():
-    skipping, plain = (train(ak.optim.AdamW(parameters(torch.bfloat16)), [0]) for _ in range(2))
-    skipping.found_inf = torch.tensor([2.0])  # GradScaler sums over devices
-    train(skipping, [7])
-    del skipping.found_inf
-    assert_same_bits(train(skipping, [1]), train(plain, [1]))
+@pytest.mark.parametrize("scale", [2.0**16, 2.0**64, 2.0**100])
+def test_a_scaler_leaves_true_gradients_to_clip(scale):
+    param, scaler = nn.Parameter(torch.ones(4)), torch.amp.GradScaler("cpu", init_scale=scale)
+    optimizer = ak.optim.AdamW([param], 0.1, weight_decay=0, max_grad_norm=1)
+    scaler.scale(param.sum()).backward()
+    scaler.step(optimizer)
+    assert optimizer.grad_norm == 2
+    assert_close(param.grad, torch.ones(4))
+    assert_close(param.detach(), torch.full((4,), 0.9))
 
 
-def test_the_norm_of_scaled_fp16_gradients_does_not_overflow():
+def test_the_norm_of_fp16_gradients_does_not_overflow():
     (param,) = parameters(torch.float16, [(400,)])
-    optimizer = ak.optim.AdamW([param], state_dtype=torch.float32, max_grad_norm=1)
-    param.grad, optimizer.grad_scale = torch.full_like(param, 2.0**15), torch.tensor(2.0**16)
+    optimizer = ak.optim.AdamW([param], max_grad_norm=1)
+    param.grad = torch.full_like(param, 2.0**15)
     optimizer.step()
-    assert optimizer.grad_norm.item() == pytest.approx(10)
+    assert optimizer.grad_norm.item() == pytest.approx(20 * 2**15)
     assert_close(optimizer.state[param]["exp_avg"], torch.full((400,), 0.1 / 20))
 
 
@@ -265,3 +300,24 @@ def test_absent_parameters_cost_no_launches():
     with ak.simulate("a2") as run:
         optimizer.step()
     assert len(run.launches) == 2
+
+
+def test_a_changing_subset_follows_pytorch_and_soon_needs_no_new_plans(monkeypatch):
+    lists, update = set(), library.ENTRIES.foreach_adamw
+
+    def noting(params, *others, **keywords):
+        lists.add(tuple(param.shape for param in params))
+        update(params, *others, **keywords)
+
+    def run(kind):
+        params, generator = parameters(shapes=[(3,), (2, 2)] * 40), random.Random(0)
+        optimizer = kind(params, 0.1)
+        for step in range(30):
+            optimizer.zero_grad()
+            set_gradients(generator.sample(params, 70), step)
+            optimizer.step()
+        return optimizer
+
+    monkeypatch.setattr(library.ENTRIES, "foreach_adamw", noting)
+    assert_agree(*map(run, BOTH))
+    assert len(lists) <= 1 + 2 * 6  # the first step's, and each shape in lengths of 1 to 32

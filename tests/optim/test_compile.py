@@ -1,40 +1,52 @@
-"""A compiled step has the eager step's bits."""
+"""Under torch.compile a step stays eager, so nothing that changes between steps makes a new graph."""
 
 import pytest
 import torch
 
 import ascend_kernels as ak
-from optim.models import assert_agree, assert_same_bits, held_by, parameters, set_gradients, two_groups
+from optim.models import assert_same_bits, parameters, set_gradients, two_groups
 from torch_integration.compiler import fresh_compiler  # noqa: F401
 
 
-def run(wrap, rate, dtype, scheduled=True, **options):
-    optimizer = ak.optim.AdamW(two_groups(parameters(dtype, [(5, 7), (33,), (), (4,), (2, 3)])), **options)
-    for group in optimizer.param_groups:
-        group["lr"] = rate(group["lr"])
-    # Dynamo breaks its graph at the wrapper that a scheduler puts round `step`.
-    scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.5) if scheduled else None
-    step = wrap(lambda: optimizer.step())
+def run(compile_step):
+    params = parameters(torch.bfloat16, [(5, 7), (33,), (33,), (4,), (4,)])
+    betas = torch.tensor(0.9), torch.tensor(0.99)
+    optimizer = ak.optim.AdamW(two_groups(params), torch.tensor(0.1), betas, max_grad_norm=0.5)
+    scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
+    step = compile_step(optimizer)
     for number in range(6):
-        set_gradients(held_by(optimizer), number)
-        held_by(optimizer)[3].grad = None
-        with torch.compiler.set_stance(
-            "fail_on_recompile" if number > 2 and rate is torch.tensor else "default"
-        ):
+        set_gradients(params, number)
+        params[3].grad = None if number in (0, 2) else params[3].grad  # So its state comes last.
+        if number == 4:
+            optimizer.load_state_dict(optimizer.state_dict())
+        optimizer.param_groups[0]["betas"][0].mul_(0.9)
+        with torch.compiler.set_stance("fail_on_recompile" if number > 1 else "default"):
             step()
-        if scheduler:
-            scheduler.step()
+        scheduler.step()
     return optimizer
 
 
-@pytest.mark.parametrize(("backend", "rate"), [("inductor", torch.tensor), ("aot_eager", float)])
-def test_a_compiled_step_follows_a_schedule_and_a_tensor_rate_compiles_it_once(backend, rate):
-    compiled = run(torch.compile(backend=backend), rate, torch.bfloat16)
-    assert_same_bits(compiled, run(lambda step: step, rate, torch.bfloat16))
+@pytest.mark.parametrize(
+    "compile_step",
+    [
+        lambda optimizer: torch.compile(optimizer.step, backend="aot_eager"),
+        lambda optimizer: torch.compile(lambda: optimizer.step(), backend="aot_eager"),
+    ],
+    ids=["the method", "a function that calls it"],
+)
+def test_a_compiled_step_has_the_eager_bits_and_compiles_once(compile_step):
+    assert_same_bits(run(compile_step), run(lambda optimizer: optimizer.step))
 
 
-def test_a_step_with_clipping_is_one_graph():
-    wraps = torch.compile(backend="aot_eager", fullgraph=True), lambda step: step
-    compiled, eager = (run(wrap, torch.tensor, torch.float32, False, max_grad_norm=0.5) for wrap in wraps)
-    assert_agree(compiled, eager)
-    torch.testing.assert_close(compiled.grad_norm, eager.grad_norm)
+def test_loading_between_compiled_steps_leaves_each_parameter_its_own_moments():
+    a, b = (torch.nn.Parameter(torch.zeros(3)) for _ in range(2))
+    optimizer = ak.optim.AdamW([a, b], torch.tensor(0.1), weight_decay=0)
+    step = torch.compile(optimizer.step, backend="aot_eager")
+    b.grad = -torch.ones(3)
+    step()
+    a.grad = torch.ones(3)
+    for _ in range(4):
+        step()
+    optimizer.load_state_dict(optimizer.state_dict())
+    step()
+    assert (a[0].item(), b[0].item()) == pytest.approx((-0.5, 0.6), abs=1e-5)

@@ -10,6 +10,7 @@ from optim.models import held_by, parameters, set_gradients, snapshot, train, tw
 
 BAD_OPTIONS = [
     ("lr", -1.0),
+    ("lr", -1e-7),
     ("lr", float("nan")),
     ("lr", 1e39),
     ("lr", "0.1"),
@@ -26,7 +27,8 @@ BAD_OPTIONS = [
     ("amsgrad", True),
     ("differentiable", True),
     ("state_dtype", torch.float64),
-    ("state_dtype", "float32"),
+    ("state_dtype", "float"),
+    ("state_dtype", torch.float16),
     ("rounding_seed", 0.5),
     ("rounding_seed", True),
     ("max_grad_norm", 0),
@@ -83,19 +85,11 @@ def moment_of_another_shape(param, state):
 
 
 def moment_of_another_dtype(param, state):
-    state["exp_avg"].data = state["exp_avg"].half()
+    state["exp_avg"].data = state["exp_avg"].byte()
 
 
-def moment_on_another_device(param, state):
-    state["exp_avg"] = state["exp_avg"].to("meta")
-
-
-def step_of_another_dtype(param, state):
-    state["step"] = torch.tensor(1)
-
-
-def step_as_a_number(param, state):
-    state["step"] = 1.0
+def two_step_counts(param, state):
+    state["step"] = torch.ones(2)
 
 
 def missing_moment(param, state):
@@ -114,11 +108,9 @@ FAULTS = {
     expanded_parameter: r"params\[1\]",
 }
 STATE_FAULTS = {
-    moment_of_another_shape: r"exp_avg_sqs\[1\]",
-    moment_of_another_dtype: r"exp_avgs\[1\]",
-    moment_on_another_device: r"exp_avgs\[1\]",
-    step_of_another_dtype: r"steps\[1\]",
-    step_as_a_number: r"step",
+    moment_of_another_shape: r"params\[1\] has shape .* exp_avg_sq",
+    moment_of_another_dtype: r"exp_avg of params\[1\] has dtype torch.uint8",
+    two_step_counts: r"params\[1\] must have one number as its step",
     missing_moment: r"exp_avg",
 }
 
@@ -138,7 +130,7 @@ def test_a_bad_tensor_in_the_last_group_changes_nothing(fault, steps):
     fault(param, state)
     before = [snapshot_of(each, optimizer) for each in params if each is not param]
     with pytest.raises(
-        (RuntimeError, TypeError), match=f"AdamW: in group 1, .*{(FAULTS | STATE_FAULTS)[fault]}"
+        (RuntimeError, TypeError, ValueError), match=f"AdamW: in group 1, .*{(FAULTS | STATE_FAULTS)[fault]}"
     ):
         optimizer.step()
     assert_close(
@@ -159,7 +151,15 @@ def test_a_gradient_that_overlaps_its_parameter():
     assert_step_is_refused(optimizer, r"grads\[0\]")
 
 
-def test_a_bad_scale():
+def test_coupled_weight_decay():
+    with pytest.raises(ValueError, match="decoupled_weight_decay=False"):
+        ak.optim.AdamW([{"params": parameters(), "decoupled_weight_decay": False}])
     optimizer = train(ak.optim.AdamW(parameters()), [0])
-    optimizer.grad_scale = torch.ones(2)
-    assert_step_is_refused(optimizer, "grad_scale must have one element")
+    optimizer.param_groups[0]["decoupled_weight_decay"] = False
+    assert_step_is_refused(optimizer, "decoupled_weight_decay=False")
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_bf16_moments_beside_other_parameters(dtype):
+    with pytest.raises(ValueError, match=rf"params\[0\] has dtype {dtype}, but state_dtype=bfloat16"):
+        ak.optim.AdamW(parameters(dtype), state_dtype=torch.bfloat16)

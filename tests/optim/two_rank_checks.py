@@ -1,21 +1,33 @@
-"""The optimiser under DDP, FSDP2 and torch.distributed.checkpoint. two_ranks.py runs these on both ranks."""
+"""The optimisers under DDP, FSDP, ZeRO and distributed checkpoints. two_ranks.py runs these on each rank."""
 
 import contextlib
 import functools
 import tempfile
+from pathlib import Path
 
 import pytest
 import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 from torch import nn
-from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
-from torch.distributed.fsdp import fully_shard
+from torch.distributed.checkpoint.state_dict import (
+    StateDictOptions,
+    get_model_state_dict,
+    get_state_dict,
+    set_model_state_dict,
+    set_optimizer_state_dict,
+    set_state_dict,
+)
+from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
+from torch.distributed.fsdp.sharded_grad_scaler import ShardedGradScaler
+from torch.distributed.optim import ZeroRedundancyOptimizer
 from torch.distributed.tensor import DTensor, Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.debug import CommDebugMode
 from torch.testing import assert_close
 
 import ascend_kernels as ak
+from optim import frameworks
+from optim.frameworks import CLIP, HALFWAY, SETTINGS, SKIPPED
 from optim.models import snapshot
 from optim.test_random_bits import HALF_A_PLACE, SIZE, assert_unrelated, make
 from torch_integration.test_docs import run_section
@@ -66,7 +78,7 @@ def shared_directory():
     with tempfile.TemporaryDirectory() as own:
         names = [own]
         dist.broadcast_object_list(names)
-        yield names[0]
+        yield Path(names[0])
         dist.barrier()
 
 
@@ -95,6 +107,9 @@ def fsdp2_adamw_trains_like_one_process(mesh):
 def ddp_replicas_round_alike(mesh):
     model = nn.parallel.DistributedDataParallel(make_model(torch.bfloat16))
     torch.manual_seed(dist.get_rank())
+    if dist.get_rank() == 0:
+        spare = make_model(torch.bfloat16)
+        train(spare, ak.optim.AdamW(spare.parameters()), range(2))
     for state in snapshot(train(model, ak.optim.AdamW(model.parameters()), range(4))):
         for each in state.values():
             assert torch.equal(*of_both_ranks(each.float()))
@@ -107,8 +122,8 @@ def shards_round_apart_and_replicas_alike(mesh):
 
     params = [nn.Parameter(level(*each)) for each in [(Shard(0), 2 * SIZE)] * 2 + [(Replicate(), SIZE)]]
     optimizer = make([{"params": params[:1]}, {"params": params[1:]}])
-    for param in params:
-        param.grad = torch.ones_like(param)
+    for number, param in enumerate(params):
+        param.grad = torch.full_like(param, 1 + number / 32)
     with CommDebugMode() as mode:
         optimizer.step()
     assert mode.get_total_counts() == 0
@@ -145,7 +160,7 @@ def a_plain_moment_of_a_sharded_parameter_is_refused(mesh):
     optimizer.step()
     optimizer.state[params[1]]["exp_avg"] = torch.ones(4)
     before = whole(optimizer)
-    with pytest.raises(RuntimeError, match=r"group 1, exp_avgs\[0\] is not on the mesh"):
+    with pytest.raises(RuntimeError, match=r"group 1, the exp_avg of params\[0\] is not on its mesh"):
         optimizer.step()
     assert_close(whole(optimizer), before, rtol=0, atol=0)
 
@@ -168,14 +183,14 @@ def fsdp2_with_a_grad_scaler_skips_on_every_rank(mesh):
     )
 
 
-def resume_through_dcp(mesh, dtype, first, second, **planning):
+def resume_through_dcp(mesh, dtype, first, second):
     """Return two runs of four steps: one with `first`, and one that changes to `second` halfway."""
     model, later = (fully_shard(make_model(dtype), mesh=mesh) for _ in range(2))
     optimizer, resumed = train(model, first(model.parameters()), range(2)), second(later.parameters())
     with shared_directory() as directory:
         dcp.save(dict(zip("mo", get_state_dict(model, optimizer), strict=True)), checkpoint_id=directory)
         loaded = dict(zip("mo", get_state_dict(later, resumed), strict=True))
-        dcp.load(loaded, checkpoint_id=directory, planner=dcp.DefaultLoadPlanner(**planning))
+        dcp.load(loaded, checkpoint_id=directory)
     set_state_dict(later, resumed, model_state_dict=loaded["m"], optim_state_dict=loaded["o"])
     return whole(train(later, resumed, range(2, 4))), whole(train(model, optimizer, range(2, 4)))
 
@@ -192,8 +207,125 @@ def fsdp2_resumes_from_a_distributed_checkpoint_with_the_same_bits(mesh):
 @check
 def fsdp2_distributed_checkpoints_load_in_both_directions(mesh):
     assert_close(*resume_through_dcp(mesh, torch.float32, ak.optim.AdamW, torch.optim.AdamW))
-    runs = resume_through_dcp(mesh, torch.float32, torch.optim.AdamW, ak.optim.AdamW, allow_partial_load=True)
-    assert_close(*runs)
+    assert_close(*resume_through_dcp(mesh, torch.float32, torch.optim.AdamW, ak.optim.AdamW))
+
+
+FORMS = {
+    "sharded": StateDictOptions(),
+    "flattened": StateDictOptions(flatten_optimizer_state_dict=True),
+    "full": StateDictOptions(full_state_dict=True),
+    "broadcast": StateDictOptions(full_state_dict=True, cpu_offload=True, broadcast_from_rank0=True),
+}
+
+
+def save(model, optimizer, directory, form):
+    state = dict(zip("mo", get_state_dict(model, optimizer, options=form), strict=True))
+    if not form.full_state_dict:
+        dcp.save(state, checkpoint_id=directory)
+    elif dist.get_rank() == 0:
+        torch.save(state, f"{directory}.pt")
+    dist.barrier()
+
+
+def load(model, optimizer, directory, form):
+    if not form.full_state_dict:
+        state = dict(zip("mo", get_state_dict(model, optimizer, options=form), strict=True))
+        dcp.load(state, checkpoint_id=directory)
+    elif form.broadcast_from_rank0 and dist.get_rank() != 0:
+        state = {"m": {}, "o": {}}
+    else:
+        state = torch.load(f"{directory}.pt", weights_only=True)
+    form = StateDictOptions(**vars(form) | {"cpu_offload": False})
+    set_model_state_dict(model, state["m"], options=form)
+    set_optimizer_state_dict(model, optimizer, state["o"], options=form)
+
+
+def run_wrapped(wrap, form, kind, dtype, directory, resume):
+    """Train as frameworks.py asks. The loss of float32 is scaled, and overflows once."""
+    model = wrap(frameworks.Model(dtype))
+    # The checkpoint alone gives a resumed run its seed.
+    seed = {} if resume or kind is torch.optim.AdamW else {"rounding_seed": 5}
+    optimizer = kind(model.parameters(), **SETTINGS, **seed)
+    scaler = ShardedGradScaler("cpu", enabled=dtype == torch.float32)
+    is_fsdp1 = isinstance(model, FullyShardedDataParallel)
+    clip = (
+        model.clip_grad_norm_ if is_fsdp1 else lambda most: nn.utils.clip_grad_norm_(model.parameters(), most)
+    )
+    if resume:
+        load(model, optimizer, directory, form)
+    for step in frameworks.steps(resume):
+        if step == SKIPPED and not scaler.is_enabled():
+            continue
+        optimizer.zero_grad()
+        loss = model(frameworks.batch(step, dist.get_rank())) * (torch.inf if step == SKIPPED else 1)
+        scaler.scale(loss).backward()
+        scaler.unscale_(optimizer)
+        clip(CLIP)
+        scaler.step(optimizer)
+        scaler.update()
+        if step + 1 == HALFWAY:
+            save(model, optimizer, directory, form)
+    return get_model_state_dict(model, options=FORMS["full"]).values()
+
+
+def assert_serves_in_each_form(wrap, *forms):
+    for name in forms:
+        with shared_directory() as directory:
+            dtypes = [torch.float32] * (name == forms[0]) + [torch.bfloat16]
+            frameworks.assert_serves(functools.partial(run_wrapped, wrap, FORMS[name]), directory, dtypes)
+
+
+@check
+def ddp_clips_skips_and_resumes(mesh):
+    assert_serves_in_each_form(nn.parallel.DistributedDataParallel, "broadcast")
+
+
+@check
+def fsdp2_clips_skips_and_resumes_in_each_form(mesh):
+    assert_serves_in_each_form(functools.partial(fully_shard, mesh=mesh), *FORMS)
+
+
+def fsdp1(model, **options):
+    return FullyShardedDataParallel(model, device_id=torch.device("cpu"), **options)
+
+
+@check
+def fsdp1_clips_skips_and_resumes(mesh):
+    for use_orig_params in False, True:
+        assert_serves_in_each_form(functools.partial(fsdp1, use_orig_params=use_orig_params), "full")
+
+
+@check
+def zero_clips_and_resumes_from_a_gathered_checkpoint(mesh):
+    def run(kind, dtype, directory, resume):
+        model = nn.parallel.DistributedDataParallel(frameworks.Model(dtype))
+        optimizer = ZeroRedundancyOptimizer(model.parameters(), kind, **SETTINGS)
+        if resume:
+            for each, saved in zip((model, optimizer), torch.load(directory, weights_only=True), strict=True):
+                each.load_state_dict(saved)
+        for step in frameworks.steps(resume):
+            optimizer.zero_grad()
+            model(frameworks.batch(step, dist.get_rank())).backward()
+            nn.utils.clip_grad_norm_(model.parameters(), CLIP)
+            optimizer.step()
+            if step + 1 == HALFWAY:
+                optimizer.consolidate_state_dict()
+                if dist.get_rank() == 0:
+                    torch.save([model.state_dict(), optimizer.state_dict()], directory)
+        return list(model.parameters())
+
+    with shared_directory() as directory:
+        frameworks.assert_serves(run, directory)
+
+
+@check
+def a_norm_of_one_ranks_shards_is_refused(mesh):
+    for use_orig_params in False, True:
+        params = list(fsdp1(make_model().requires_grad_(), use_orig_params=use_orig_params).parameters())
+        with pytest.raises(ValueError, match="the model's own clip_grad_norm_"):
+            ak.optim.AdamW(params, max_grad_norm=1)
+    with pytest.raises(ValueError, match=r"ZeroRedundancyOptimizer.*clip_grad_norm_"):
+        ZeroRedundancyOptimizer(make_model().parameters(), ak.optim.AdamW, max_grad_norm=1)
 
 
 @check

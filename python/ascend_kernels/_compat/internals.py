@@ -244,6 +244,11 @@ def local_tensors(operands: Sequence[Any]) -> list[Any]:
     return [each.to_local() if hasattr(each, "to_local") else each for each in operands]
 
 
+def is_fsdp1_shard(param: torch.Tensor) -> bool:
+    """Tell whether FullyShardedDataParallel manages `param`, with or without `use_orig_params`."""
+    return hasattr(param, "_fsdp_flattened")
+
+
 def replicates_plain_tensors(dtensor_class: Any) -> bool:
     """Tell whether DTensor's `implicit_replication()` is in force."""
     return bool(dtensor_class._op_dispatcher._allow_implicit_replication)

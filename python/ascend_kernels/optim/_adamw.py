@@ -1,37 +1,48 @@
 """AdamW on `foreach_adamw`."""
 
 import collections
-from collections.abc import Callable
-from typing import Any
+import contextlib
+import copy
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.optim.optimizer import Optimizer, ParamsT, StateDict
 
 from ascend_kernels import _api
-from ascend_kernels.optim import _checkpoints, _clipping, _options
-from ascend_kernels.optim._update import INCOMPLETE_STATE, Update
+from ascend_kernels._refusal import Refusal
+from ascend_kernels._torch import library
+from ascend_kernels.optim import _checkpoints, _clipping, _lists, _options, _state
+from ascend_kernels.optim._checkpoints import Group
+from ascend_kernels.optim._lists import Destination, Member
+from ascend_kernels.optim._state import State
 
-_States = dict[Tensor, dict[str, Any]]
-_STATE = (*_checkpoints.MOMENTS, "step")
+
+class _GroupStep(NamedTuple):
+    """A group's share of one step."""
+
+    keywords: dict[str, Any]
+    members: dict[Destination, list[list[Member]]]  # Each inner list has one layout.
+    is_subset: bool  # A parameter that has been stepped before has no gradient.
 
 
 class AdamW(Optimizer):
     """`torch.optim.AdamW` in one pass over memory, with bfloat16 results rounded stochastically.
 
-    It takes PyTorch's arguments, and its checkpoints load in both directions. `foreach`, `fused` and
+    The arguments are PyTorch's, and checkpoints load in both directions. `foreach`, `fused` and
     `capturable` have no effect. `amsgrad` and `differentiable` are refused.
 
     Args:
         params: float32, bfloat16 or float16 parameters, or groups of them, on the CPU or an NPU.
         lr: A number or a tensor. A captured graph follows a schedule only with a tensor on the device.
-        state_dtype: The moments' dtype: `torch.float32`, or by default each parameter's own.
+        state_dtype: The moments' dtype. By default bfloat16 for bfloat16 parameters, and otherwise float32.
         rounding_seed: Any integer, the same on every replica. `None` rounds to nearest.
         max_grad_norm: Clips as `clip_grad_norm_` over all groups would, but leaves the gradients as they are.
-    """
 
-    # GradScaler then sets `grad_scale` and `found_inf` on the optimiser, and does not wait for the device.
-    _step_supports_amp_scaling = True
+    Attributes:
+        grad_norm: With `max_grad_norm`, the last step's norm before clipping, as a 0-d float32 tensor.
+    """
 
     def __init__(
         self,
@@ -43,7 +54,7 @@ class AdamW(Optimizer):
         amsgrad: bool = False,
         *,
         maximize: bool = False,
-        state_dtype: torch.dtype | None = None,
+        state_dtype: torch.dtype | str | None = None,
         rounding_seed: int | None = 0,
         max_grad_norm: float | None = None,
         foreach: bool | None = None,
@@ -51,7 +62,7 @@ class AdamW(Optimizer):
         capturable: bool = False,
         differentiable: bool = False,
     ) -> None:
-        # A group has all of PyTorch's keys, so that PyTorch's AdamW can load it.
+        # A group gets PyTorch's keys and no others, so that either class finds all of its own in the other's.
         defaults = {
             "lr": lr,
             "betas": betas,
@@ -64,71 +75,109 @@ class AdamW(Optimizer):
             "differentiable": differentiable,
             "fused": fused,
             "decoupled_weight_decay": True,
-            "state_dtype": state_dtype,
-            "rounding_seed": _options.seed("AdamW", rounding_seed),
         }
-        _options.for_kernel(defaults)
-        self.max_grad_norm = max_grad_norm
-        self._checked_max_norm()
-        # In a dict, because a compiled step drops an assignment to an optimiser's attribute.
-        self._last_step: dict[str, Tensor] = {}
-        self._forget()
+        self._own_defaults = {"state_dtype": state_dtype, "rounding_seed": rounding_seed}
+        self._loaded_options: dict[int, Group] = {}  # by group: those of ours that a checkpoint has set
+        _options.keywords(self._own_defaults | defaults)
+        self.max_grad_norm = _options.max_norm(max_grad_norm)
+        self.grad_norm: Tensor | None = None
+        self._clear_caches()
         super().__init__(params, defaults)
 
-    @property
-    def grad_norm(self) -> Tensor | None:
-        """With `max_grad_norm`, the last step's norm before clipping, as a 0-d float32 tensor."""
-        return self._last_step.get("grad_norm")
-
-    def _forget(self) -> None:
-        self._checked_forms: list[Any] = []
+    def _clear_caches(self) -> None:
+        # By group, the layouts of the members that have passed their checks.
+        self._checked: dict[int, dict[Hashable, Destination]] = collections.defaultdict(dict)
         self._minus_ones: dict[torch.device, Tensor] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"max_grad_norm": self.max_grad_norm, "_last_step": self._last_step}
+        own = "_own_defaults", "_loaded_options", "max_grad_norm", "grad_norm"
+        return super().__getstate__() | {name: getattr(self, name) for name in own}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        self._forget()
+        # An optimiser that release 0.3 pickled has all its options in its groups.
+        older: dict[str, Any] = {"_own_defaults": {}, "_loaded_options": {}, "grad_norm": None}
+        super().__setstate__(older | vars(self) | state)
+        self._clear_caches()
+
+    def _options_of(self, number: int, group: Group) -> Group:
+        return self._own_defaults | self._loaded_options.get(number, {}) | group
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         super().add_param_group(param_group)
         group = self.param_groups.pop()  # until it has passed
-        _options.for_kernel(group)
-        for index, param in enumerate(group["params"]):
-            if param.requires_grad:
-                _options.require_dtype(param, len(self.param_groups), index)
+        # ZeroRedundancyOptimizer saves a group as it is, without our state_dict.
+        known = self._own_defaults | self.defaults
+        group |= {name: _options.plain(value) for name, value in group.items() if name in known}
+        options = self._own_defaults | group
+        _options.keywords(options)
+        state_dtype = _options.state_dtype(options["state_dtype"])
+        with _naming_group(len(self.param_groups)):
+            for index, param in enumerate(group["params"]):
+                if param.requires_grad:
+                    _state.require_dtype(f"params[{index}]", param, state_dtype)
+        if self.max_grad_norm is not None:
+            _clipping.require_whole(group["params"])
         self.param_groups.append(group)
 
-    def load_state_dict(self, state_dict: StateDict) -> None:
-        """Load a checkpoint of this class or of `torch.optim.AdamW`. Moments that are float32 stay so."""
-        states: _States = {}
+    def state_dict(self) -> StateDict:
+        """Return a checkpoint that this class or `torch.optim.AdamW` can load."""
 
-        def take_states(_: Optimizer, saved: StateDict) -> StateDict:
-            sizes = [
-                [len(each["params"]) for each in side] for side in (self.param_groups, saved["param_groups"])
+        def add_options(_: Optimizer, saved: StateDict) -> None:
+            clipping = {"max_grad_norm": _options.max_norm(self.max_grad_norm)}
+            saved["param_groups"] = [
+                _checkpoints.saved_group(group, self._options_of(number, group) | clipping)
+                for number, group in enumerate(saved["param_groups"])
             ]
-            if sizes[0] != sizes[1]:
-                raise ValueError(
-                    f"AdamW: the groups hold {sizes[0]} parameters, but the saved ones {sizes[1]}"
-                )
-            groups = list(map(_checkpoints.restore_group, self.param_groups, saved["param_groups"]))
-            others = dict(saved["state"])
-            for number, (own, group) in enumerate(zip(self.param_groups, groups, strict=True)):
-                for index, (param, key) in enumerate(zip(own["params"], group["params"], strict=True)):
-                    if state := others.pop(key, None):
-                        name = f"params[{index}] of group {number}"
-                        states[param] = _checkpoints.restore_state(name, param, state, group)
+
+        with self.register_state_dict_post_hook(add_options, prepend=True):  # ahead of the user's hooks
+            return super().state_dict()
+
+    def load_state_dict(self, state_dict: StateDict) -> None:
+        """Load a checkpoint of this class or of `torch.optim.AdamW`. Only `state_dtype` narrows moments."""
+        states: dict[Tensor, State] = {}
+        loaded_options: dict[int, Group] = {}
+        max_grad_norm = self.max_grad_norm
+
+        def take_ours(_: Optimizer, saved: StateDict) -> StateDict:
+            nonlocal max_grad_norm
+            _checkpoints.require_same_sizes(self.param_groups, saved["param_groups"])
+            groups, others = [], dict(saved["state"])
+            for number, (own, theirs) in enumerate(
+                zip(self.param_groups, saved["param_groups"], strict=True)
+            ):
+                has_state_dtype = (self._own_defaults | own)["state_dtype"] is not None
+                group, loaded_options[number] = _checkpoints.restored_group(own, theirs, has_state_dtype)
+                max_grad_norm = loaded_options[number].pop("max_grad_norm", max_grad_norm)
+                options = self._own_defaults | loaded_options[number] | group
+                _options.keywords(options)
+                with _naming_group(number):
+                    for index, (param, key) in enumerate(zip(own["params"], group["params"], strict=True)):
+                        if state := others.pop(key, None):
+                            if not has_state_dtype:
+                                _checkpoints.require_not_narrowed(theirs, state)
+                            # A copy, since the saved count may serve other parameters or optimisers too.
+                            state = state | {"step": copy.deepcopy(state.get("step"))}
+                            states[param] = self._conformed(index, param, state, options)
+                groups.append(group)
             return saved | {"state": others, "param_groups": groups}
+
+        def put_back(_: Optimizer) -> None:
+            self.state.update(states)
+            self._loaded_options, self.max_grad_norm = loaded_options, max_grad_norm
 
         # PyTorch would cast the moments to each parameter's dtype. These two hooks carry them past that,
         # after the user's own pre-hooks and before the user's post-hooks.
         with (
-            torch.no_grad(),
-            self.register_load_state_dict_pre_hook(take_states),
-            self.register_load_state_dict_post_hook(lambda _: self.state.update(states), prepend=True),
+            torch.inference_mode(False),
+            self.register_load_state_dict_pre_hook(take_ours),
+            self.register_load_state_dict_post_hook(put_back, prepend=True),
         ):
             super().load_state_dict(state_dict)
+
+    def _conformed(self, index: int, param: Tensor, state: State, options: Group) -> State:
+        return _state.conformed(
+            f"params[{index}]", param, state, _options.state_dtype(options["state_dtype"])
+        )
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient, and return the loss that `closure` gives, if any."""
@@ -136,118 +185,82 @@ class AdamW(Optimizer):
         if closure is not None:
             with torch.enable_grad():
                 loss = closure()
-        with torch.no_grad():
-            self._update()
+        # A compiler has nothing to add to a few launches. As a decorator, this would slow our import.
+        torch.compiler.disable(self._update)()
         return loss
 
+    @torch.no_grad()
     def _update(self) -> None:
-        max_norm = self._checked_max_norm()
-        grad_scale, found_inf = self._from_scaler("grad_scale"), self._from_scaler("found_inf")
-        by_device, new_states = self._gather()
-        updates = [update for each in by_device.values() for update in each]
-        # Every call is checked before the first one writes. A compiler does that as it traces.
-        if not torch.compiler.is_compiling():
-            forms = [update.forms() for update in updates]
-            if forms != self._checked_forms or new_states:
-                for update in updates:
-                    update.check()
-                self._checked_forms = forms
+        # Every group is checked before the first one is written.
+        max_norm = _options.max_norm(self.max_grad_norm)
+        new_states: dict[Tensor, State] = {}
+        shares = [self._gather(number, group, new_states) for number, group in enumerate(self.param_groups)]
+        members_on: dict[torch.device, list[Member]] = collections.defaultdict(list)
+        for share in shares:
+            for destination, by_layout in share.members.items():
+                for members in by_layout:
+                    members_on[destination.device] += members
+        divisor = None
+        if max_norm is not None:
+            every = [member for members in members_on.values() for member in members]
+            _clipping.require_whole([member[0] for member in every])
+            self.grad_norm = _clipping.total_norm([member[1] for member in every])
+            divisor = _clipping.divisor(self.grad_norm, max_norm)
+
         for param, state in new_states.items():
             self.state[param].update(state)
+        for device, members in members_on.items():
+            self._count_step([member[-1] for member in members], device, any(s.is_subset for s in shares))
+        for share in shares:
+            for (operator, device), by_layout in share.members.items():
+                update = getattr(library.ENTRIES, operator)  # The public function would repeat our checks.
+                keywords = _on_device(share.keywords | {"grad_scale": divisor}, device)
+                for batch in _lists.batches(by_layout, share.is_subset):
+                    update(*zip(*batch, strict=True), **keywords)
 
-        if max_norm is not None:
-            grads = [grad for update in updates for grad in update.grads]
-            self._last_step["grad_norm"], grad_scale = _clipping.clip(grads, max_norm, grad_scale)
-        for device, device_updates in by_device.items():
-            steps = [step for update in device_updates for step in update.steps]
-            self._advance(steps, device, found_inf)
-            for update in device_updates:
-                update.run(_on(device, grad_scale), _on(device, found_inf))
+    def _gather(self, number: int, group: Group, new_states: dict[Tensor, State]) -> _GroupStep:
+        """Collect and check a group's members. A state that had to be made goes into `new_states`."""
+        options = self._options_of(number, group)
+        keywords, checked = _options.keywords(options), self._checked[number]
+        by_layout: dict[Hashable, list[Member]] = collections.defaultdict(list)
+        is_subset = False
+        with _naming_group(number):
+            for index, param in enumerate(group["params"]):
+                grad, state = param.grad, self.state.get(param) or {}
+                if grad is None:
+                    is_subset |= bool(state)
+                    continue
+                member = _lists.member_of(param, grad, state)
+                layout = _lists.layout_of(member)
+                if layout not in checked:
+                    state = new_states[param] = self._conformed(index, param, state, options)
+                    member = _lists.member_of(param, grad, state)
+                    layout = _lists.layout_of(member)
+                    checked[layout] = _lists.check(index, member, _on_device(keywords, param.device))
+                by_layout[layout].append(member)
+        members = collections.defaultdict(list)
+        for layout, alike in by_layout.items():
+            members[checked[layout]].append(alike)
+        return _GroupStep(keywords, members, is_subset)
 
-    def _checked_max_norm(self) -> float | None:
-        if self.max_grad_norm is None:
-            return None
-        max_norm = _options.number("max_grad_norm", self.max_grad_norm)
-        if not max_norm > 0:
-            raise ValueError(f"AdamW: max_grad_norm must be positive, or None not to clip, but is {max_norm}")
-        return max_norm
-
-    def _from_scaler(self, name: str) -> Tensor | None:
-        given = getattr(self, name, None)
-        if given is None:
-            return None
-        tensor = torch.as_tensor(given)
-        if tensor.numel() != 1:
-            raise ValueError(f"AdamW: {name} must have one element, but has {tensor.numel()}")
-        return tensor.detach().reshape(()).float()
-
-    def _gather(self) -> tuple[dict[torch.device, list[Update]], _States]:
-        """Return the calls that this step takes, and the state of parameters that have none yet."""
-        by_device: dict[torch.device, list[Update]] = {}
-        new_states: _States = {}
-        first_place = 0
-        for number, group in enumerate(self.param_groups):
-            options, params = _options.for_kernel(group), group["params"]
-            grads = [param.grad for param in params]
-            indices_on: dict[int, list[int]] = collections.defaultdict(list)
-            for index, grad in enumerate(grads):
-                if grad is not None:
-                    indices_on[params[index].get_device()].append(index)
-            for indices in indices_on.values():
-                own = [params[index] for index in indices]
-                states = [self.state.get(param) or {} for param in own]
-                if min(map(len, states)) < len(_STATE):
-                    states = [self._whole_state(number, index, new_states) for index in indices]
-                lists = [own, [grads[index] for index in indices]]
-                lists += [[state[key] for state in states] for key in _STATE]
-                device = own[0].device
-                update = Update(number, first_place, _for_device(options, device), indices, lists)
-                by_device.setdefault(device, []).append(update)
-            first_place += len(group["params"])
-        return by_device, new_states
-
-    def _whole_state(self, number: int, index: int, new_states: _States) -> dict[str, Any]:
-        group = self.param_groups[number]
-        param = group["params"][index]
-        state: dict[str, Any] | None = self.state.get(param)
-        if not state:
-            _options.require_dtype(param, number, index)
-            return new_states.setdefault(param, _new_state(param, group["state_dtype"]))
-        if not all(key in state for key in _STATE):
-            raise RuntimeError(f"AdamW: in group {number}, the state of params[{index}] {INCOMPLETE_STATE}")
-        return state
-
-    def _advance(self, steps: list[Tensor], device: torch.device, found_inf: Tensor | None) -> None:
-        """Add 1 to each count, unless the step is skipped. The counts of all groups share the launches."""
+    def _count_step(self, steps: list[Tensor], device: torch.device, is_subset: bool) -> None:
+        """Add 1 to each count. The counts of all groups share the launches."""
         minus_one = self._minus_ones.get(device)
         if minus_one is None:
             minus_one = _api.assign(torch.empty((), dtype=torch.float32, device=device), -1)
-            if not (torch.compiler.is_compiling() or _is_capturing(device)):
+            if not _state.is_capturing(device):
                 self._minus_ones[device] = minus_one
-        if found_inf is not None:
-            minus_one = _api.masked_fill(minus_one, _api.cast(found_inf.to(device), torch.bool), 0)
-        _api.foreach_assign_sub(steps, [minus_one] * len(steps))
+        for batch in _lists.batches([steps], is_subset):
+            _api.foreach_assign_sub(batch, [minus_one] * len(batch))
 
 
-def _on(device: torch.device, tensor: Tensor | None) -> Tensor | None:
-    return None if tensor is None else tensor.to(device)
+@contextlib.contextmanager
+def _naming_group(number: int) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        raise refusal.kind(f"AdamW: in group {number}, {refusal}") from None
 
 
-def _for_device(options: dict[str, Any], device: torch.device) -> dict[str, Any]:
-    """A rate on the CPU goes into the launch as a number, so only one on another NPU is copied."""
-    rate = options["lr"]
-    return {**options, "lr": rate.to(device)} if isinstance(rate, Tensor) and not rate.is_cpu else options
-
-
-def _is_capturing(device: torch.device) -> bool:
-    if device.type != "npu" or torch.compiler.is_compiling():
-        return False
-    return bool(torch.get_device_module("npu").is_current_stream_capturing())
-
-
-def _new_state(param: Tensor, dtype: torch.dtype | None) -> dict[str, Any]:
-    if _is_capturing(param.device):
-        raise RuntimeError("AdamW: take one step before capturing, or each replay would zero the moments")
-    state = {"step": torch.empty((), dtype=torch.float32, device=param.device)}
-    state.update({key: torch.empty_like(param, dtype=dtype) for key in _checkpoints.MOMENTS})
-    return {key: _api.assign(tensor, 0) for key, tensor in state.items()}
+def _on_device(keywords: dict[str, Any], device: torch.device) -> dict[str, Any]:
+    return {name: each.to(device) if isinstance(each, Tensor) else each for name, each in keywords.items()}

@@ -2,13 +2,16 @@
 
 import numbers
 import operator
+from collections.abc import Sequence
 from typing import Any
 
+import numpy
 import torch
 from torch import Tensor
 
 DTYPES = (torch.float32, torch.bfloat16, torch.float16)
 
+_STATE_DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 _LARGEST = torch.finfo(torch.float32).max
 
 
@@ -34,55 +37,81 @@ def wrapped(integer: int) -> int:
     return (integer + 2**63) % 2**64 - 2**63
 
 
-def _not_negative(name: str, given: Any) -> float:
-    value = number(name, given)
-    if not 0 <= value <= _LARGEST:
-        raise ValueError(f"AdamW: {name} must be finite and not negative, but is {value}")
+def state_dtype(given: Any) -> torch.dtype | None:
+    """Return the moments' dtype. A config or a checkpoint gives it by name."""
+    if given is None:
+        return None
+    if dtype := _STATE_DTYPES.get(str(given).lower().removeprefix("torch.")):
+        return dtype
+    raise ValueError(f"AdamW: state_dtype must be torch.float32, torch.bfloat16 or None, not {given!r}")
+
+
+def max_norm(given: Any) -> float | None:
+    if given is None:
+        return None
+    value = number("max_grad_norm", given)
+    if not value > 0:
+        raise ValueError(f"AdamW: max_grad_norm must be positive, or None not to clip, but is {value}")
     return value
 
 
-def _rate(given: Any) -> float | Tensor:
-    if not isinstance(given, Tensor):
-        return _not_negative("lr", given)
-    if given.numel() != 1 or not given.is_floating_point():
-        raise ValueError(f"AdamW: a tensor lr must hold one float, not {given.numel()} of {given.dtype}")
-    # Reading it on a device would wait for the device, and under torch.compile it would break the graph.
-    if given.is_cpu and not torch.compiler.is_compiling():
-        _not_negative("lr", given.detach())
-    return given.detach().reshape(())
+def plain(option: Any) -> Any:
+    """Return an option in the types that `weights_only=True` and torch.distributed.checkpoint accept."""
+    if isinstance(option, numpy.generic | numpy.ndarray):
+        return option.tolist()
+    if isinstance(option, torch.dtype):
+        return str(option).removeprefix("torch.")
+    if isinstance(option, Sequence) and not isinstance(option, str | bytes):
+        return (list if isinstance(option, list) else tuple)(map(plain, option))
+    return option
 
 
-def for_kernel(group: dict[str, Any]) -> dict[str, Any]:
-    """Check a group's options, and return them as `foreach_adamw`'s keywords."""
+def _not_negative(name: str, given: Any, start: float = 0.0) -> float:
+    value = number(name, given)
+    # A schedule that falls from `start` to zero may overshoot by a rounding error.
+    if not -max(1e-5 * start, 1e-12) <= value <= _LARGEST:
+        raise ValueError(f"AdamW: {name} must be finite and not negative, but is {value}")
+    return max(value, 0.0)
+
+
+def _rate(group: dict[str, Any]) -> float | Tensor:
+    rate = group["lr"]
+    if isinstance(rate, Tensor):
+        if rate.numel() != 1 or not rate.is_floating_point():
+            raise ValueError(f"AdamW: a tensor lr must hold one float, not {rate.numel()} of {rate.dtype}")
+        rate = rate.detach().reshape(())
+        if not rate.is_cpu:  # Reading it would wait for the device.
+            return rate
+    return _not_negative("lr", rate, float(group.get("initial_lr", 0.0)))
+
+
+def keywords(group: dict[str, Any]) -> dict[str, Any]:
+    """Check a group's options, and return them as the operator's keywords."""
     for name in "amsgrad", "differentiable":
         if group.get(name):
             raise ValueError(f"AdamW: {name}=True is not supported")
-    if "max_grad_norm" in group:
-        raise ValueError("AdamW: max_grad_norm spans all groups, so give it to the optimiser, not to a group")
-    if group["state_dtype"] not in (None, torch.float32):
+    if group.get("max_grad_norm") is not None:
         raise ValueError(
-            "AdamW: state_dtype must be torch.float32, or None for each parameter's own dtype, "
-            f"not {group['state_dtype']!r}"
+            "AdamW: max_grad_norm spans all parameters, so a group cannot set it. Under "
+            "ZeroRedundancyOptimizer, which gives each rank only some of them, call "
+            "torch.nn.utils.clip_grad_norm_. Anywhere else, pass it to the constructor"
         )
+    state_dtype(group["state_dtype"])
     if not hasattr(group["betas"], "__len__") or len(group["betas"]) != 2:
         raise ValueError(f"AdamW: betas must be two numbers, not {group['betas']!r}")
     beta1, beta2 = (number("each of betas", each) for each in group["betas"])
     if not (0 <= beta1 < 1 and 0 <= beta2 < 1):
         raise ValueError(f"AdamW: betas must be at least 0 and less than 1, but are {beta1} and {beta2}")
+    weight_decay = _not_negative("weight_decay", group["weight_decay"])
+    if weight_decay and not group.get("decoupled_weight_decay", True):
+        raise ValueError("AdamW: decoupled_weight_decay=False is not supported")
+    rounding_seed = seed("AdamW", group["rounding_seed"])
     return {
-        "lr": _rate(group["lr"]),
+        "lr": _rate(group),
         "beta1": beta1,
         "beta2": beta2,
         "eps": _not_negative("eps", group["eps"]),
-        "weight_decay": _not_negative("weight_decay", group["weight_decay"]),
+        "weight_decay": weight_decay,
         "maximize": bool(group["maximize"]),
-        "rounding_seed": seed("AdamW", group["rounding_seed"]),
+        "rounding_seed": None if rounding_seed is None else wrapped(rounding_seed),
     }
-
-
-def require_dtype(param: Tensor, group_index: int, index: int) -> None:
-    if param.dtype not in DTYPES:
-        raise TypeError(
-            f"AdamW: in group {group_index}, params[{index}] has dtype {param.dtype}, "
-            "but only float32, bfloat16 and float16 are supported"
-        )
