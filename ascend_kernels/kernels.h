@@ -2,6 +2,7 @@
 #pragma once
 
 #include "adamw/adamw.h"
+#include "adamw_8bit/adamw_8bit.h"
 #include "assign/assign.h"
 #include "assign_lerp/assign_lerp.h"
 #include "assign_mul/assign_mul.h"
@@ -19,6 +20,7 @@
 // This one list feeds the binding and all three back ends. entry.h explains its lines.
 #define AK_ENTRIES(X)                  \
     AK_ADAMW_ENTRIES(X)                \
+    AK_ADAMW_8BIT_ENTRIES(X)           \
     AK_ASSIGN_ENTRIES(X)               \
     AK_ASSIGN_LERP_ENTRIES(X)          \
     AK_ASSIGN_MUL_ENTRIES(X)           \

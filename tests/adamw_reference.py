@@ -4,6 +4,7 @@ import torch
 from torch.optim.adamw import adamw
 
 import ascend_kernels as ak
+from ascend_kernels import _moment_codes
 from targets import copy_views, storage_bytes
 from tensors import values
 
@@ -29,6 +30,12 @@ def member(shape, dtypes=DTYPES[0], layouts=("contiguous",) * 4, step=3, seed=0)
         for index, (dtype, layout) in enumerate(zip((*dtypes, dtypes[2]), layouts, strict=True))
     )
     return param, grad, exp_avg, exp_avg_sq.abs_().add_(1), torch.tensor(float(step))
+
+
+def coded_member(shape, dtype=F32, seed=0):
+    """A member for foreach_adamw_8bit."""
+    param, grad, *moments, step = member(shape, (dtype, dtype, F32), seed=seed)
+    return param, grad, *_moment_codes.encode(*moments, _moment_codes.scales_shape(shape)), step
 
 
 def as_lists(members):

@@ -8,15 +8,11 @@
 // elements is folded into a few coefficients, and the three roundings share one hash.
 #pragma once
 
-#include "adamw/coefficients.h"
+#include "adamw/moments.h"
 #include "adamw/random_bits.h"
 #include "common/dense_kernel.h"
-#include "common/floats.h"
 
 namespace ak {
-
-// The parameter and its two moments, then the gradient, then the count of steps.
-using AdamWRoles = Roles<4, 3, true, 1, AdamWScalars>;
 
 struct AdamWContext {
     AdamWScalars scalars;
@@ -28,13 +24,15 @@ struct AdamWContext {
     AdamWCoefficients coefficients;  // Of the current member.
 };
 
-template <typename Param, typename Grad, typename Moment>
-struct DenseAdamW : Body<AdamWRoles> {
+// `Moments` loads and stores a tile's moments, as FloatMoments does.
+template <typename Param, typename Grad, typename Moments>
+struct AdamWBody : Body<typename Moments::Roles> {
     using Context = AdamWContext;
-    enum Operand : uint32_t { kParam, kExpAvg, kExpAvgSq, kGrad };
+    using Moment = typename Moments::Stored;
+    static constexpr uint32_t kGrad = Moments::Roles::kOutputs;
     enum DeviceScalar : uint32_t { kLr, kGradScale, kFoundInf, kDeviceScalars };
     static constexpr uint32_t kMaximize = 1;  // The mode.
-    static constexpr bool kStochastic = kSame<Param, StochasticBf16>;
+    static constexpr bool kStochastic = kSame<Param, StochasticBf16> || Moments::kStochastic;
     static constexpr bool kHasMemberScalar = true;
     static constexpr bool kMayStream = kStochastic;
 
@@ -64,30 +62,35 @@ struct DenseAdamW : Body<AdamWRoles> {
         if constexpr (kStochastic) context.rounder.StartMember(context.scalars.seed, step);
     }
 
-    // `context.temp` holds a plane of words, and one more for each of these: a parameter that is not float,
+    // `context.temp` holds a plane of words, and one more for each of these: a result that is not float,
     // moments that are not, and random bits. Fewer planes make longer tiles, and so fewer instructions.
     __aicore__ static inline void Compute(const Bytes* outputs, const Bytes* inputs, const Context& context,
                                           uint32_t count) {
         constexpr bool kFloatMoments = kSame<Moment, float>;
         const AdamWCoefficients& c = context.coefficients;
-        const Words planes(context.temp, count);
-        const Bytes root = planes.Plane(0);
-        const Bytes p = kSame<Param, float> ? outputs[kParam] : planes.Plane(1);
-        const Bytes m = kFloatMoments ? outputs[kExpAvg] : p;
+        // A2 reads two sources in one cycle only from opposite banks. So planes are whole pairs of repeats,
+        // and all but `work`, which is one of the sources nearly every time, start a repeat further on.
+        const Words planes(context.temp[kRepeatBytes], RoundUp(count, 2 * kRepeatBytes / 4));
+        const Bytes work = context.temp;
+        const Bytes root = kFloatMoments ? work : planes.Plane(1);
+        const Bytes m = kFloatMoments ? outputs[kExpAvg] : planes.Plane(2);
+        const Bytes p = kSame<Param, float> ? outputs[kParam] : kFloatMoments ? planes.Plane(1) : m;
+        const Bytes draw = kStochastic ? planes.Plane(kFloatMoments ? 2 : 3) : work;
         const Bytes v = kFloatMoments ? outputs[kExpAvgSq] : root;
-        const Bytes work = kFloatMoments ? root : planes.Plane(2);
-        const Bytes draw = planes.Plane(!kStochastic ? 0 : kFloatMoments ? 2 : 3);
+        const AdamWTile tile = {outputs, inputs, work, draw, count, c.has_tiny_eps};
+        const Moments moments(tile);
 
-        const Bytes g = ToFloat<Grad>(p, inputs[kGrad], count);
+        const Bytes g = ToFloat<Grad>(m, inputs[kGrad], count);
         vec::Muls<float>(v, g, c.grad_in_root_v, count);
         vec::Mul<float>(v, v, v, count);
-        vec::Axpy(v, ToFloat<Moment>(work, inputs[kExpAvgSq], count), c.beta2, count);
-        if constexpr (kStochastic) context.rounder.Draw(draw, v, work, count);
-        NarrowMoment(outputs[kExpAvgSq], v, draw, work, count);
-
+        vec::Axpy(v, moments.LoadSecond(), c.beta2, count);
         vec::Muls<float>(m, g, c.grad_in_m, count);
-        vec::Axpy(m, ToFloat<Moment>(work, inputs[kExpAvg], count), c.beta1, count);
-        NarrowMoment(outputs[kExpAvg], m, draw, work, count);
+        vec::Axpy(m, moments.LoadFirst(), c.beta1, count);
+
+        if constexpr (kStochastic) context.rounder.Draw(draw, v, work, count);
+        moments.StoreSecond(v);
+        if constexpr (Moments::kStochastic) AdamWRandomBits::NextDraw(draw, count);
+        moments.StoreFirst(m);
 
         if (c.has_tiny_eps) {
             SqrtWithSubnormals(root, v, kFloatMoments ? p : work, count);
@@ -98,7 +101,7 @@ struct DenseAdamW : Body<AdamWRoles> {
         vec::Div<float>(p, m, root, count);
         vec::Muls<float>(p, p, c.step_size, count);
         vec::Axpy(p, ToFloat<Param>(work, inputs[kParam], count), c.decay, count);
-        Narrow<Param>(outputs[kParam], p, draw, work, count);
+        StoreParam(p, tile);
     }
 
 private:
@@ -114,24 +117,21 @@ private:
         vec::Muls<float>(root, root, 0x1p-12f, count);
     }
 
-    __aicore__ static inline void NarrowMoment(const Bytes& dst, const Bytes& src, const Bytes& draw,
-                                               const Bytes& work, uint32_t count) {
-        Narrow<Moment>(dst, src, draw, work, count);
-        if constexpr (kSame<Moment, StochasticBf16>) AdamWRandomBits::NextDraw(draw, count);
-    }
-
-    template <typename To>
-    __aicore__ static inline void Narrow(const Bytes& dst, const Bytes& src, const Bytes& draw,
-                                         const Bytes& work, uint32_t count) {
-        if constexpr (kSame<Moment, StochasticBf16>) {
-            StochasticRounder::RoundFromBf16Inputs(dst, src, draw, work, count);
-        } else if constexpr (kSame<To, StochasticBf16>) {
-            StochasticRounder::RoundWith(dst, src, draw, work, count);
-        } else if constexpr (!kSame<To, float>) {
-            vec::Cast<float, To>(dst, src, AscendC::RoundMode::CAST_RINT, count);
+    __aicore__ static inline void StoreParam(const Bytes& p, const AdamWTile& tile) {
+        const Bytes& dst = tile.outputs[kParam];
+        if constexpr (kSame<Param, StochasticBf16> && Moments::kStochastic) {
+            AdamWRandomBits::NextDraw(tile.draw, tile.count);
+            StochasticRounder::RoundFromBf16Inputs(dst, p, tile.draw, tile.work, tile.count);
+        } else if constexpr (kSame<Param, StochasticBf16>) {
+            StochasticRounder::RoundWith(dst, p, tile.draw, tile.work, tile.count);
+        } else if constexpr (!kSame<Param, float>) {
+            vec::Cast<float, Param>(dst, p, AscendC::RoundMode::CAST_RINT, tile.count);
         }
     }
 };
+
+template <typename Param, typename Grad, typename Moment>
+using DenseAdamW = AdamWBody<Param, Grad, FloatMoments<Moment>>;
 
 }  // namespace ak
 

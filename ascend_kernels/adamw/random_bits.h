@@ -25,12 +25,13 @@ public:
         tile_key_ = static_cast<int32_t>(position * StochasticRounder::kSpread + static_cast<uint32_t>(key_));
     }
 
-    // Puts each element's 16 random bits in the lower half of a word of `draw`. `work` is scratch.
+    // Puts each element's 16 random bits in the lower half of a word of `draw`. `work` keeps the whole
+    // hash, of which they are the upper half.
     __aicore__ inline void Draw(const Bytes& draw, const Bytes& v, const Bytes& work, uint32_t count) const {
         const Words w(draw, count);
         const Bytes& y = draw;
-        w.Adds(y, spread_, tile_key_);
-        w.Add(y, y, v);
+        w.Adds(work, spread_, tile_key_);
+        w.Add(y, work, v);
         w.Mul(work, y, y);
         w.Right(work, work, 15);
         w.Adds(work, work, static_cast<int32_t>(key_ >> 32));

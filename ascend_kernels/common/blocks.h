@@ -36,6 +36,11 @@ public:
         return extent == Extent::kNibble ? (elements + 1) / 2 : elements;
     }
 
+    // The index of the value at which a tile starts.
+    __aicore__ inline int64_t First(Extent extent, int64_t position) const {
+        return Values(extent, position);
+    }
+
 private:
     uint32_t size_;
     uint32_t shift_;

@@ -68,8 +68,9 @@ private:
     }
 
     __aicore__ inline GmBytes Gm(uint32_t operand, uint32_t width) const {
-        return walker_.Gm(operand, Values(operand, walker_.position()) * width,
-                          Body::kMayStream || operand != 0);
+        int64_t first = walker_.position();
+        if constexpr (Body::kHasBlocks) first = context_.blocks.First(Body::ExtentOf(operand), first);
+        return walker_.Gm(operand, first * width, Body::kMayStream || operand != 0);
     }
 
     // The inputs' tiles lie side by side in one buffer, and so do the outputs'. Each buffer of a queue takes

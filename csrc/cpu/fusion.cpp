@@ -64,6 +64,22 @@ void FuseDivision(Inputs& inputs, Operation& operation) {
     inputs.expressions[1] = divisor->sources[0]->sources[0];
 }
 
+// ((y * y >> 15) + second_key) * y, where y = a + first_key + b. That is AdamW's hash.
+void FuseHash(Inputs& inputs, Operation& operation) {
+    const Expression *keyed = inputs.expressions[0], *y = inputs.expressions[1];
+    const Instruction* second_key = Match(keyed, Op::kAdds, Type::kI32);
+    if (second_key == nullptr || !Match(y, Op::kAdd, Type::kI32)) return;
+    const Instruction* first_key = Match(y->sources[0], Op::kAdds, Type::kI32);
+    const Instruction* shift = Match(keyed->sources[0], Op::kShiftRight, Type::kU32);
+    if (first_key == nullptr || shift == nullptr || shift->scalar != 15) return;
+    const Expression* square = keyed->sources[0]->sources[0];
+    if (!Match(square, Op::kMul, Type::kI32) || square->sources[0] != y || square->sources[1] != y) return;
+    operation.loop = HashOfSum;
+    operation.instruction.scalar = second_key->scalar;
+    operation.instruction.earlier_scalar = first_key->scalar;
+    inputs.expressions = {y->sources[0]->sources[0], y->sources[1]};
+}
+
 // (min(a, limit) + b) >> 16, which is how a float is rounded stochastically.
 void FuseHighHalves(Inputs& inputs, Operation& operation) {
     const Expression* sum = inputs.expressions[0];
@@ -100,6 +116,8 @@ Inputs Fuse(const Expression& expression, Operation& operation) {
         FuseAxpy(inputs, operation);
     } else if (Match(&expression, Op::kDiv, Type::kFloat)) {
         FuseDivision(inputs, operation);
+    } else if (Match(&expression, Op::kMul, Type::kI32)) {
+        FuseHash(inputs, operation);
     } else if (operation.loop == KeepHighHalves) {
         FuseHighHalves(inputs, operation);
     } else if (operation.loop == Select) {

@@ -33,6 +33,14 @@
     X(DivideByRoot, AK_LOOP_PARAMETERS)                                                                      \
     /* The upper 16 bits of min(src0, earlier_scalar) + src1, in int32. */                                   \
     X(HighHalvesOfSum, AK_LOOP_PARAMETERS)                                                                   \
+    /* ((y * y >> 15) + scalar) * y, where y = src0 + earlier_scalar + src1, in uint32. */                   \
+    X(HashOfSum, AK_LOOP_PARAMETERS)                                                                         \
+    /* AdamW's moments in 8 bits. `bits` has each block's scale, in 16 bits. src1 has random bits. */        \
+    X(DecodeFirstMoments, AK_LOOP_PARAMETERS)                                                                \
+    X(DecodeSecondMoments, AK_LOOP_PARAMETERS)                                                               \
+    X(ChooseMomentScales, AK_LOOP_PARAMETERS)                                                                \
+    X(EncodeFirstMoments, AK_LOOP_PARAMETERS)                                                                \
+    X(EncodeSecondMoments, AK_LOOP_PARAMETERS)                                                               \
     /* The upper 16 bits of each 32. */                                                                      \
     X(KeepHighHalves, AK_LOOP_PARAMETERS)                                                                    \
     /* Casts from and to float, int64 or uint64. The type on the float64 side is kU64. */                    \

@@ -10,6 +10,7 @@ from torch.compiler import is_dynamo_compiling
 
 # Importing an op's module registers it.
 import ascend_kernels._ops.adamw
+import ascend_kernels._ops.adamw_8bit
 import ascend_kernels._ops.assign
 import ascend_kernels._ops.assign_lerp
 import ascend_kernels._ops.assign_mul
@@ -30,6 +31,7 @@ __all__ = [
     "dequantize_4bit",
     "dequantize_blockwise",
     "foreach_adamw",
+    "foreach_adamw_8bit",
     "foreach_assign",
     "foreach_assign_lerp",
     "foreach_assign_mul",
@@ -321,6 +323,56 @@ def foreach_adamw(
         _listed(grads),
         _listed(exp_avgs),
         _listed(exp_avg_sqs),
+        _listed(steps),
+        lr=_scalar(name, "lr", lr, members),
+        beta1=_scalar(name, "beta1", beta1),
+        beta2=_scalar(name, "beta2", beta2),
+        eps=_scalar(name, "eps", eps),
+        weight_decay=_scalar(name, "weight_decay", weight_decay),
+        maximize=maximize,
+        grad_scale=grad_scale,
+        found_inf=found_inf,
+        rounding_seed=_scalar(name, "rounding_seed", rounding_seed),
+    )
+    return members if isinstance(params, Iterator) else params
+
+
+def foreach_adamw_8bit(
+    params: _Tensors,
+    grads: Iterable[Tensor],
+    exp_avg_codes: Iterable[Tensor],
+    exp_avg_sq_codes: Iterable[Tensor],
+    scales: Iterable[Tensor],
+    steps: Iterable[Tensor],
+    *,
+    lr: float | Tensor,
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    eps: float = 1e-8,
+    weight_decay: float = 0.01,
+    maximize: bool = False,
+    grad_scale: Tensor | None = None,
+    found_inf: Tensor | None = None,
+    rounding_seed: int | None = None,
+) -> _Tensors:
+    """Do one step of `foreach_adamw` on moments of 8 bits each, and return `params`.
+
+    State that is all zeros stands for moments of zero. To train a model, use `ak.optim.AdamW8bit`.
+
+    Args:
+        exp_avg_codes: The first moments, as uint8 of each parameter's shape.
+        exp_avg_sq_codes: The second moments, likewise.
+        scales: One uint8 for each block of 16 in a row. All its dims but the last are the parameter's first
+            ones, which count the rows. The last counts a row's blocks, of which the final one may be partial.
+        rounding_seed: Round a bfloat16 parameter stochastically. The moments always are.
+    """
+    name, members = "foreach_adamw_8bit", _listed(params)
+    _ops().foreach_adamw_8bit(
+        members,
+        _listed(grads),
+        _listed(exp_avg_codes),
+        _listed(exp_avg_sq_codes),
+        _listed(scales),
         _listed(steps),
         lr=_scalar(name, "lr", lr, members),
         beta1=_scalar(name, "beta1", beta1),

@@ -187,9 +187,9 @@ def one_draw_for_three_roundings(*lists, **settings):
     for param, _, exp_avg, exp_avg_sq, step in zip(*lists, strict=True):
         wide = [each.float() for each in (param, param * 0, exp_avg, exp_avg_sq)]
         ak.foreach_adamw(*as_lists([(*wide, step)]), **settings)
-        bits = next(adamw_cases.draws(wide[3], settings["rounding_seed"], int(step)))
+        bits = adamw_cases.draws(adamw_cases.hashes(wide[3], settings["rounding_seed"], int(step)))[0]
         for tensor, result in (param, wide[0]), (exp_avg, wide[2]), (exp_avg_sq, wide[3]):
-            tensor.copy_((result.view(torch.int32) + bits >> 16).short().view(BF16))
+            tensor.copy_(adamw_cases.rounded_with(result, bits))
 
 
 def the_same_bits_at_every_step(*lists, **settings):

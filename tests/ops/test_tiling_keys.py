@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ascend_kernels as ak
-from adamw_reference import as_lists, member
+from adamw_reference import as_lists, coded_member, member
 from ascend_kernels import _C
 from ascend_kernels._tiling import (
     adamw,
@@ -31,6 +31,7 @@ from tensors import ALL, BASE, FLOATS, INTEGERS, ONE_OF_EACH_WIDTH, make
 MEANINGS = {
     "assign": assign.KEYS,
     "adamw": adamw.KERNEL.keys,
+    "adamw_8bit": adamw.KERNEL.keys,
     "assign_lerp": assign_lerp.KERNEL.keys,
     "assign_mul": assign_mul.KERNEL.keys,
     "assign_sub": assign_sub.KEYS,
@@ -80,7 +81,9 @@ def test_every_key_is_reached():
     for target, dtype in itertools.product([A2, ASCEND_950], FLOATS):
         with target.active() as run:
             ak.foreach_adamw(*as_lists([member((9,), (dtype,) * 3)]), lr=0.5)
-        reached["adamw"].update(launch.tiling_key for launch in run.launches)
+            ak.foreach_adamw_8bit(*as_lists([coded_member((9,), dtype)]), lr=0.5)
+        for launch in run.launches:
+            reached[launch.kernel].add(launch.tiling_key)
     assert reached == {
         kernel: {key for own, keys, _ in _C.ENTRIES.values() if own == kernel for key in keys}
         for kernel in MEANINGS

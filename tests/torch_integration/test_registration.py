@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map
 
 import ascend_kernels as ak
-from adamw_reference import as_lists, member
+from adamw_reference import as_lists, coded_member, member
 from torch_integration import twins
 from torch_integration.calls import (
     EVERY_OVERLOAD,
@@ -31,6 +31,7 @@ NAMES = [
     "assign_sub",
     "cast",
     "foreach_adamw",
+    "foreach_adamw_8bit",
     "foreach_assign",
     "foreach_assign_lerp",
     "foreach_assign_mul",
@@ -60,6 +61,10 @@ SAMPLES = {
     "foreach_assign_mul.default": lambda: (([random(3), random(2, 2)], 0.25), {}),
     "foreach_assign_mul.Tensor": lambda: (([random(3)], torch.tensor(0.25)), {}),
     "foreach_adamw.default": lambda: (tuple(as_lists([member((3,)), member((2, 2), seed=1)])), {"lr": 0.5}),
+    "foreach_adamw_8bit.default": lambda: (
+        tuple(as_lists([coded_member((3,)), coded_member((2, 300))])),
+        {"lr": 0.5},
+    ),
     "cast.default": lambda: ((random(4, 3).t().requires_grad_(), torch.bfloat16), {}),
     "masked_fill.default": lambda: ((tracked(4), MASK, tracked()), {"invert": True}),
     "masked_fill.Scalar": lambda: ((tracked(3, 4), MASK[0], -1.5), {}),

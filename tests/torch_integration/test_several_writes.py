@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import ascend_kernels as ak
+from adamw_reference import coded_member
 from torch_integration.calls import assert_equal, each, random
 from torch_integration.compiler import fresh_compiler  # noqa: F401
 
@@ -64,3 +65,26 @@ def test_an_exported_program_makes_every_write():
     program = torch.export.export(Module(), tuple(tensors())).run_decompositions().module()
     actual, expected = tensors(), tensors()
     assert_equal((program(*actual), actual), (apart(*expected), expected))
+
+
+class StepIn8Bits(torch.nn.Module):
+    def forward(self, *member):
+        ak.foreach_adamw_8bit(*([each] for each in member), lr=0.25, rounding_seed=1)
+        return member[4] + 1
+
+
+@pytest.mark.parametrize("tracer", ["inductor", "dynamic shapes", "export"])
+def test_traced_code_writes_the_codes_and_their_scales(tracer):
+    shapes = [(3, 300), (5, 400)] if tracer == "dynamic shapes" else [(3, 300)]
+    if tracer == "export":
+        exported = torch.export.export(StepIn8Bits(), coded_member(shapes[0], torch.bfloat16))
+        program = exported.run_decompositions().module()
+    else:
+        options = {} if tracer == "inductor" else {"backend": "aot_eager", "dynamic": True}
+        program = torch.compile(StepIn8Bits(), fullgraph=True, **options)
+    for shape in shapes:
+        actual, expected, before = (coded_member(shape, torch.bfloat16) for _ in range(3))
+        for member in actual, expected:
+            member[1].mul_(1000)
+        assert_equal((program(*actual), actual), (StepIn8Bits()(*expected), expected))
+        assert not any(map(torch.equal, actual[:5], before))

@@ -24,6 +24,8 @@ from torch.distributed.tensor.placement_types import _StridedShard
 from torch.testing import assert_close
 
 import ascend_kernels as ak
+from adamw_reference import as_lists, coded_member
+from ascend_kernels import _moment_codes
 from ascend_kernels._cases.rounding import rounded
 from ascend_kernels._compat import releases
 from ascend_kernels._torch import seeds
@@ -261,6 +263,32 @@ def a_bad_member_of_a_later_call_is_refused_before_any_write(mesh):
     with pytest.raises(RuntimeError, match=r"vars\[3\]"):
         ak.foreach_assign_sub(destinations, sources, rounding_seed=5)
     assert (destinations[0].to_local() == 1.5).all()
+
+
+@check
+def scales_are_sharded_with_their_blocks(mesh):
+    def step(*members):
+        ak.foreach_adamw_8bit(*as_lists(members), lr=0.25)
+
+    def sharded(shape, placement):
+        *tensors, count = coded_member(shape)
+        return *(spread(mesh, each, placement) for each in tensors), count
+
+    # The second rank's part of the last one is empty.
+    layouts = [((5, 300), Shard(0)), ((3, 64), Shard(1)), ((3, 300), Replicate()), ((1, 32), Shard(0))]
+    members = [sharded(*layout) for layout in layouts]
+    with collectives(0):
+        step(*members)
+    for member, (shape, _) in zip(members, layouts, strict=True):
+        step(whole := coded_member(shape))
+        assert_equal(member[0].full_tensor(), whole[0])
+        results = _moment_codes.decode(*(each.full_tensor() for each in member[2:5]))
+        torch.testing.assert_close(results[1], _moment_codes.decode(*whole[2:5])[1], rtol=0.13, atol=0)
+    # Each rank has 156 elements and 10 scales in a row, which would fit if blocks started again there.
+    with pytest.raises(NotImplementedError, match="splits its blocks"):
+        step(sharded((2, 312), Shard(1)))
+    with pytest.raises(RuntimeError, match="same mesh and placements"):
+        step((*members[0][:4], members[0][4].full_tensor(), members[0][5]))
 
 
 @check

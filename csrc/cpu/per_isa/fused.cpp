@@ -78,6 +78,14 @@ void DivideByRoot(const Instruction& in, uint8_t* dst, const uint8_t* a, const u
     });
 }
 
+void HashOfSum(const Instruction& in, uint8_t* dst, const uint8_t* a, const uint8_t* b, const uint8_t*) {
+    const uint32_t first_key = in.earlier_scalar, second_key = in.scalar;
+    Generate<uint32_t>(dst, in.count, [=](auto i) {
+        const uint32_t y = Get<uint32_t>(a, i) + first_key + Get<uint32_t>(b, i);
+        return ((y * y >> 15) + second_key) * y;
+    });
+}
+
 void HighHalvesOfSum(const Instruction& in, uint8_t* dst, const uint8_t* a, const uint8_t* b,
                      const uint8_t*) {
     Generate<uint16_t>(dst, in.count, [a, b, limit = static_cast<int32_t>(in.earlier_scalar)](auto i) {

@@ -58,15 +58,22 @@ def _case(dtypes: Sequence[torch.dtype], count: int, seed: int | None, found_inf
     return Case(name, (*scalars, *members), ours, pytorch, tolerant=True)
 
 
-def draws(exp_avg_sq: Tensor, seed: int, step: int) -> Iterator[Tensor]:
-    """Yield the random bits of each rounding in turn, as docs/reference.md defines them."""
+def hashes(exp_avg_sq: Tensor, seed: int, step: int) -> Tensor:
+    """Return the 32 bits from which each element's draws are cut, as docs/reference.md defines them."""
     second_key, first_key = map(numpy.uint32, divmod(scramble((seed + scramble(step)) % 2**64), 2**32))
     y = numpy.arange(exp_avg_sq.numel(), dtype=numpy.uint32) * numpy.uint32(0x9E3779B1) + first_key
     y += exp_avg_sq.flatten().numpy().view(numpy.uint32)
-    bits = torch.from_numpy((((y * y >> 15) + second_key) * y >> 16).astype(numpy.int32))
-    while True:
-        yield bits.view(exp_avg_sq.shape)
-        bits = bits * 29563 % 2**16
+    return torch.from_numpy((((y * y >> 15) + second_key) * y).astype(numpy.int64)).view(exp_avg_sq.shape)
+
+
+def draws(hashes: Tensor) -> list[Tensor]:
+    """Return the 16 random bits of each rounding in turn."""
+    return [(hashes >> 16) * 29563**turn % 2**16 for turn in range(3)]
+
+
+def rounded_with(x: Tensor, draw: Tensor) -> Tensor:
+    truncated = (x.view(torch.int32) + draw >> 16).short().view(torch.bfloat16)
+    return torch.where(x.isnan(), math.nan, truncated)
 
 
 def rounding_case(moment_dtype: torch.dtype, count: int) -> Case:
@@ -83,12 +90,10 @@ def rounding_case(moment_dtype: torch.dtype, count: int) -> Case:
     def defined(*members: Tensor) -> None:
         for first in range(0, len(members), 5):
             param, _, exp_avg, exp_avg_sq, step = members[first : first + 5]
-            bits = draws(exp_avg_sq.float() * settings["beta2"], seed, int(step))
+            bits = iter(draws(hashes(exp_avg_sq.float() * settings["beta2"], seed, int(step))))
             for tensor, factor in (exp_avg_sq, 1 - 2**-11), (exp_avg, 1 - 2**-9), (param, 1 - 2**-10):
                 result = tensor.float() * factor
-                if tensor.dtype == torch.bfloat16:
-                    result = (result.view(torch.int32) + next(bits) >> 16).short().view(torch.bfloat16)
-                tensor.copy_(result)
+                tensor.copy_(rounded_with(result, next(bits)) if tensor.dtype == torch.bfloat16 else result)
 
     members: list[Tensor] = []
     for index in range(count):

@@ -116,7 +116,7 @@ def _difference(actual: torch.Tensor, expected: torch.Tensor, tolerant: bool = F
     wrong = actual.view(bits) != expected.view(bits)
     if wrong.any() and expected.is_floating_point():
         wrong &= ~(actual.float().isnan() & expected.float().isnan())
-    if tolerant:
+    if tolerant and expected.is_floating_point():
         # One place of a 16-bit float, which may have been rounded either way.
         tolerance = max(torch.finfo(expected.dtype).eps, 2e-6)
         wrong &= ~torch.isclose(actual.double(), expected.double(), rtol=tolerance, atol=0)

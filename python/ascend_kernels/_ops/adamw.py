@@ -1,5 +1,6 @@
 """foreach_adamw(params, grads, exp_avgs, exp_avg_sqs, steps, *, lr, ...). Only the list form is an op."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -13,17 +14,17 @@ from ascend_kernels._refusal import Refusal
 from ascend_kernels._tiling import adamw as tiling
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.dtypes import TRAINING_FLOATS
-from ascend_kernels._tiling.job import View, contiguous_strides, is_dense
+from ascend_kernels._tiling.job import Job, View, contiguous_strides, is_dense
 from ascend_kernels._torch import library
 
-_SIGNATURE = (
-    "Tensor(a!) param, Tensor grad, Tensor(b!) exp_avg, Tensor(c!) exp_avg_sq, Tensor step, *, "
+KEYWORDS = (
     "Scalar|Tensor lr, Scalar beta1=0.9, Scalar beta2=0.999, Scalar eps=1e-08, Scalar weight_decay=0.01, "
     "bool maximize=False, Tensor? grad_scale=None, Tensor? found_inf=None, Scalar? rounding_seed=None"
 )
+_TENSORS = "Tensor(a!) param, Tensor grad, Tensor(b!) exp_avg, Tensor(c!) exp_avg_sq, Tensor step"
 
 
-def _require_beside(name: str, view: View, param: View, dtypes: Sequence[str]) -> None:
+def require_beside(name: str, view: View, param: View, dtypes: Sequence[str]) -> None:
     if view.dtype not in dtypes:
         allowed = " or ".join(dict.fromkeys(dtypes))
         raise Refusal(RuntimeError, f"{name} is {view.dtype}, but must be {allowed} to suit param")
@@ -37,11 +38,9 @@ def _require_float32_number(name: str, view: View) -> None:
         raise Refusal(RuntimeError, f"{name} must be a float32 tensor, but is {view.dtype}")
 
 
-def _check(
+def check_all_but_moments(
     param: View,
     grad: View,
-    exp_avg: View,
-    exp_avg_sq: View,
     step: View,
     lr: View | Scalar,
     beta1: Scalar,
@@ -54,11 +53,7 @@ def _check(
     rounding_seed: Scalar | None,
 ) -> None:
     operands.require_dtype("param", param.dtype, TRAINING_FLOATS)
-    _require_beside("grad", grad, param, ("float32", "bfloat16") if param.width == 4 else (param.dtype,))
-    _require_beside("exp_avg", exp_avg, param, (param.dtype, "float32"))
-    _require_beside("exp_avg_sq", exp_avg_sq, param, (param.dtype, "float32"))
-    if exp_avg.dtype != exp_avg_sq.dtype:
-        raise Refusal(RuntimeError, f"exp_avg is {exp_avg.dtype}, but exp_avg_sq is {exp_avg_sq.dtype}")
+    require_beside("grad", grad, param, ("float32", "bfloat16") if param.width == 4 else (param.dtype,))
     for name, view in ("step", step), ("grad_scale", grad_scale), ("found_inf", found_inf):
         if view is not None:
             _require_float32_number(name, view)
@@ -66,6 +61,14 @@ def _check(
     for name, number in numbers.items():
         device_scalars.check_real(name, number)
     device_scalars.check_seed(rounding_seed)
+
+
+def _check(param: View, grad: View, exp_avg: View, exp_avg_sq: View, *rest: Any) -> None:
+    check_all_but_moments(param, grad, *rest)
+    require_beside("exp_avg", exp_avg, param, (param.dtype, "float32"))
+    require_beside("exp_avg_sq", exp_avg_sq, param, (param.dtype, "float32"))
+    if exp_avg.dtype != exp_avg_sq.dtype:
+        raise Refusal(RuntimeError, f"exp_avg is {exp_avg.dtype}, but exp_avg_sq is {exp_avg_sq.dtype}")
 
 
 def _encode(
@@ -82,32 +85,38 @@ def _encode(
     return packed + encoding.seed_bytes(rounding_seed)
 
 
-def _prepare(chip: Chip, *described: Any) -> Work:
-    named = dict(zip(_MEMBER.names, described, strict=True))
+def work(member: Operator, named: dict[str, Any], job: Job, strides: tuple[int, ...] | None) -> Work:
+    """The kernel takes every tensor as one run of memory, so one that lies otherwise is copied.
+
+    `strides` are those that tensors of the parameter's shape must have. With None, all must be contiguous.
+    """
     param, encode = named["param"], encoding.encoder(_encode)
     needs_inspection = not device_scalars.kernel_can_read(named["lr"], param)
     if 0 in param.shape:
         return Work(None, encode, needs_inspection=needs_inspection)
-    for parameter in _MEMBER.written:
-        memory.require_distinct_elements(_MEMBER.names[parameter], described[parameter])
-
-    # The kernel takes every tensor as one run of memory. One that lies otherwise is copied.
-    strides = param.strides if is_dense(param) else contiguous_strides(param.shape)
     copies = []
-    for parameter, view in enumerate(described):
-        if isinstance(view, View) and _MEMBER.names[parameter] != "lr":
-            plain = view._replace(strides=strides[: len(view.shape)], negate=False)
+    for parameter, (name, view) in enumerate(named.items()):
+        if parameter in member.written:
+            memory.require_distinct_elements(name, view)
+        if isinstance(view, View) and name != "lr":
+            plain = view._replace(
+                strides=(view.shape and strides) or contiguous_strides(view.shape), negate=False
+            )
             if view.negate or memory.moving_dims(view) != memory.moving_dims(plain):
                 copies.append((parameter, plain))
-    has_seed = named["rounding_seed"] is not None
-    job = tiling.job(param, named["grad"], named["exp_avg"], named["maximize"], has_seed)
     return Work(job, encode, needs_inspection=needs_inspection, copies=tuple(copies))
 
 
-def _inspect(
-    params: Any, grads: Any, exp_avgs: Any, exp_avg_sqs: Any, steps: Any, lr: Any, *rest: Any
-) -> Any:
-    return params, grads, exp_avgs, exp_avg_sqs, steps, device_scalars.readable(lr, params), *rest
+def _prepare(chip: Chip, *described: Any) -> Work:
+    named = dict(zip(_MEMBER.names, described, strict=True))
+    param, has_seed = named["param"], named["rounding_seed"] is not None
+    job = tiling.job(chip, param, named["grad"], named["exp_avg"], named["maximize"], has_seed)
+    return work(_MEMBER, named, job, param.strides if is_dense(param) else None)
+
+
+def inspect(member: Operator, *arguments: Any) -> tuple[Any, ...]:
+    at = member.names.index("lr")
+    return *arguments[:at], device_scalars.readable(arguments[at], arguments[0]), *arguments[at + 1 :]
 
 
 def _twin(chip: Chip, *described: Any) -> costs.Cost:
@@ -116,11 +125,11 @@ def _twin(chip: Chip, *described: Any) -> costs.Cost:
 
 _MEMBER = Operator(
     name="adamw",
-    signature=_SIGNATURE,
+    signature=f"{_TENSORS}, *, {KEYWORDS}",
     operands=tuple(operand.name for operand in tiling.KERNEL.operands),
     check=_check,
     prepare=_prepare,
     twin=_twin,
     **library.UPDATE_RULES,
 )
-LIST_FORM = library.register_list_form(_MEMBER, inspect=_inspect, cases=cases)
+LIST_FORM = library.register_list_form(_MEMBER, inspect=functools.partial(inspect, _MEMBER), cases=cases)

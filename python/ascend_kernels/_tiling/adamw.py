@@ -3,8 +3,10 @@
 import math
 
 from ascend_kernels._tiling import update
+from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.job import Dense, Dim, Job, Operand, View
 from ascend_kernels._tiling.kernel import Extent, Kernel, OperandSpec, Role
+from ascend_kernels._tiling.plan import REPEAT_BYTES
 from ascend_kernels._tiling.steps import Temp
 
 KERNEL = Kernel(
@@ -19,7 +21,7 @@ KERNEL = Kernel(
 )
 
 
-def job(param: View, grad: View, moment: View, maximize: bool, has_seed: bool) -> Job:
+def job(chip: Chip, param: View, grad: View, moment: View, maximize: bool, has_seed: bool) -> Job:
     """For tensors without gaps that all have their elements in one order."""
     rounds = has_seed and param.dtype == "bfloat16"
     variant = "_".join(
@@ -29,11 +31,27 @@ def job(param: View, grad: View, moment: View, maximize: bool, has_seed: bool) -
             update.variant_name(moment.dtype, rounds and moment.dtype == "bfloat16"),
         ]
     )
-    planes = 1 + (param.width < 4) + (moment.width < 4) + rounds
+    dense = dense_entry(variant, param, moment.width, maximize, rounds)
+    if rounds and not chip.all_lanes:
+        # A2's vector pipe keeps up with HBM, so stores that go there hold up the loads. In a long launch,
+        # that costs more than the write-back.
+        dense = dense._replace(most_streamed_bytes=3 * chip.l2_bytes // 2)
     return Job(
         KERNEL,
         update.KEY_OF_FLOAT[param.dtype],
         (Dim(math.prod(param.shape), (1, 1, 1, 1), position_stride=int(rounds)),),
         tuple(Operand(view.width) for view in (param, moment, moment, grad)),
-        dense=Dense(variant, Temp(planes), mode=int(maximize), has_list_entry=True, streams=rounds),
+        dense=dense,
+    )
+
+
+def dense_entry(variant: str, param: View, moment_width: int, maximize: bool, rounds: bool) -> Dense:
+    planes = 1 + (min(param.width, moment_width) < 4) + (moment_width < 4) + rounds
+    return Dense(
+        variant,
+        Temp(planes),
+        mode=int(maximize),
+        has_list_entry=True,
+        fixed_bytes=(planes + 1) * REPEAT_BYTES,  # for the body to stagger its planes
+        streams=rounds,
     )

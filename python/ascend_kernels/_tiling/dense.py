@@ -161,7 +161,9 @@ def _plan(
     tiles = ceil_div(share, min(needs.most_tile, max(needs.least_tile, wanted_tile)))
     tile_count = round_up(ceil_div(share, tiles), granule)
     capacity = round_up(tile_count, needs.padded_block)
-    streamed = sum([1 << index for index in kernel.outputs]) if dense.streams else 0
+    written = sum([output.bytes_for(elements) for output in needs.outputs])
+    streams = dense.streams and written <= (dense.most_streamed_bytes or written)
+    streamed = sum([1 << index for index in kernel.outputs]) if streams else 0
 
     tile = (min(tile_count // scale, sizes[-1]), 1)[: len(sizes)]
     family = "dense" if not laid else "few" if len(laid) <= most_members(job, "few") else "list"
@@ -171,7 +173,7 @@ def _plan(
         key=job.key_of_tile(tile, False) if job.key_of_tile else job.key,
         block_dim=block_dim,
         members=len(laid) or 1,
-        written_bytes=sum([output.bytes_for(elements) for output in needs.outputs]),
+        written_bytes=written,
         gapless=not laid and len(needs.outputs) == 1,
         ub_bytes=_buffer_bytes(capacity, needs.in_ub) + needs.fixed_bytes,
         sizes=sizes,
@@ -179,7 +181,7 @@ def _plan(
         tiling=DenseTiling(
             split=split,
             count=count,
-            row_length=dense.block or sizes[-1] * scale,
+            row_length=dense.row_length or dense.block or sizes[-1] * scale,
             shift=job.dims[0].shift * scale,
             tile_count=tile_count,
             temp_bytes=dense.temp.planes * round_up(capacity * dense.temp.width, REPEAT_BYTES)

@@ -60,10 +60,12 @@ class Dense(NamedTuple):
     has_list_entry: bool = False
     reads_constant: bool = False  # so a number needs no tile
     block: int = 0  # elements that share a scale; see blocks.py
+    row_length: int = 0  # for the header, in place of `block`
     fixed_bytes: int = 0  # of temp, beyond its planes
     # What it writes goes past L2. Where the vector pipe is the limit, HBM is idle while the kernel runs, and
     # would otherwise write it all back afterwards. The body must have kMayStream.
     streams: bool = False
+    most_streamed_bytes: int | None = None  # a launch that writes more stores through L2 after all
 
 
 class Job(NamedTuple):

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Container, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,7 @@ from torch import Tensor
 from ascend_kernels._calls.record import OPERATORS, Operator
 from ascend_kernels._compat import internals
 from ascend_kernels._compat.internals import Overload
+from ascend_kernels._moment_codes import BLOCK
 from ascend_kernels._torch import forms, members, seeds
 from ascend_kernels._torch.forms import Form
 from ascend_kernels._torch.import_hook import after_import
@@ -185,15 +187,42 @@ def _runs(changes: dict[int, Any]) -> list[tuple[int, int]]:
     return [(next(firsts), number) for number, firsts in runs]
 
 
+def _scales_fit(name: str, scales: Sequence[Any], layouts: list[Layout]) -> bool:
+    """Tell whether all scales are placed as their elements are. Refuse a shard that would split a block."""
+    own = _layouts(scales)
+    for (mesh, placements, shape), (_, _, scales_shape) in dict.fromkeys(zip(layouts, own, strict=False)):
+        if mesh is None or shape is None or not scales_shape:
+            continue
+        row_dim = len(scales_shape) - 1
+        dims = [_sharded_dim(placement) for placement in placements]
+        parts = math.prod([mesh.size(axis) for axis, dim in enumerate(dims) if dim == row_dim])
+        is_even = parts == 1 or (math.prod(shape[row_dim:]) % (parts * BLOCK) == shape[row_dim] % parts == 0)
+        if not is_even or any(dim is not None and dim > row_dim for dim in dims):
+            raise NotImplementedError(
+                f"{name}: a parameter of shape {list(shape)} that is placed {list(placements)} splits its "
+                f"blocks of {BLOCK} between ranks. Shard it on another dim, or give it ordinary moments."
+            )
+    return [each[:2] for each in own] == [each[:2] for each in layouts]
+
+
 def update(name: str, form: Form, whole: None, *args: Any, **kwargs: Any) -> None:
-    """The rule of an op that writes element by element, into one tensor, several, or lists of them."""
+    """The rule of an op that writes element by element, into one tensor, several, or lists of them.
+
+    An operand named `scales` has one value for each block of a row.
+    """
     operator = OPERATORS[name]
     columns, written = members.columns(operator, args), len(form.written)
     layouts = _layouts(columns[0])
     changes = _changes(layouts)
     runs = _runs(changes) if changes and seeds.has_seed(form.bind(args, kwargs)) else [(0, 0)]
     has_partial = any(each.is_partial() for _, placements in changes.values() for each in placements)
-    alike = (_is_placed_alike(columns[at], layouts, at < written) for at in range(1, len(columns)))
+    names = [operator.names[position] for position in members.positions(operator)]
+    alike = [
+        _scales_fit(name, columns[at], layouts)
+        if names[at] == "scales"
+        else _is_placed_alike(columns[at], layouts, at < written)
+        for at in range(1, len(columns))
+    ]
     if not has_partial and all(alike):
         # Every rank finds the same faults in its own parts, but only one call finds them before any write.
         if len(runs) > 1:
