@@ -248,7 +248,6 @@ library.register(
         elementwise=True,
         autograd=_autograd_in_place,
         gradient=_gradient,
-        vmap=batching.update,
         dtensor=sharding.update,
         cases=in_place_cases,
         other_kernels=dict.fromkeys(internals.TRANSFORM_KEYS, _fill_by_copy),
