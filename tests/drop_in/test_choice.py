@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import ascend_kernels as ak
-from ascend_kernels._drop_in import choice
+from ascend_kernels._drop_in import bitsandbytes_ops, choice
 from ascend_kernels._drop_in.hooks import HOOKS
 from ascend_kernels._runtime.extension import native
 from ascend_kernels._tiling import chips
@@ -137,7 +137,7 @@ def test_stats_count_every_thread_until_reset():
         X.half()
     X.roll(1)
     before = ak.stats(reset=True)
-    assert list(before) == EVERY_OP + LIST_OPS
+    assert list(before) == [*EVERY_OP, *LIST_OPS, *bitsandbytes_ops.NAMES]
     assert (before["roll"].served, before["roll"].passed) == (150, {})
     assert (before["copy_"].served, before["copy_"].passed) == (0, {"saves no launch or pass": 1})
     assert set(map(repr, ak.stats().values())) == {"Stats(served=0, passed={})"}

@@ -10,10 +10,12 @@ from typing import Any, NamedTuple, TypeVar, cast, overload
 import torch
 
 from ascend_kernels._compat import internals
-from ascend_kernels._drop_in import kernels, rounding
-from ascend_kernels._drop_in.hooks import HOOKS, NAMES
+from ascend_kernels._drop_in import bitsandbytes_ops, hooks, kernels, rounding
+from ascend_kernels._drop_in.hooks import HOOKS
 from ascend_kernels._runtime import devices, npu
 from ascend_kernels._runtime.extension import native, why_missing
+
+NAMES = hooks.NAMES + bitsandbytes_ops.NAMES
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -59,6 +61,7 @@ class _Switch:
         self._registrations.clear()
         self._rounding.close()
         internals.forget_traced_kernels(HOOKS)
+        bitsandbytes_ops.serve(ops, device, named, kernels.count)
         if seed is not None:
             self._rounding.enter_context(rounding.in_force(seed, paused=bool(self._pauses)))
         for hook in HOOKS.values():
