@@ -33,6 +33,7 @@ bench: build $(VENV)/has-bench
 
 census: build $(VENV)/has-test $(VENV)/has-torch-npu-$(TORCH_NPU)
 	$(BIN)/python benchmarks/census.py $(CENSUS_ARGS)
+	$(if $(CENSUS_ARGS),,$(BIN)/python benchmarks/qlora.py)
 
 host-cost: build $(VENV)/has-test $(VENV)/has-torch-npu-$(TORCH_NPU)
 	$(BIN)/python benchmarks/host_cost.py $(HOST_COST_ARGS)

@@ -9,6 +9,7 @@ import torch
 import transformers
 
 import census
+import qlora
 
 QWEN = census.MODELS["Qwen2.5-0.5B"]
 QWEN_BF16 = census.MODELS["Qwen2.5-0.5B-bf16"]
@@ -34,13 +35,13 @@ class _Stop(transformers.StoppingCriteria):
         return input_ids.new_zeros(len(input_ids), dtype=torch.bool)
 
 
-def generating() -> Rounds:
+def generating(model: transformers.PreTrainedModel) -> Rounds:
     """No length of the prompt or of the cache comes twice."""
-    model = QWEN_BF16.build_empty("npu").eval()
+    model.eval()
 
     def generate(prompt: torch.Tensor) -> None:
         stop = transformers.StoppingCriteriaList([_Stop(prompt.shape[1] + TOKENS)])
-        with contextlib.suppress(_EnoughTokensError):
+        with contextlib.suppress(_EnoughTokensError), qlora.uncompiled():
             model.generate(prompt, max_new_tokens=2 * TOKENS, use_cache=True, stopping_criteria=stop)
 
     for length in itertools.count(16, TOKENS + 1):
@@ -84,9 +85,15 @@ def trainer_steps() -> Rounds:
     return itertools.repeat(lambda: step(batch))
 
 
+def qlora_passes() -> Rounds:
+    return itertools.repeat(qlora.lora_pass(qlora.in_nf4(qlora.QWEN.build_empty("npu")), qlora.QWEN.batch()))
+
+
 STEPS = {
-    "generate": generating,
+    "generate": lambda: generating(QWEN_BF16.build_empty("npu")),
     "a new length at every step": changing_lengths,
     "nothing served": nothing_served,
     "Trainer's step": trainer_steps,
+    "QLoRA's pass": qlora_passes,
+    "QLoRA's generate": lambda: generating(qlora.in_nf4(qlora.QWEN.build_empty("npu"))),
 }

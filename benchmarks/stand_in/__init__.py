@@ -94,10 +94,15 @@ def build(directory, torch_npu):
 
 def environment(directory, torch_npu, *, soc, cores, arch, cann="8.5.0"):
     """The variables for a process that sees two `soc` devices, and kernels built for `arch` (or none)."""
-    return environment_without_cann() | {
-        "STAND_IN_SOC": soc,
-        "STAND_IN_CANN": cann,
-        "STAND_IN_CORES": str(cores),
-        "LD_LIBRARY_PATH": f"{directory}:{directory / str(arch)}",
-        "PYTHONPATH": os.pathsep.join([*map(os.path.abspath, sys.path), str(torch_npu.parent)]),
-    }
+    ours = {name: value for name, value in os.environ.items() if name.startswith("ASCEND_KERNELS_")}
+    return (
+        environment_without_cann()
+        | ours
+        | {
+            "STAND_IN_SOC": soc,
+            "STAND_IN_CANN": cann,
+            "STAND_IN_CORES": str(cores),
+            "LD_LIBRARY_PATH": f"{directory}:{directory / str(arch)}",
+            "PYTHONPATH": os.pathsep.join([*map(os.path.abspath, sys.path), str(torch_npu.parent)]),
+        }
+    )

@@ -106,6 +106,12 @@ class BuiltInCall(NamedTuple):
     # In order: a `View` for a tensor, a float for a scalar, a list for a list. Plain C values are left out.
     operands: list
 
+    @property
+    def views(self):
+        """The tensors among the operands, with each list spread out."""
+        groups = (each if isinstance(each, list) else [each] for each in self.operands)
+        return [each for group in groups for each in group if isinstance(each, View)]
+
 
 class OurLaunch(NamedTuple):
     kernel: str
