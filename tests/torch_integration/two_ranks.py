@@ -233,27 +233,26 @@ def replicas_round_alike_and_shards_do_not(mesh):
 
 
 def optimiser_lists(mesh, placements):
-    """Destinations and sources. An empty plain tensor keeps a place, as for a parameter with no gradient."""
+    """Destinations and sources."""
     halfway = torch.full((2, 1 << 10), 2**-8)
-    sources = [torch.empty(0) if each is None else spread(mesh, halfway, each) for each in placements]
+    sources = [spread(mesh, halfway, each) for each in placements]
     return [torch.full_like(source, 1.5, dtype=torch.bfloat16) for source in sources], sources
 
 
 @check
 def a_list_is_one_call_for_each_run_of_one_shard_number(mesh):
     for placements, runs in [
-        ([None, Shard(0), None, Shard(1), Shard(0)], 1),
-        ([Shard(0), None, Replicate(), None, Replicate(), Shard(0)], 3),
+        ([Shard(0), Shard(1), Shard(0)], 1),
+        ([Shard(0), Replicate(), Replicate(), Shard(0)], 3),
     ]:
         destinations, sources = optimiser_lists(mesh, placements)
         with collectives(0), ak.simulate("Ascend910B2") as run:
             ak.foreach_assign_sub(destinations, sources, rounding_seed=5)
         assert len(run.launches) == (runs if mesh.get_rank() else 1)
         for member, (destination, source) in enumerate(zip(destinations, sources, strict=True)):
-            if isinstance(source, DTensor):
-                shard = mesh.get_rank() * source.placements[0].is_shard()
-                seed = (5 + member * seeds.MEMBER_STEP + shard * seeds.SHARD_STEP) % 2**64
-                assert_equal(destination.to_local(), rounded(1.5 - source.to_local(), seed))
+            shard = mesh.get_rank() * source.placements[0].is_shard()
+            seed = (5 + member * seeds.MEMBER_STEP + shard * seeds.SHARD_STEP) % 2**64
+            assert_equal(destination.to_local(), rounded(1.5 - source.to_local(), seed))
 
 
 @check

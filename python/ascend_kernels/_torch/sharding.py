@@ -173,10 +173,9 @@ def _changes(layouts: list[Layout]) -> dict[int, tuple[DeviceMesh | None, Sequen
     """Return the mesh and the placements at each member where they change."""
     changes: dict[int, Any] = {}
     previous = None
-    for member, (mesh, placements, shape) in enumerate(layouts):
-        # An empty plain tensor, which only keeps a place in the list, goes with any neighbour.
-        if (mesh, placements) != previous and not (mesh is None and shape and 0 in shape):
-            changes[member if changes else 0] = previous = mesh, placements
+    for member, (mesh, placements, _) in enumerate(layouts):
+        if (mesh, placements) != previous:
+            changes[member] = previous = mesh, placements
     return changes
 
 
