@@ -1,10 +1,10 @@
-// One step of AdamW, in one pass that reads four tensors and writes three. The key is the parameter's dtype.
+// One step of AdamW, in one pass. The key is the parameter's dtype. adamw_8bit/ has the same body.
 //
 //     m = beta1 * m + (1 - beta1) * g
 //     v = beta2 * v + (1 - beta2) * g * g
 //     p = (1 - lr * weight_decay) * p - lr * (m / (1 - beta1^t)) / (sqrt(v / (1 - beta2^t)) + eps)
 //
-// In bfloat16 the vector pipe is the limit, not memory. So whatever is the same for all of a tensor's
+// In bfloat16 the vector pipe takes as long as memory. So whatever is the same for all of a tensor's
 // elements is folded into a few coefficients, and the three roundings share one hash.
 #pragma once
 

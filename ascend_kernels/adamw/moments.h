@@ -18,7 +18,7 @@ public:
 
     __aicore__ inline explicit FloatMoments(const AdamWTile& tile) : tile_(tile) {}
 
-    // These return where the floats are, which may be `work`.
+    // A load returns where the floats are, which may be `work`.
     __aicore__ inline Bytes LoadFirst() const { return Load(kExpAvg); }
     __aicore__ inline Bytes LoadSecond() const { return Load(kExpAvgSq); }
 

@@ -1,4 +1,4 @@
-// What AdamW's body shares with the code that loads and stores its moments.
+// The buffers that AdamW's body shares with the code that loads and stores its moments.
 #pragma once
 
 #include "common/vec.h"

@@ -7,7 +7,7 @@
 
 namespace ak::cpu {
 
-// What one loop reads.
+// The operands that one loop reads.
 struct Inputs {
     std::array<const Expression*, 3> expressions;
     std::array<int, 3> element_bits;

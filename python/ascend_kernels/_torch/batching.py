@@ -1,4 +1,4 @@
-"""What the rules for `torch.vmap` share. Each rule makes one call over the whole batch.
+"""The shared parts of the rules for `torch.vmap`. Each rule makes one call over the whole batch.
 
 A rule takes the op's name, vmap's `info`, each argument's batch dim (None where it has none) and the
 op's arguments. It returns the result and the result's batch dim.
