@@ -50,9 +50,15 @@ public:
                 walker_.Shorten(Body::StartTile(context_, pointers_, walker_.position(), walker_.count()));
             }
             CopyIn();
+            // A store past L2 holds HBM for long. The next load goes first, or the vector pipe would idle.
+            if constexpr (Body::kMayStream) {
+                if (computed_.count() != 0) CopyOut(computed_);
+                computed_ = walker_;
+            }
             Compute();
-            CopyOut();
+            if constexpr (!Body::kMayStream) CopyOut(walker_);
         }
+        if constexpr (Body::kMayStream) CopyOut(computed_);
     }
 
 private:
@@ -67,10 +73,10 @@ private:
         return elements;
     }
 
-    __aicore__ inline GmBytes Gm(uint32_t operand, uint32_t width) const {
-        int64_t first = walker_.position();
+    __aicore__ inline GmBytes Gm(const DenseWalker<Tiling>& tile, uint32_t operand, uint32_t width) const {
+        int64_t first = tile.position();
         if constexpr (Body::kHasBlocks) first = context_.blocks.First(Body::ExtentOf(operand), first);
-        return walker_.Gm(operand, first * width, Body::kMayStream || operand != 0);
+        return tile.Gm(operand, first * width, Body::kMayStream || operand != 0);
     }
 
     // The inputs' tiles lie side by side in one buffer, and so do the outputs'. Each buffer of a queue takes
@@ -113,7 +119,7 @@ private:
                     continue;
                 }
             }
-            LoadRun(tile, Gm(operand, width), bytes);
+            LoadRun(tile, Gm(walker_, operand, width), bytes);
         }
         in_queue_.EnQue(buffer);
     }
@@ -133,11 +139,11 @@ private:
         in_queue_.FreeTensor(in);
     }
 
-    __aicore__ inline void CopyOut() {
+    __aicore__ inline void CopyOut(const DenseWalker<Tiling>& tile) {
         Bytes buffer = out_queue_.template DeQue<uint8_t>();
         for (uint32_t i = 0; i < kOutputs; ++i) {
             const uint32_t width = Body::Width(i);
-            StoreRun(Gm(i, width), TileIn(buffer, out_offsets_, i), Values(i, walker_.count()) * width);
+            StoreRun(Gm(tile, i, width), TileIn(buffer, out_offsets_, i), Values(i, tile.count()) * width);
         }
         out_queue_.FreeTensor(buffer);
     }
@@ -152,6 +158,7 @@ private:
     const Tiling* tiling_;
     GM_ADDR* pointers_;
     DenseWalker<Tiling> walker_;
+    DenseWalker<Tiling> computed_;  // With kMayStream, the tile that is still to be stored.
     typename Body::Context context_;
     uint32_t place_ = ~0u;  // Of the member whose number has been read.
     AscendC::TQue<AscendC::TPosition::VECIN, 1> in_queue_;
