@@ -58,7 +58,27 @@ class SecondRelease(FirstRelease):
         return tuple(results)
 
 
-PROGRAMS = {"0.1.0": FirstRelease, "0.2.0": SecondRelease}
+class ThirdRelease(SecondRelease):
+    """It added assign_mul and AdamW. With these powers of two, AdamW's arithmetic is exact."""
+
+    def forward(self, a, b, half, x, mask, value):
+        ops, results = self.ops, list(super().forward(a, b, half, x, mask, value))
+        for factor, seed in itertools.product([0.3, value / 8], [5, mask.sum()]):
+            half = ops.cast(x, torch.bfloat16)
+            ops.assign_mul(half, factor, rounding_seed=seed)
+            ops.foreach_assign_mul([half[1]], factor, rounding_seed=seed)
+            results.append(half)
+        for lr in 0.25, value / 3:
+            param, exp_avg, exp_avg_sq = (x * 8).round(), x.sign(), torch.full_like(x, 4)
+            settings = {"beta1": 0.5, "beta2": 0.0, "eps": 0.0, "weight_decay": 0.5, "grad_scale": value / 3}
+            ops.foreach_adamw(
+                [param], [b.sign() + 2 * (b == 0)], [exp_avg], [exp_avg_sq], [value / 1.5], lr=lr, **settings
+            )
+            results += [param, exp_avg, exp_avg_sq]
+        return tuple(results)
+
+
+PROGRAMS = {"0.1.0": FirstRelease, "0.2.0": SecondRelease, "0.3.0": ThirdRelease}
 
 
 def inputs(rows):

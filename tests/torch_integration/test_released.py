@@ -1,9 +1,12 @@
 """What users have saved with an earlier release keeps working."""
 
+import types
+
 import pytest
 import torch
 
 import references
+from adamw_reference import WRITTEN, in_float64
 from torch_integration.calls import assert_equal
 from torch_integration.released_programs import FOLDER, PROGRAMS, inputs
 
@@ -12,6 +15,15 @@ SCHEMAS = [
     for file in sorted(FOLDER.glob("*-schemas.txt"))
     for line in file.read_text().splitlines()
 ]
+
+
+def foreach_adamw(*lists, **settings):
+    for member in zip(*lists, strict=True):
+        for index, result in zip(WRITTEN, in_float64(*member, **settings)[0], strict=True):
+            member[index].copy_(result)
+
+
+PYTORCH = types.SimpleNamespace(**vars(references), foreach_adamw=foreach_adamw)
 
 
 def full_name(schema):
@@ -43,5 +55,5 @@ def test_a_program_exported_by_a_release(release, form):
     assert not [str(each) for each in public if called.isdisjoint([full_name(each), functional_name(each)])]
     for rows in (6, 9):
         actual, expected = inputs(rows), inputs(rows)
-        assert_equal(program.module()(*actual), PROGRAMS[release](references)(*expected))
+        assert_equal(program.module()(*actual), PROGRAMS[release](PYTORCH)(*expected))
         assert_equal(actual, expected)
