@@ -1,1 +1,1 @@
-"""What every operator shares between the dispatcher and a launch. Nothing here names an operator."""
+"""The path from the dispatcher to a launch, for every operator. Nothing here names an operator."""

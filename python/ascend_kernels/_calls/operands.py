@@ -90,7 +90,7 @@ def require_0d(name: str, view: View) -> None:
 
 
 def warning_for(source: str, target: str) -> str:
-    """What converting between these dtypes must warn of, if anything."""
+    """The warning that a conversion between these dtypes must give, if any."""
     loses = source in COMPLEX_PART and target not in COMPLEX_PART and target != "bool"
     return "casting complex values to real discards the imaginary part" if loses else ""
 

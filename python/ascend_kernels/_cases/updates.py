@@ -25,7 +25,7 @@ from ascend_kernels._cases.case import (
 from ascend_kernels._compat import internals
 
 
-class Update:
+class UpdateCases:
     def __init__(self, name: str, factor_name: str, formula: Callable[[Tensor, Tensor, Any], Tensor]) -> None:
         """`formula` gets floats as float32."""
         self._name, self._factor_name, self._formula = name, factor_name, formula

@@ -10,7 +10,7 @@ from ascend_kernels._built_ins import costs
 from ascend_kernels._calls import device_scalars, encoding, memory, operands
 from ascend_kernels._calls.operands import Number, Scalar
 from ascend_kernels._calls.record import Operator, Work
-from ascend_kernels._cases.updates import Update
+from ascend_kernels._cases.updates import UpdateCases
 from ascend_kernels._tiling import assign_lerp as tiling
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.dtypes import TRAINING_FLOATS
@@ -65,7 +65,7 @@ OPERATOR = library.register(
         inspect=device_scalars.inspect_update,
         prepare=_prepare,
         twin=_twin,
-        cases=Update("assign_lerp", "weight", _formula).floats,
+        cases=UpdateCases("assign_lerp", "weight", _formula).floats,
         **library.UPDATE_RULES,
     )
 )

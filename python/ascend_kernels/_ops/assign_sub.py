@@ -7,7 +7,7 @@ from ascend_kernels._built_ins import costs
 from ascend_kernels._calls import device_scalars, encoding, memory, operands
 from ascend_kernels._calls.operands import DTYPE_OF_NUMBER, Number, Scalar
 from ascend_kernels._calls.record import Operator, Work
-from ascend_kernels._cases.updates import Update
+from ascend_kernels._cases.updates import UpdateCases
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._tiling import assign_sub as tiling
 from ascend_kernels._tiling.chips import Chip
@@ -93,7 +93,7 @@ OPERATOR = library.register(
         inspect=device_scalars.inspect_update,
         prepare=_prepare,
         twin=_twin,
-        cases=Update(
+        cases=UpdateCases(
             "assign_sub", "alpha", lambda var, value, alpha: var - alpha * value
         ).floats_and_integers,
         **library.UPDATE_RULES,

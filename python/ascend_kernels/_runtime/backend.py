@@ -59,7 +59,7 @@ class _ThreadState(threading.local):
 
     @property
     def simulation(self) -> Backend | None:
-        """What stands in for the cpu back end in this thread."""
+        """The back end that stands in for the cpu one in this thread, if any."""
         return self._simulation
 
     @simulation.setter

@@ -17,7 +17,7 @@ __all__ = ["KernelFault", "simulate"]
 
 @dataclass(frozen=True)
 class Run:
-    """What `simulate` yields: the chip's name, and the launches so far in order."""
+    """The record that `simulate` yields: the chip's name, and the launches so far in order."""
 
     chip: str
     launches: list[SimulatedLaunch] = field(default_factory=list)

@@ -8,7 +8,7 @@ from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.job import Job
 from ascend_kernels._tiling.layout import Copies
 from ascend_kernels._tiling.plan import NO_AXIS, QUEUE_LOCATION, REPEAT_BYTES, SCALAR_BYTES, Access, round_up
-from ascend_kernels._tiling.program import OUTPUT, Extent, Program
+from ascend_kernels._tiling.program import OUTPUT, Program, StepSize
 from ascend_kernels._tiling.rearrangements import Rearrangement
 from ascend_kernels._tiling.steps import Step, step
 from ascend_kernels._tiling.walk import Walk
@@ -83,13 +83,13 @@ class _Allocator:
         reload_dims, split_loop = self._reload_dims(index), self.walk.order.index(self.walk.split_dim)
         # A tile that may serve again must suit the largest that follows.
         is_kept = (reload_dims + (1 << split_loop)) >> len(job.dims) == 0
-        whole_tile = Extent(tile.count if is_kept else 0, tile.count)
+        whole_tile = StepSize(tile.count if is_kept else 0, tile.count)
 
         if rearranged:
             copies, before, after, width = rearranged.load
             route = (*before, step(rearranged.name, width), *after)
-            extents = [Extent(copies.count, copies.count)] * len(before)
-            extents += [Extent(whole_tile.count, max(tile.count, rearranged.room))] + [whole_tile] * len(
+            extents = [StepSize(copies.count, copies.count)] * len(before)
+            extents += [StepSize(whole_tile.count, max(tile.count, rearranged.room))] + [whole_tile] * len(
                 after
             )
         else:
@@ -142,7 +142,7 @@ class _Allocator:
 
     def _append_body_and_finish(self, first: Access) -> None:
         body, finish, program = self.job.body, self.job.finish, self.program
-        each_tile, source = Extent(0, self.tile.count), first.result
+        each_tile, source = StepSize(0, self.tile.count), first.result
         if body:
             # A destination that was widened is in scratch, where the result can replace it.
             replaces = first.operand == 0 and first.result < QUEUE_LOCATION

@@ -11,7 +11,7 @@ class Dtype(NamedTuple):
     cann_code: int  # its aclDataType
 
 
-# What cast converts between. Any other dtype can only be moved.
+# The dtypes that cast converts between. Any other dtype can only be moved.
 DTYPES = {
     "float16": Dtype(2, "float", 1),
     "bfloat16": Dtype(2, "float", 27),

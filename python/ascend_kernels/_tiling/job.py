@@ -41,7 +41,7 @@ class Operand(NamedTuple):
 
 
 class Body(NamedTuple):
-    """What a strided entry computes from its inputs' tiles."""
+    """The computation of a strided entry on its inputs' tiles."""
 
     width: int  # bytes of each result
     mode: int = 0  # an option of the body; see the kernel's header
@@ -62,7 +62,7 @@ class Dense(NamedTuple):
     block: int = 0  # elements that share a scale; see blocks.py
     row_length: int = 0  # for the header, in place of `block`
     fixed_bytes: int = 0  # of temp, beyond its planes
-    # What it writes goes past L2. Where the vector pipe is the limit, HBM is idle while the kernel runs, and
+    # Its results go past L2. Where the vector pipe is the limit, HBM is idle while the kernel runs, and
     # would otherwise write it all back afterwards. The body must have kMayStream.
     streams: bool = False
     most_streamed_bytes: int | None = None  # a launch that writes more stores through L2 after all

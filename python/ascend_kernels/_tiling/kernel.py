@@ -1,4 +1,4 @@
-"""What the host knows of a kernel: its operands, their roles and extents, and its tiling keys."""
+"""The host's description of a kernel: its operands, their roles and extents, and its tiling keys."""
 
 import enum
 import functools

@@ -20,7 +20,7 @@ QUEUE_LOCATION = _C.QUEUE_LOCATION
 
 
 class Capacity(NamedTuple):
-    """What an entry's tiling has room for."""
+    """The room in an entry's tiling."""
 
     members: int
     dims: int

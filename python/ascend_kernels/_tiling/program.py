@@ -18,7 +18,7 @@ class Slots(NamedTuple):
     widths: tuple[int, ...]  # bytes for each element
 
 
-class Extent(NamedTuple):
+class StepSize(NamedTuple):
     """How many elements a step works on."""
 
     count: int  # type: ignore[assignment]  # as the kernel is told: 0 for as many as each tile has
@@ -64,14 +64,14 @@ class Program:
         self.temp_bytes = max(self.temp_bytes, planes * round_up(plane_bytes, REPEAT_BYTES))
 
     def append(
-        self, route: Route, extents: Sequence[Extent], access: int, source: int, end: int | None
+        self, route: Route, step_sizes: Sequence[StepSize], access: int, source: int, end: int | None
     ) -> int:
         """Add steps from the place `source` to `end`, or else to anywhere. Returns where they end."""
         if not route:
             return source
         slots = assign_slots(route if end is None else route[:-1])
         sizes = [0] * len(slots.widths)
-        for step, extent, slot in zip(route, extents, slots.of_step, strict=False):
+        for step, extent, slot in zip(route, step_sizes, slots.of_step, strict=False):
             if slot != _SOURCE:
                 sizes[slot] = max(sizes[slot], extent.room * step.lanes * step.width)
         reserved = [self.reserve(size) for size in sizes]
@@ -79,9 +79,9 @@ class Program:
         if end is not None:
             locations.append(end)
         if end == OUTPUT:
-            self.output_bytes = extents[-1].room * route[-1].lanes * route[-1].width
+            self.output_bytes = step_sizes[-1].room * route[-1].lanes * route[-1].width
 
-        for step, extent, location in zip(route, extents, locations, strict=True):
+        for step, extent, location in zip(route, step_sizes, locations, strict=True):
             self.need_temp(step.temp.planes, extent.room * step.lanes * step.temp.width)
             self.has_wide_steps |= step.wide
             self.steps.append(

@@ -65,7 +65,7 @@ STEPS = {
         Step("ScaleInt64", 8, in_place=True, temp=Temp(6), wide=True),
         Step("RoundStochastically", 2, temp=Temp(3)),
         Step("Body", _ANY),
-        # What no chip, or only the 950, has an instruction for. These compute on planes of 32-bit words.
+        # Conversions that A2 has no instruction for. They compute on planes of 32-bit words.
         *(Step(name, 4, temp=Temp(3), wide=True) for name in ("E4m3ToFloat", "FloatToE4m3", "FloatToE5m2")),
         Step("DoubleToFloat", 4, temp=Temp(7), wide=True),
         Step("FloatToDouble", 8, temp=Temp(6), wide=True),

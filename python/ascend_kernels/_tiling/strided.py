@@ -37,7 +37,7 @@ _ATTEMPTS = 6
 
 
 class _Work(NamedTuple):
-    """What the choice of a tile starts from."""
+    """The inputs to the choice of a tile."""
 
     job: Job
     chip: Chip

@@ -1,4 +1,4 @@
-"""What the parameter updates have in common: var = f(var, sources), computed in a working dtype."""
+"""Tiling that the parameter updates share: var = f(var, sources), computed in a working dtype."""
 
 from ascend_kernels._tiling import routes
 from ascend_kernels._tiling.chips import Chip
@@ -13,7 +13,7 @@ FLOAT_KEYS = {key: f"var is {dtype}" for dtype, key in KEY_OF_FLOAT.items()}
 
 
 def variant_name(dtype: str, rounds: bool) -> str:
-    """What the names of entries call a float type."""
+    """A float type's part in the name of an entry."""
     return TRAINING_FLOATS[dtype] + "sr" * rounds
 
 

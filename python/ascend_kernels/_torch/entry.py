@@ -1,4 +1,4 @@
-"""What `torch.ops.ascend_kernels.NAME` does with its arguments before the dispatcher sees them.
+"""Converts the arguments of `torch.ops.ascend_kernels.NAME` before the dispatcher sees them.
 
 PyTorch's own parser refuses some ordinary forms, takes an integer for a dtype, and finds an overload by
 trying each in turn. That formats an error for each miss, which for a tensor reads its elements: on an NPU, a

@@ -30,7 +30,7 @@ class Window(NamedTuple):
     offset: int
 
 
-class View(NamedTuple):
+class Destination(NamedTuple):
     """Where one destination lies."""
 
     base: int  # an index into the bases
@@ -40,7 +40,7 @@ class View(NamedTuple):
 _WHOLE = -1
 
 
-def pack(views: Sequence[View]) -> list[int]:
+def pack(views: Sequence[Destination]) -> list[int]:
     """Flatten views for a schema: each is `base, _WHOLE` or `base, rank, *shape, *strides, offset`."""
     packed = []
     for base, window in views:
@@ -51,15 +51,15 @@ def pack(views: Sequence[View]) -> list[int]:
     return packed
 
 
-def unpack(packed: Sequence[int]) -> Iterator[View]:
+def unpack(packed: Sequence[int]) -> Iterator[Destination]:
     numbers = iter(packed)
     for base in numbers:
         rank = next(numbers)
         if rank == _WHOLE:
-            yield View(base, None)
+            yield Destination(base, None)
         else:
             shape, strides = ([next(numbers) for _ in range(rank)] for _ in range(2))
-            yield View(base, Window(shape, strides, next(numbers)))
+            yield Destination(base, Window(shape, strides, next(numbers)))
 
 
 def windowed_bases(packed: Sequence[int]) -> set[int]:

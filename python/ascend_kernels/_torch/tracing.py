@@ -15,7 +15,7 @@ from ascend_kernels._compat import internals, releases
 from ascend_kernels._compat.internals import Overload
 from ascend_kernels._torch import boxed, forms, functional, graphs, inductor, seeds
 from ascend_kernels._torch.forms import Arguments, Form
-from ascend_kernels._torch.functional import View, Window
+from ascend_kernels._torch.functional import Destination, Window
 
 _Target = tuple[Tensor, Window | None]  # the tensor that a write replaces, and the part of it that changes
 
@@ -133,7 +133,7 @@ def _write(functional_form: Form, call: _Call) -> None:
     for base in bases:
         graphs.keep_old_value(base)
     index_of = {id(base): index for index, base in enumerate(bases)}
-    views = functional.pack([View(index_of[id(base)], window) for base, window in targets])
+    views = functional.pack([Destination(index_of[id(base)], window) for base, window in targets])
     arguments = {"bases": bases, "views": views} | call.read()
     resolved = {name: forms.map_tensors(_resolved, value) for name, value in arguments.items()}
     for base, result in zip(bases, functional_form.call(resolved), strict=True):
