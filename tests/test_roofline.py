@@ -238,12 +238,48 @@ def test_a_small_launch_ends_on_no_scrap_of_a_tile(chip, dtype):
 
 @BOTH
 @pytest.mark.parametrize(
-    ("kind", "most"), list(zip(OPTIMISER, (1.1, 1.3, 1.1), strict=True)), ids=["fp32", "bf16", "clip"]
+    ("kind", "most"),
+    list(zip(OPTIMISER, [(1.1, 1.1), (1.15, 1.3), (1.1, 1.1)], strict=True)),
+    ids=["fp32", "bf16", "clip"],
 )
 def test_the_optimiser_is_near_the_floor_for_a_whole_model(kind, most, chip):
     outcome = estimated_row(at_scale(kind, 1), chip)
-    assert 0.95 < outcome.over_floor <= most
+    assert 0.95 < outcome.over_floor <= most[chip.all_lanes]
     assert len(outcome.launches) <= 4
+
+
+def block_casts(count):
+    """For each: the call, and the most time over the floor on A2 and on the 950."""
+
+    def meta(length, dtype=f32):
+        return torch.empty(length, dtype=dtype, device="meta")
+
+    packed, codes, code = meta(count // 2, torch.uint8), meta(count, torch.uint8), meta(256)
+    scales, few_scales, x, wide = meta(count // 64), meta(count // 256), meta(count, bf16), meta(count)
+    yield lambda: ak.dequantize_4bit(packed, scales, 64, "nf4", [count], bf16), 1.7, 1.2
+    yield lambda: ak.quantize_4bit(x, 64, "nf4", torch.uint8), 3.5, 3.5
+    yield lambda: ak.dequantize_blockwise(codes, few_scales, code, 256, f32), 1.2, 1.2
+    yield lambda: ak.quantize_blockwise(wide, code, 256), 7, 7
+
+
+@BOTH
+@pytest.mark.parametrize("count", [16_000_000, 18944 * 3584, 1 << 29])
+def test_the_block_casts_are_near_the_floor(count, chip):
+    for call, on_a2, on_950 in block_casts(count):
+        outcome = estimated(call, chip)
+        assert len(outcome.launches) == 1
+        assert 0.95 < outcome.over_floor <= (on_950 if chip.all_lanes else on_a2), outcome.plans
+
+
+@BOTH
+@pytest.mark.parametrize(("width", "layers"), [(384, 8), (512, 12), (768, 10)], ids=["30M", "60M", "100M"])
+def test_the_bfloat16_step_of_a_small_model_is_near_the_floor(width, layers, chip):
+    layer = [(width, width)] * 4 + [(4 * width, width)] * 2 + [(width,)] * 2
+    shapes = [(40000, width), *layer * layers]
+    lists = [[torch.empty(shape, dtype=bf16, device="meta") for shape in shapes] for _ in range(4)]
+    steps = [torch.empty((), device="meta") for _ in shapes]
+    outcome = estimated(lambda: ak.foreach_adamw(*lists, steps, lr=1e-3, rounding_seed=0), chip)
+    assert 0.95 < outcome.over_floor <= 1.4
 
 
 def test_a_small_tensor_starts_few_cores():
