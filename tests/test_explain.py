@@ -100,6 +100,26 @@ CALLS = [
         4840,
         2420,
     ),
+    (
+        "quantize_4bit 30x64 --blocksize 64 --quant-type NF4 --quant-storage uint8",
+        lambda: ak.quantize_4bit(half(30, 64), 64, "nf4", torch.uint8),
+        3840,
+        960 + 120,
+    ),
+    (
+        "dequantize_4bit 30x64 --blocksize 64 --quant-type fp4 --to bf16",
+        lambda: ak.dequantize_4bit(half(960).byte(), torch.ones(30), 64, "fp4", (30, 64), torch.bfloat16),
+        960 + 120,
+        3840,
+    ),
+    (
+        "dequantize_blockwise 1000 --blocksize 256 --to fp32",
+        lambda: ak.dequantize_blockwise(
+            half(1000).byte(), torch.ones(4), torch.ones(256), 256, torch.float32
+        ),
+        1000 + 16 + 1024,
+        4000,
+    ),
     ("foreach_assign 7 9", lambda: ak.foreach_assign([half(7), half(9)], [half(7), half(9)]), 32, 32),
 ]
 
@@ -128,7 +148,10 @@ def test_it_prints_the_launch_that_the_call_makes(rows, monkeypatch, chip, line,
         record.bytes_read + record.bytes_written,
         round(record.sustained_us, 1),
     ]
-    assert "lerp" in line or numbers(shown["built-in"])[1] >= written
+    if "quantize" in line:
+        assert shown["built-in"] == "torch_npu does not support this call"
+    else:
+        assert "lerp" in line or numbers(shown["built-in"])[1] >= written
     for row, counted, least in ("read", record.bytes_read, read), ("written", record.bytes_written, written):
         ratio = [round(counted / least, 2)] if least else []
         assert numbers(shown[row]) == [counted, *ratio, least]
@@ -182,6 +205,8 @@ def test_other_spellings_mean_the_same(rows, line):
         ("assign 4 --strides 1 1 1", "3 lists of strides"),
         ("assign 4 --strides 0", "more than one element of ref"),
         ("assign_sub 4 --dtype bool", "not supported"),
+        ("quantize_blockwise 4", "quantize_blockwise needs --blocksize"),
+        ("quantize_blockwise 4 --blocksize 0", "blocksize must be from 1 to 4096"),
         ("cast 4", "cast needs --to"),
         ("cast 4 --dtype fp16,int8 --to int8", "too many dtypes"),
         ("masked_fill 4 --value 1e9", "overflow"),

@@ -56,6 +56,9 @@ struct Quantize4Bit : BlockBody<Roles<3, 2, false, 0, CodeIntervals>> {
                                           uint32_t count) {
         const Bytes temp = context.temp[4 * kBins];
         Normalise<In>(outputs[kAbsmax], inputs[0], temp, context.blocks, count);
+        // Zeros fill the last word of the storage dtype.
+        if (count < context.blocks.size())
+            vec::Duplicate<int32_t>(outputs[kPacked], 0, CeilDiv(count, 32u) * 4);
         Encode(outputs[kPacked], context.temp, Words(temp, context.blocks.Padded(count)), count);
     }
 

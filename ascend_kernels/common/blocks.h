@@ -16,6 +16,7 @@ class Blocks {
 public:
     __aicore__ inline void Init(const DenseHeader& header) {
         size_ = static_cast<uint32_t>(header.row_length);
+        nibble_word_ = 1u << header.mode;
         shift_ = 5;
         while (padded_size() < size_) ++shift_;
         capacity_ = Padded(header.tile_count);
@@ -33,7 +34,8 @@ public:
     template <typename Count>
     __aicore__ inline Count Values(Extent extent, Count elements) const {
         if (extent == Extent::kBlock) return CeilDiv<Count>(elements, size_);
-        return extent == Extent::kNibble ? (elements + 1) / 2 : elements;
+        return extent == Extent::kNibble ? CeilDiv<Count>(elements, 2 * nibble_word_) * nibble_word_
+                                         : elements;
     }
 
     // The index of the value at which a tile starts.
@@ -43,6 +45,7 @@ public:
 
 private:
     uint32_t size_;
+    uint32_t nibble_word_;  // Nibbles fill whole words of this many bytes. The mode gives its log2.
     uint32_t shift_;
     uint32_t capacity_;
 };

@@ -44,27 +44,46 @@ public:
         const ArithmeticMode mode;
         if constexpr (Body::kStochastic) InitRounder();
         if constexpr (Body::kHasBlocks) Body::Prepare(context_, *pipe_, pointers_);
-        while (walker_.Next()) {
-            if constexpr (Body::kHasMemberScalar) NoteMember();
-            if constexpr (Body::kHasBlocks) {
-                walker_.Shorten(Body::StartTile(context_, pointers_, walker_.position(), walker_.count()));
+        if constexpr (Body::kMayStream) {
+            // A store past L2 holds HBM for long. So the next load goes first, or the vector pipe would idle.
+            for (bool has_result = false;; has_result = true) {
+                const bool has_tile = NextTile();
+                if (has_tile) CopyIn();
+                if (has_result) CopyOut();
+                if (!has_tile) return;
+                Compute();
+                for (uint32_t i = 0; i < kOutputs; ++i) destinations_[i] = Destination(i);
             }
-            CopyIn();
-            // A store past L2 holds HBM for long. The next load goes first, or the vector pipe would idle.
-            if constexpr (Body::kMayStream) {
-                if (computed_.count() != 0) CopyOut(computed_);
-                computed_ = walker_;
+        } else {
+            while (NextTile()) {
+                CopyIn();
+                Compute();
+                CopyOut();
             }
-            Compute();
-            if constexpr (!Body::kMayStream) CopyOut(walker_);
         }
-        if constexpr (Body::kMayStream) CopyOut(computed_);
     }
 
 private:
     static constexpr uint32_t kOutputs = Body::Roles::kOutputs;
     static constexpr uint32_t kInputs = Body::Roles::kInputs;
     static constexpr uint32_t kFirstInput = Body::Roles::kFirstInput;
+
+    struct Span {
+        GmBytes gm;
+        uint32_t bytes;
+    };
+
+    __aicore__ inline bool NextTile() {
+        if constexpr (Body::kHasMemberScalar || Body::kHasBlocks) {
+            if (!walker_.Next()) return false;
+            if constexpr (Body::kHasMemberScalar) NoteMember();
+            if constexpr (Body::kHasBlocks) {
+                walker_.Shorten(Body::StartTile(context_, pointers_, walker_.position(), walker_.count()));
+            }
+            return true;
+        }
+        return walker_.Next();
+    }
 
     // How many of an operand's values stand for its first `elements`.
     template <typename Count>
@@ -73,10 +92,15 @@ private:
         return elements;
     }
 
-    __aicore__ inline GmBytes Gm(const DenseWalker<Tiling>& tile, uint32_t operand, uint32_t width) const {
-        int64_t first = tile.position();
+    __aicore__ inline GmBytes Gm(uint32_t operand, uint32_t width) const {
+        int64_t first = walker_.position();
         if constexpr (Body::kHasBlocks) first = context_.blocks.First(Body::ExtentOf(operand), first);
-        return tile.Gm(operand, first * width, Body::kMayStream || operand != 0);
+        return walker_.Gm(operand, first * width, Body::kMayStream || operand != 0);
+    }
+
+    __aicore__ inline Span Destination(uint32_t operand) const {
+        const uint32_t width = Body::Width(operand);
+        return {Gm(operand, width), Values(operand, walker_.count()) * width};
     }
 
     // The inputs' tiles lie side by side in one buffer, and so do the outputs'. Each buffer of a queue takes
@@ -119,7 +143,7 @@ private:
                     continue;
                 }
             }
-            LoadRun(tile, Gm(walker_, operand, width), bytes);
+            LoadRun(tile, Gm(operand, width), bytes);
         }
         in_queue_.EnQue(buffer);
     }
@@ -139,11 +163,11 @@ private:
         in_queue_.FreeTensor(in);
     }
 
-    __aicore__ inline void CopyOut(const DenseWalker<Tiling>& tile) {
+    __aicore__ inline void CopyOut() {
         Bytes buffer = out_queue_.template DeQue<uint8_t>();
         for (uint32_t i = 0; i < kOutputs; ++i) {
-            const uint32_t width = Body::Width(i);
-            StoreRun(Gm(tile, i, width), TileIn(buffer, out_offsets_, i), Values(i, tile.count()) * width);
+            const Span to = Body::kMayStream ? destinations_[i] : Destination(i);
+            StoreRun(to.gm, TileIn(buffer, out_offsets_, i), to.bytes);
         }
         out_queue_.FreeTensor(buffer);
     }
@@ -158,7 +182,7 @@ private:
     const Tiling* tiling_;
     GM_ADDR* pointers_;
     DenseWalker<Tiling> walker_;
-    DenseWalker<Tiling> computed_;  // With kMayStream, the tile that is still to be stored.
+    Span destinations_[kOutputs];  // With kMayStream: of the tile that is still to be stored.
     typename Body::Context context_;
     uint32_t place_ = ~0u;  // Of the member whose number has been read.
     AscendC::TQue<AscendC::TPosition::VECIN, 1> in_queue_;

@@ -53,6 +53,10 @@ def first_of(tensors, _):
     return tensors[0]
 
 
+def through_4_bits(x, *_):
+    return ak.dequantize_4bit(*ak.quantize_4bit(x, 64, "nf4", torch.uint8), 64, "nf4", x.shape, x.dtype)
+
+
 # Ours and PyTorch's, of (x, y, mask, 0-d value).
 OPS = {
     "assign": (lambda x, y, m, v: ak.assign(x, y[0]), lambda x, y, m, v: x.copy_(y[0])),
@@ -62,6 +66,7 @@ OPS = {
     "masked_fill": (lambda x, y, m, v: ak.masked_fill(x, m, v), lambda x, y, m, v: x.masked_fill(m, v)),
     "masked_fill_": (lambda x, y, m, v: ak.masked_fill_(x, m, -1), lambda x, y, m, v: x.masked_fill_(m, -1)),
     "roll": (lambda x, y, m, v: ak.roll(x, (2, -5), (0, 1)), lambda x, y, m, v: x.roll((2, -5), (0, 1))),
+    "4 bits": (through_4_bits, through_4_bits),  # tests/ops holds the CPU's result to bitsandbytes'
     "foreach_assign": (
         lambda x, y, m, v: first_of([x], ak.foreach_assign([x[:9], x[9:]], [y[-9:], y[:-9]])),
         lambda x, y, m, v: x.copy_(y.roll(9, 0)),

@@ -120,8 +120,9 @@ def test_each_side_of_every_threshold(target, quant_type):
 
 
 @pytest.mark.parametrize("storage", [torch.int8, *FLOATS, torch.float64], ids=str)
-def test_storage_dtypes(target, storage):
-    x = weights(48 * 65, torch.bfloat16).view(48, 65)
+@pytest.mark.parametrize("shape", [(48, 65), (1, 1), (3, 43), (2, 95)], ids=str)
+def test_storage_dtypes(target, storage, shape):
+    x = weights(math.prod(shape), torch.bfloat16).view(shape)
     packed, absmax = check(target, "quantize_4bit", x, 64, "nf4", storage)
     check(target, "dequantize_4bit", packed, absmax, 64, "nf4", x.shape, torch.float16)
 
@@ -201,7 +202,6 @@ REFUSED = {
     "the result has dtype int8": (ak.dequantize_4bit, PACKED, ABSMAX, 64, "nf4", [128], torch.int8),
     "quant_type must be 'nf4' or 'fp4'": (ak.quantize_4bit, X, 64, "int4", torch.uint8),
     "blocksize must be a power of two": (ak.quantize_4bit, X, 48, "nf4", torch.uint8),
-    "3 bytes, which are not whole elements": (ak.quantize_4bit, X[:6], 64, "nf4", torch.bfloat16),
     "x has dtype float64": (ak.quantize_blockwise, X.double(), CODE, 64),
     "code has 255 elements": (ak.quantize_blockwise, X, CODE[1:], 64),
     "blocksize must be from 1 to 4096, but is 0": (ak.quantize_blockwise, X, CODE, 0),

@@ -58,6 +58,19 @@ def test_a_repeated_call_never_enters_python(call, context):
 
 
 @needs_native
+def test_nor_does_a_call_with_strings_a_shape_or_two_results():
+    def round_trip(x):
+        packed, absmax = ak.quantize_4bit(x, 64, "nf4", torch.uint8)
+        return ak.dequantize_4bit(packed, absmax, 64, "nf4", x.shape, x.dtype)
+
+    first = round_trip(random(3, 64))
+    with python_calls() as seen:
+        again = round_trip(random(3, 64) * 2)
+    assert_equal(again, first * 2)
+    assert not seen
+
+
+@needs_native
 @pytest.mark.parametrize(
     "name", [name for name in DIFFERENTIABLE if "number" in name or name[:4] in ("cast", "roll")]
 )

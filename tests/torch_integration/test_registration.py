@@ -30,6 +30,8 @@ NAMES = [
     "assign_mul",
     "assign_sub",
     "cast",
+    "dequantize_4bit",
+    "dequantize_blockwise",
     "foreach_adamw",
     "foreach_adamw_8bit",
     "foreach_assign",
@@ -38,12 +40,18 @@ NAMES = [
     "foreach_assign_sub",
     "masked_fill",
     "masked_fill_",
+    "quantize_4bit",
+    "quantize_blockwise",
     "roll",
 ]
 
 
 def tracked(*shape):
     return random(*shape).requires_grad_()
+
+
+def codes(count):
+    return torch.arange(count, dtype=torch.uint8)
 
 
 # The arguments and the keywords of each overload's opcheck.
@@ -65,6 +73,10 @@ SAMPLES = {
         tuple(as_lists([coded_member((3,)), coded_member((2, 300))])),
         {"lr": 0.5},
     ),
+    "quantize_4bit.default": lambda: ((random(5, 27), 64, "nf4", torch.uint8), {}),
+    "dequantize_4bit.default": lambda: ((codes(68), random(3), 64, "fp4", [5, 27], torch.float16), {}),
+    "quantize_blockwise.default": lambda: ((random(27, 5).t(), torch.linspace(-1, 1, 256), 64), {}),
+    "dequantize_blockwise.default": lambda: ((codes(135), random(3), random(256), 64, torch.bfloat16), {}),
     "cast.default": lambda: ((random(4, 3).t().requires_grad_(), torch.bfloat16), {}),
     "masked_fill.default": lambda: ((tracked(4), MASK, tracked()), {"invert": True}),
     "masked_fill.Scalar": lambda: ((tracked(3, 4), MASK[0], -1.5), {}),

@@ -110,7 +110,7 @@ def work(member: Operator, named: dict[str, Any], job: Job, strides: tuple[int, 
 def _prepare(chip: Chip, *described: Any) -> Work:
     named = dict(zip(_MEMBER.names, described, strict=True))
     param, has_seed = named["param"], named["rounding_seed"] is not None
-    job = tiling.job(chip, param, named["grad"], named["exp_avg"], named["maximize"], has_seed)
+    job = tiling.job(param, named["grad"], named["exp_avg"], named["maximize"], has_seed)
     return work(_MEMBER, named, job, param.strides if is_dense(param) else None)
 
 

@@ -89,13 +89,8 @@ def _quantize_4bit(x: View, blocksize: int, quant_type: str, quant_storage: torc
     operands.require_dtype("x", x.dtype, TRAINING_FLOATS)
     operands.require_dtype("quant_storage", operands.dtype_name(quant_storage), CASTABLE)
     _require_4_bits(blocksize, quant_type)
-    packed_bytes = (_count(x) + 1) // 2
-    if packed_bytes % quant_storage.itemsize:
-        raise Refusal(
-            RuntimeError,
-            f"x packs into {packed_bytes} bytes, which are not whole elements of {quant_storage}",
-        )
-    return _plain([packed_bytes // quant_storage.itemsize, 1], quant_storage), _scales(x, blocksize)
+    per_word = 2 * quant_storage.itemsize
+    return _plain([(_count(x) + per_word - 1) // per_word, 1], quant_storage), _scales(x, blocksize)
 
 
 def _dequantize_4bit(
@@ -151,9 +146,10 @@ def _prepare_dequantize_blockwise(chip: Chip, *described: Any) -> Work:
 
 
 def _prepare_quantize_4bit(chip: Chip, *described: Any) -> Work:
-    x, blocksize, quant_type, _ = described
+    x, blocksize, quant_type, storage = described
     encode = encoding.encoder(nibble_codes.intervals, quant_type.lower())
-    return _work(tiling.quantize_4bit(x, blocksize), _quantize_4bit(*described), described, encode)
+    job = tiling.quantize_4bit(x, blocksize, storage.itemsize)
+    return _work(job, _quantize_4bit(*described), described, encode)
 
 
 def _prepare_dequantize_4bit(chip: Chip, *described: Any) -> Work:

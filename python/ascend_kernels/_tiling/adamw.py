@@ -3,7 +3,6 @@
 import math
 
 from ascend_kernels._tiling import update
-from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.job import Dense, Dim, Job, Operand, View
 from ascend_kernels._tiling.kernel import Extent, Kernel, OperandSpec, Role
 from ascend_kernels._tiling.plan import REPEAT_BYTES
@@ -21,7 +20,7 @@ KERNEL = Kernel(
 )
 
 
-def job(chip: Chip, param: View, grad: View, moment: View, maximize: bool, has_seed: bool) -> Job:
+def job(param: View, grad: View, moment: View, maximize: bool, has_seed: bool) -> Job:
     """For tensors without gaps that all have their elements in one order."""
     rounds = has_seed and param.dtype == "bfloat16"
     variant = "_".join(
@@ -32,10 +31,6 @@ def job(chip: Chip, param: View, grad: View, moment: View, maximize: bool, has_s
         ]
     )
     dense = dense_entry(variant, param, moment.width, maximize, rounds)
-    if rounds and not chip.all_lanes:
-        # A2's vector pipe keeps up with HBM, so stores that go there hold up the loads. In a long launch,
-        # that costs more than the write-back.
-        dense = dense._replace(most_streamed_bytes=3 * chip.l2_bytes // 2)
     return Job(
         KERNEL,
         update.KEY_OF_FLOAT[param.dtype],

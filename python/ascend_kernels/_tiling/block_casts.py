@@ -61,9 +61,9 @@ def dequantize_blockwise(y: View, block: int, chip: Chip) -> Job:
     return _job(DEQUANTIZE_BLOCKWISE, y, (y.width, 1, 4), dense)
 
 
-def quantize_4bit(x: View, block: int) -> Job:
-    bins = 2048 * 4
-    dense = Dense(TRAINING_FLOATS[x.dtype], Temp(3), block=block, fixed_bytes=bins + 2 * REPEAT_BYTES)
+def quantize_4bit(x: View, block: int, storage_width: int) -> Job:
+    bins, mode = 2048 * 4, storage_width.bit_length() - 1
+    dense = Dense(TRAINING_FLOATS[x.dtype], Temp(3), mode, block=block, fixed_bytes=bins + 2 * REPEAT_BYTES)
     return _job(QUANTIZE_4BIT, x, (1, 4, x.width), dense)
 
 

@@ -162,8 +162,7 @@ def _plan(
     tile_count = round_up(ceil_div(share, tiles), granule)
     capacity = round_up(tile_count, needs.padded_block)
     written = sum([output.bytes_for(elements) for output in needs.outputs])
-    streams = dense.streams and written <= (dense.most_streamed_bytes or written)
-    streamed = sum([1 << index for index in kernel.outputs]) if streams else 0
+    streamed = sum([1 << index for index in kernel.outputs]) if dense.streams else 0
 
     tile = (min(tile_count // scale, sizes[-1]), 1)[: len(sizes)]
     family = "dense" if not laid else "few" if len(laid) <= most_members(job, "few") else "list"

@@ -65,7 +65,6 @@ class Dense(NamedTuple):
     # Its results go past L2. Where the vector pipe is the limit, HBM is idle while the kernel runs, and
     # would otherwise write it all back afterwards. The body must have kMayStream.
     streams: bool = False
-    most_streamed_bytes: int | None = None  # a launch that writes more stores through L2 after all
 
 
 class Job(NamedTuple):
