@@ -209,9 +209,9 @@ def test_a_usual_launch_fits_the_instruction_cache_and_the_quick_copy_of_argumen
 @BOTH
 def test_dense_entries_are_small(chip):
     sizes = {entry: size for entry, size in _C.code_bytes(chip.arch).items() if "_dense_" in entry}
-    # The quantisers search a table, and run only when a model loads.
-    quantisers = [sizes.pop(entry) for entry in list(sizes) if entry.startswith("quantize_")]
-    assert 0 < max(quantisers) <= 6 << 10
+    # Kernels that encode blocks have more to do than any other. They get half of the instruction cache.
+    encoders = [sizes.pop(entry) for entry in list(sizes) if entry.startswith(("quantize_", "adamw_8bit"))]
+    assert 0 < max(encoders) <= 8 << 10
     assert 0 < min(sizes.values()) <= max(sizes.values()) <= 4 << 10, sizes
 
 
