@@ -154,12 +154,13 @@ bool IsWide(const Step& step) {
 }
 
 // Also notes where Bind is to put the members' addresses.
-template <typename Tiling>
-void PackMembers(PackedPlan& plan, Tiling& tiling, py::handle source) {
-    plan.members = Pack(tiling.members, source.attr("members"), "members");
+template <typename Members>
+void PackMembers(PackedPlan& plan, Members& members, py::handle source, const int64_t* first_offsets,
+                 uint32_t member_bytes) {
+    plan.members = Pack(members, source.attr("members"), "members");
     if (plan.members == 0) Refuse("members", source.attr("members"));
-    plan.first_offset = offsetof(Tiling, members[0].offsets);
-    plan.member_bytes = sizeof(tiling.members[0]);
+    plan.first_offset = reinterpret_cast<const uint8_t*>(first_offsets) - plan.launch.tiling;
+    plan.member_bytes = member_bytes;
 }
 
 template <typename OwnScalars>
@@ -171,7 +172,12 @@ void PackTiling(PackedPlan& plan, DenseTiling<OwnScalars>& tiling, py::handle so
 template <typename Roles, uint32_t kMemberBytes>
 void PackTiling(PackedPlan& plan, DenseListTiling<Roles, kMemberBytes>& tiling, py::handle source) {
     Pack(tiling.header, source);
-    PackMembers(plan, tiling, source);
+    Member<Roles::kOperands> members[DenseListTiling<Roles, kMemberBytes>::kCapacity];
+    PackMembers(plan, members, source, tiling.offsets[0], sizeof(tiling.offsets[0]));
+    for (uint32_t i = 0; i < plan.members; ++i) {
+        tiling.ends[i] = members[i].end;
+        if (tiling.kHasPlaces) tiling.places[i] = members[i].place;
+    }
     tiling.header.member_count = plan.members;
 }
 
@@ -182,7 +188,7 @@ void PackTiling(PackedPlan& plan, BasicStridedTiling<Roles, kWide, kCapacities..
     AK_FIELD(tiling, accesses);
     tiling.header.step_count = Pack(tiling.steps, source.attr("steps"), "steps");
     tiling.header.rank = Pack(tiling.dims, source.attr("dims"), "dims");
-    PackMembers(plan, tiling, source);
+    PackMembers(plan, tiling.members, source, tiling.members[0].offsets, sizeof(tiling.members[0]));
     if (tiling.header.rank == 0) Refuse("dims", source.attr("dims"));
     if (!kWide && std::any_of(std::begin(tiling.steps), std::end(tiling.steps), IsWide)) {
         Refuse("steps", source.attr("steps"));
@@ -203,7 +209,7 @@ py::tuple CapacityOf(const DenseTiling<OwnScalars>&) {
 
 template <typename Roles, uint32_t kMemberBytes>
 py::tuple CapacityOf(const DenseListTiling<Roles, kMemberBytes>& tiling) {
-    return py::make_tuple(std::size(tiling.members), 0, 0);
+    return py::make_tuple(std::size(tiling.ends), 0, 0);
 }
 
 template <typename Roles, bool kWide, uint32_t... kCapacities>

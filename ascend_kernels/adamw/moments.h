@@ -7,7 +7,9 @@
 
 namespace ak {
 
-using AdamWRoles = Roles<4, 3, true, 1, AdamWScalars>;
+struct AdamWRoles : Roles<4, 3, true, 1, AdamWScalars> {
+    static constexpr bool kRoundsByPlace = false;
+};
 
 template <typename Moment>
 class FloatMoments {

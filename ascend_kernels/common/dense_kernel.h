@@ -126,8 +126,8 @@ private:
     }
 
     __aicore__ inline void NoteMember() {
-        if (walker_.place() == place_) return;
-        place_ = walker_.place();
+        if (walker_.member() == member_) return;
+        member_ = walker_.member();
         Body::StartMember(context_, walker_.Tensor(Body::Roles::kOperands - 1));
     }
 
@@ -184,7 +184,7 @@ private:
     DenseWalker<Tiling> walker_;
     Span destinations_[kOutputs];  // With kMayStream: of the tile that is still to be stored.
     typename Body::Context context_;
-    uint32_t place_ = ~0u;  // Of the member whose number has been read.
+    uint32_t member_ = ~0u;  // Of the member whose number has been read.
     AscendC::TQue<AscendC::TPosition::VECIN, 1> in_queue_;
     AscendC::TQue<AscendC::TPosition::VECOUT, 1> out_queue_;
     uint32_t in_offsets_[kInputs];

@@ -31,8 +31,7 @@ public:
             // Bisects for the member before this core's first.
             for (uint32_t leap = 128; leap != 0; leap /= 2) {
                 const uint32_t later = members_passed_ + leap;
-                const bool passed =
-                    later < tiling.header.member_count && tiling.members[later - 1].end <= offset_;
+                const bool passed = later < tiling.header.member_count && tiling.ends[later - 1] <= offset_;
                 members_passed_ = passed ? later : members_passed_;
             }
             if (members_passed_ != 0) member_start_ = NextStart(members_passed_ - 1);
@@ -43,11 +42,11 @@ public:
         offset_ += count_;
         int64_t stop = end_;
         if constexpr (Tiling::kIsList) {
-            if (offset_ == tiling_->members[members_passed_].end) {
+            if (offset_ == tiling_->ends[members_passed_]) {
                 offset_ = member_start_ = NextStart(members_passed_++);
             }
             if (offset_ >= end_) return false;
-            stop = Least<int64_t>(stop, tiling_->members[members_passed_].end);
+            stop = Least<int64_t>(stop, tiling_->ends[members_passed_]);
         }
         count_ = static_cast<uint32_t>(Least<int64_t>(tiling_->header.tile_count, stop - offset_));
         return count_ != 0;
@@ -62,14 +61,17 @@ public:
     // Of the tile's first element in its tensor.
     __aicore__ inline int64_t position() const { return offset_ - member_start_; }
 
+    // Among those of this launch.
+    __aicore__ inline uint32_t member() const { return members_passed_; }
+
     __aicore__ inline uint32_t place() const {
-        if constexpr (Tiling::kIsList) return tiling_->members[members_passed_].place;
+        if constexpr (Tiling::kIsList) return tiling_->places[Tiling::kHasPlaces ? members_passed_ : 0];
         return tiling_->header.place;
     }
 
     __aicore__ inline GM_ADDR Tensor(uint32_t operand) const {
         GM_ADDR tensor = pointers_[operand];
-        if constexpr (Tiling::kIsList) tensor += tiling_->members[members_passed_].offsets[operand];
+        if constexpr (Tiling::kIsList) tensor += tiling_->offsets[members_passed_][operand];
         return tensor;
     }
 
@@ -82,7 +84,7 @@ private:
     // A list's granule is a power of two.
     __aicore__ inline int64_t NextStart(uint32_t member) const {
         const int64_t granule = tiling_->header.split.granule;
-        return (tiling_->members[member].end + granule - 1) & -granule;
+        return (tiling_->ends[member] + granule - 1) & -granule;
     }
 
     GM_ADDR* pointers_;

@@ -30,6 +30,7 @@ struct Roles {
     static constexpr uint32_t kOutputs = kWritten;
     static constexpr uint32_t kFirstInput = kReadsWritten ? 0 : kWritten;
     static constexpr uint32_t kInputs = kTiled - kFirstInput;
+    static constexpr bool kRoundsByPlace = true;  // Random bits may depend on a member's place in its list.
 };
 template <uint32_t kCount>
 using Writes = Roles<kCount, 1, false>;
@@ -81,7 +82,13 @@ struct DenseListTiling {
     static constexpr bool kIsList = true;
     typename Roles::Scalars scalars;
     DenseHeader header;
-    Member<Roles::kOperands> members[kMemberBytes / sizeof(Member<Roles::kOperands>)];
+    // The fields of each Member, in arrays of their own, so that a kernel that needs no places fits more.
+    static constexpr bool kHasPlaces = Roles::kRoundsByPlace;
+    static constexpr uint32_t kCapacity = kHasPlaces ? kMemberBytes / (8 + 8 * Roles::kOperands)
+                                                     : (kMemberBytes - 8) / (4 + 8 * Roles::kOperands);
+    uint32_t ends[kCapacity];
+    uint32_t places[kHasPlaces ? kCapacity : 1];
+    int64_t offsets[kCapacity][Roles::kOperands];
 };
 
 // A launch passes its whole tiling, used or not, and that takes about a microsecond for each 700 bytes.
