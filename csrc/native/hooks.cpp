@@ -2,6 +2,7 @@
 // a call and unboxing it again would cost more than the choice.
 #include "native/hooks.h"
 
+#include <ATen/ops/_foreach_add_ops.h>
 #include <ATen/ops/_foreach_mul_ops.h>
 #include <ATen/ops/_fused_adamw_ops.h>
 #include <ATen/ops/cat_ops.h>
@@ -188,7 +189,8 @@ std::optional<torch::CppFunction> HookKernel(const Hook& hook) {
     using namespace at::_ops;
     return KernelAmong<cat, copy_, fill__Scalar, fill__Tensor, masked_fill_Scalar, masked_fill_Tensor,
                        masked_fill__Scalar, masked_fill__Tensor, roll, sub__Tensor, zero_,
-                       _foreach_mul__Tensor, _fused_adamw_, _fused_adamw__tensor_lr>(hook);
+                       _foreach_add__Scalar, _foreach_mul__Tensor, _fused_adamw_, _fused_adamw__tensor_lr>(
+        hook);
 }
 
 }  // namespace ak::native

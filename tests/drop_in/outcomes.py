@@ -9,7 +9,7 @@ from torch.utils._pytree import tree_map
 import ascend_kernels as ak
 
 EVERY_OP = ["roll", "masked_fill", "masked_fill_", "sub_", "copy_", "fill_", "zero_", "cat"]
-LIST_OPS = ["_foreach_mul_", "_fused_adamw_"]
+LIST_OPS = ["_foreach_add_", "_foreach_mul_", "_fused_adamw_"]
 
 
 @contextlib.contextmanager

@@ -108,6 +108,43 @@ def test_a_factor_in_a_member_of_another_dtype_is_left_to_the_built_in(chip, ops
     assert not served().get("_foreach_mul_")
 
 
+def counted(make, number=1):
+    def call():
+        tensors = make()
+        torch._foreach_add_(tensors, number)
+        return tensors, [each._version for each in tensors]
+
+    return call
+
+
+def counts(dtype=torch.float32):
+    return [torch.tensor(count, dtype=dtype) for count in (*range(50), -0.0, 2**24)]
+
+
+@SETTINGS
+@pytest.mark.parametrize("number", [1, -0.1, 0.0, -0.0, 65504])
+def test_step_counts_advance_in_one_launch_with_the_built_ins_bits(chip, ops, number):
+    call = counted(lambda: counts() + gradients(), number)
+    assert outcome(call, enabled(chip, ops)) == outcome(call)
+    assert served() == {"_foreach_add_": 1}
+
+
+AWKWARD_SUMS = {
+    "twice the same": counted(lambda: counts() * 2),
+    "overlapping": counted(lambda: counts() + shifted()),
+    "bfloat16": counted(lambda: counts(torch.bfloat16), 0.501),
+    "integers": counted(lambda: counts(torch.int64)),
+    "leaves": counted(lambda: [each.requires_grad_() for each in counts()]),
+    **{repr(number): counted(counts, number) for number in (True, 1j, 1e39, 2**63, float("nan"))},
+}
+
+
+@SETTINGS
+@each(AWKWARD_SUMS)
+def test_an_awkward_sum(call, chip, ops):
+    assert outcome(call, enabled(chip, ops)) == outcome(call)
+
+
 def members(dtype=torch.float32, **options):
     shapes = [(33, 5), (7,), (0,), (2, 3, 4)]
     return [member(shape, (dtype,) * 3, step=i + 1, seed=i, **options) for i, shape in enumerate(shapes)]
@@ -178,7 +215,8 @@ def test_the_plain_cpu_keeps_its_own_optimiser():
     with enabled():
         fused_adamw(as_lists(members()))
         torch._foreach_mul_(gradients(), torch.tensor(0.5))
-    assert [ak.stats()[name] for name in LIST_OPS] == [(0, {"saves no launch or pass": 1})] * 2
+        torch._foreach_add_(counts(), 1)
+    assert [ak.stats()[name] for name in LIST_OPS] == [(0, {"saves no launch or pass": 1})] * 3
 
 
 @pytest.mark.parametrize("chip", ["a2", "950"])
@@ -200,4 +238,4 @@ def test_a_schedule_trains_to_the_built_ins_parameters(chip):
     # Each step may add AdamW's stated error, which is 1e-6 of the parameter and of its update.
     actual, expected = train(enabled(chip)), train(contextlib.nullcontext())
     torch.testing.assert_close(actual, expected, rtol=steps * 1e-6, atol=steps * 1e-6 * lr)
-    assert [served()[name] for name in LIST_OPS] == [steps, steps]
+    assert [served()[name] for name in ("_foreach_mul_", "_fused_adamw_")] == [steps, steps]

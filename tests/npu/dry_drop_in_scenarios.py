@@ -4,8 +4,10 @@ import sys
 
 import pytest
 import torch
+import transformers
 
 import ascend_kernels as ak
+import census
 from ascend_kernels._drop_in import choice, switch
 from ascend_kernels._runtime.extension import native
 from drop_in.outcomes import served
@@ -48,8 +50,8 @@ def test_clipping_and_adamw_take_a_few_launches(dtype, lr_device):
         with dry.log() as log:
             torch.nn.utils.clip_grad_norm_(parameters, 1.0)
             optimizer.step()
-    assert served() == {"_foreach_mul_": 1, "_fused_adamw_": 1}
-    assert [launch.kernel for launch in log.ours] == ["assign_mul", "adamw", "adamw"]
+    assert served() == {"_foreach_add_": 1, "_foreach_mul_": 1, "_fused_adamw_": 1}
+    assert [launch.kernel for launch in log.ours] == ["assign_mul", "assign_sub", "adamw", "adamw"]
     assert len(log) < 30
     assert not ak.stats()["copy_"].passed.get(choice.OTHER_DEVICE), "it fell back to the CPU"
 
@@ -60,8 +62,49 @@ def test_amsgrad_and_a_grad_scaler_stay_with_torch_npu():
     for optimizer in (optimiser(amsgrad=True)[1], with_scaler):
         with ak.enable(), dry.log() as log:
             optimizer.step()
-        assert ("aclnnApplyAdamWV2" in names(log), log.ours) == (True, [])
+        assert "aclnnApplyAdamWV2" in names(log)
+        assert "adamw" not in [launch.kernel for launch in log.ours]
     assert ak.stats()["_fused_adamw_"] == (0, {choice.COULD_DIFFER: 2})
+
+
+def test_trainer_clips_and_rounds_a_whole_model_in_30_launches(tmp_path):
+    qwen, logs = census.MODELS["Qwen2.5-0.5B-bf16"], []
+    arguments = transformers.TrainingArguments(
+        tmp_path, optim="adamw_torch_fused", bf16=True, report_to="none"
+    )
+    trainer = transformers.Trainer(qwen.build_empty("npu"), arguments)
+    trainer.create_optimizer()
+    parameters = list(trainer.model.parameters())
+    for parameter in parameters:
+        parameter.grad = torch.empty_like(parameter)
+    with ak.enable(rounding_seed=0):
+        for _ in range(2):
+            with dry.log() as log:
+                trainer.accelerator.clip_grad_norm_(parameters, 1.0)
+                trainer.optimizer.step()
+            logs.append(log)
+    assert len(logs[1]) <= 30
+    assert ["sr" in launch.entry for launch in logs[1].ours if launch.kernel == "adamw"] == [True] * 4
+
+
+@pytest.mark.filterwarnings("error:ascend_kernels")
+def test_a_step_that_is_offloaded_to_the_host_is_rounded_too():
+    parameter = torch.ones(4096, dtype=torch.bfloat16, requires_grad=True)
+    parameter.grad = torch.ones_like(parameter)
+    with ak.enable(rounding_seed=0):
+        torch.optim.AdamW([parameter], 1e-3, weight_decay=0, fused=True).step()
+    assert 1 - parameter.float().mean().item() == pytest.approx(1e-3, rel=0.2)
+
+
+@pytest.mark.parametrize("lr_device", ["cpu", "npu"])
+def test_a_tensor_rate_and_a_scaler_are_rounded_without_torch_npus_kernel(lr_device):
+    _, optimizer = optimiser(torch.bfloat16)
+    optimizer.param_groups[0]["lr"] = torch.tensor(0.1).to(lr_device)
+    optimizer.grad_scale, optimizer.found_inf = empty(), empty()
+    with ak.enable(rounding_seed=0), dry.log() as log:
+        optimizer.step()
+    assert ak.stats()["_fused_adamw_"] == (1, {})
+    assert "aclnnApplyAdamWV2" not in names(log)
 
 
 def entries_into_python(work):
@@ -110,4 +153,4 @@ def test_a_call_whose_bits_could_differ_never_waits():
         use_up_the_allowance(48)
         empty(5, 700)[:, :640].sub_(empty(5, 640), alpha=0.1)
         optimizer.step()
-    assert served() == {"sub_": 1, "_fused_adamw_": 1}
+    assert served() == {"sub_": 1, "_foreach_add_": 1, "_fused_adamw_": 1}

@@ -289,6 +289,11 @@ def foreach_sub_(chip: Chip, targets: Sequence[View], others: Sequence[View], sc
     return _foreach("ForeachSubList", 24, pairs, fit, functools.partial(sub_, chip, scaled=scaled), 2)
 
 
+def foreach_add_number_(chip: Chip, targets: Sequence[View]) -> Cost:
+    single = functools.partial(sub_, chip, other=None)
+    return _foreach("ForeachAddScalar", 48, [[each] for each in targets], _share_a_dtype(targets), single, 2)
+
+
 def foreach_lerp_(chip: Chip, targets: Sequence[View], ends: Sequence[View]) -> Cost:
     fit = _share_a_dtype(targets, ends)
     pairs = list(zip(targets, ends, strict=True))

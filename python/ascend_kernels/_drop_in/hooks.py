@@ -1,16 +1,16 @@
 """Each of PyTorch's operators that the drop-in can serve, and the operator of ours that serves it."""
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ascend_kernels._built_ins import aclnn, costs
-from ascend_kernels._calls import cache, call, operands, planning
+from ascend_kernels._calls import cache, call, lists, operands, planning
 from ascend_kernels._calls.memory import Cluster
 from ascend_kernels._calls.operands import Scalar, tensor_or_none
 from ascend_kernels._calls.record import OPERATORS, Operator
@@ -52,7 +52,7 @@ def _never(*_: Any) -> bool:
     return False
 
 
-@dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Hook:
     """One overload of ATen's, and how ours serves it. `differs`, `may_differ` and `cost` take `Described`."""
 
@@ -203,6 +203,17 @@ class _AdamWHook(Hook):
         return *super().translate_described(*layouts), any(layouts[-2:])
 
 
+class _AddNumberHook(Hook):
+    """Adds a number to each member of a list, which is how PyTorch's optimisers count their steps."""
+
+    @functools.cached_property
+    def operator(self) -> Operator:
+        """The list form of assign_sub, but with one `value` for all the members."""
+        single = OPERATORS["assign_sub"]
+        signature = single.signature.replace("Tensor|Scalar value", "Scalar value")
+        return lists.list_form(dataclasses.replace(single, signature=signature))
+
+
 def _join(parts: Sequence[View], dim: int) -> tuple[View, list[int]]:
     """Return the result of a cat, and the element at which each part starts in it."""
     shapes = [part.shape for part in parts]
@@ -266,10 +277,10 @@ def _subtracts_in_float64(var: View, value: View | Scalar, *_: Any) -> bool:
     return value.dtype == "float64" and (isinstance(value, View) or value.in_tensor)
 
 
-def _require_small_alpha(var: Any, value: Any, alpha: Any, *_: Any) -> None:
-    """assign_sub takes alpha as a float32. The built-in refuses one that overflows a narrower dtype."""
-    if abs(alpha) > torch.finfo(torch.float16).max:
-        raise Refusal(RuntimeError, "alpha may overflow")
+def _require_small(number: Any) -> None:
+    """assign_sub takes a number as a float32. The built-in refuses one that overflows a narrower dtype."""
+    if abs(number) > torch.finfo(torch.float16).max:
+        raise Refusal(RuntimeError, "the number may overflow")
 
 
 def _multiplies_in_another_dtype(tensors: Sequence[View], factor: View | Scalar, *_: Any) -> bool:
@@ -280,8 +291,8 @@ def _multiplies_in_another_dtype(tensors: Sequence[View], factor: View | Scalar,
 
 
 def _fused_adamw(op: Overload) -> Hook:
-    def translate(*lists: Any, lr: Any, **named: Any) -> tuple[Any, ...]:
-        params, grads, exp_avgs, exp_avg_sqs, _, steps = lists
+    def translate(*tensors: Any, lr: Any, **named: Any) -> tuple[Any, ...]:
+        params, grads, exp_avgs, exp_avg_sqs, _, steps = tensors
         rest = ("beta1", "beta2", "eps", "weight_decay", "maximize", "grad_scale", "found_inf")
         return params, grads, exp_avgs, exp_avg_sqs, steps, lr, *map(named.get, rest)
 
@@ -305,7 +316,7 @@ _SUB = Hook(
     "assign_sub",
     lambda x, other, alpha=1: (x, other, alpha),
     _subtracts_in_float64,
-    check_numbers=_require_small_alpha,
+    check_numbers=lambda var, value, alpha, *_: _require_small(alpha),
     served_without_saving=True,
     keeps_bits=False,
     updates=True,
@@ -341,6 +352,17 @@ _FOREACH_MUL = Hook(
     updates=True,
     bumps_versions=True,
 )
+_FOREACH_ADD = _AddNumberHook(
+    aten._foreach_add_.Scalar,
+    "foreach_assign_sub",
+    lambda tensors, number: (tensors, number, -1),
+    # Back ends disagree on whether the number is first rounded to a narrower dtype.
+    lambda tensors, *_: any(each.dtype != "float32" for each in tensors),
+    cost=lambda chip, tensors, *_: costs.foreach_add_number_(chip, tensors),
+    check_numbers=lambda tensors, number, *_: _require_small(number),
+    updates=True,
+    bumps_versions=True,
+)
 
 HOOKS: dict[Overload, Hook] = {
     hook.op: hook
@@ -357,6 +379,7 @@ HOOKS: dict[Overload, Hook] = {
         _fill(aten.fill_.Tensor),
         _ZERO,
         _CAT,
+        _FOREACH_ADD,
         _FOREACH_MUL,
         _fused_adamw(aten._fused_adamw_.default),
         _fused_adamw(aten._fused_adamw_.tensor_lr),

@@ -13,7 +13,7 @@ from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._torch import native
 
 # ATen's names for the arguments that may be numbers.
-_NUMBERS = ("value", "other", "alpha", "lr", "beta1", "beta2", "eps", "weight_decay")
+_NUMBERS = ("value", "other", "scalar", "alpha", "lr", "beta1", "beta2", "eps", "weight_decay")
 
 
 def make(hook: Hook, device: str, named: bool, rounds: bool, python_kernel: Kernel) -> Any:

@@ -153,8 +153,9 @@ def enable(
     """Send PyTorch's own fused AdamW, gradient clipping, copies, fills, rolls and more to these kernels.
 
     `roll`, `masked_fill`, `masked_fill_` and `sub_` are served unless the destination has many gaps. So are
-    `copy_`, `fill_`, `zero_`, `cat`, `_foreach_mul_` by a tensor and `_fused_adamw_`, where that saves a
-    launch or a pass. Any other call goes on to the built-in, and `stats()` says why.
+    `copy_`, `fill_`, `zero_`, `cat`, `_foreach_add_` of a number, `_foreach_mul_` by a tensor and
+    `_fused_adamw_`, where that saves a launch or a pass. Any other call goes on to the built-in, and
+    `stats()` says why.
 
     AdamW's results can differ from the built-in's in their last bits, and so can `sub_`'s with an `alpha`.
 
