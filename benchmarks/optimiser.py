@@ -2,6 +2,7 @@
 
     python benchmarks/optimiser.py dry      counts the launches, and measures the host's time, under torch_npu
     python benchmarks/optimiser.py subsets  that time again, where other experts have gradients at each step
+    python benchmarks/optimiser.py memory   counts the bytes that training Qwen2.5-7B takes, under torch_npu
     python benchmarks/optimiser.py cpu      measures the whole step on this CPU. It needs 9 GiB
     python benchmarks/optimiser.py npu      the same on a chip
 
@@ -17,6 +18,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -146,6 +148,62 @@ def report_subsets(args: argparse.Namespace) -> None:
         print(f"{count:10}{kinds:8}{whole:12.2f}{ours:14.2f}{fused:15.2f}", flush=True)
 
 
+class Memory(NamedTuple):
+    """Bytes for each parameter, by torch_npu's allocator."""
+
+    held: float  # when the update starts: weights, state, and any gradients
+    update_peak: float
+    peak: float  # over the forward pass, the backward pass and the update
+
+
+def count_memory(
+    model: nn.Module, kind: type[torch.optim.Optimizer], tokens: int, in_backward: bool
+) -> Memory:
+    """Count the second step of `model`, which must be all that the device holds."""
+    params, ids = list(model.parameters()), torch.zeros(1, tokens, dtype=torch.int64).npu()
+    optimizer = kind(groups(params))
+
+    def step_and_free(param: Tensor) -> None:
+        optimizer.step()
+        param.grad = None
+
+    hooks = [param.register_post_accumulate_grad_hook(step_and_free) for param in params if in_backward]
+    for _ in range(2):
+        torch.npu.reset_peak_memory_stats()
+        model(input_ids=ids, labels=ids).loss.backward()
+        held, pass_peak = torch.npu.memory_allocated(), torch.npu.max_memory_allocated()
+        torch.npu.reset_peak_memory_stats()
+        optimizer.step()
+        update_peak = torch.npu.max_memory_allocated()
+        optimizer.zero_grad()
+    for hook in hooks:
+        hook.remove()
+    optimizer.state.clear()
+    count = sum(param.numel() for param in params)
+    return Memory(held / count, update_peak / count, max(pass_peak, update_peak) / count)
+
+
+def qwen_7b() -> nn.Module:
+    import census
+
+    model = census.MODELS["Qwen2.5-7B"]._replace(weights=torch.bfloat16).build_empty("npu")
+    model.activation_checkpointing_enable()
+    return model
+
+
+def report_memory(args: argparse.Namespace) -> None:
+    model = qwen_7b()
+    billions = sum(param.numel() for param in model.parameters()) / 1e9
+    print(f"Counted, in bf16, with gradient checkpointing and {args.tokens} tokens.\n")
+    print(
+        f"{'':32}{'bytes a parameter':>36}{'GB':>8}\n{'':32}{'held':>12}{'update peak':>12}{'peak':>12}{'peak':>8}"
+    )
+    for kind, in_backward in itertools.product((ak.optim.AdamW, ak.optim.AdamW8bit), (False, True)):
+        memory = count_memory(model, kind, args.tokens, in_backward)
+        title = kind.__name__ + ", during backward" * in_backward
+        print(f"{title:32}" + "".join(f"{each:12.3f}" for each in memory) + f"{memory.peak * billions:8.1f}")
+
+
 def real_steps(dtype: torch.dtype, layers: int, device: str) -> dict[str, Step]:
     """All share their parameters, gradients and moments, which saves memory and evens out its placement."""
     torch.manual_seed(0)
@@ -190,7 +248,7 @@ def report_real(args: argparse.Namespace) -> None:
         gc.collect()
 
 
-DRY_REPORTS = {"dry": report_dry, "subsets": report_subsets}
+DRY_REPORTS = {"dry": report_dry, "subsets": report_subsets, "memory": report_memory}
 
 
 def positive(text: str) -> int:
@@ -207,6 +265,7 @@ def main() -> int:
     parser.add_argument("--dtypes", nargs="+", choices=DTYPES, default=list(DTYPES), type=str.lower)
     parser.add_argument("--layers", type=positive, default=LAYERS, help="fewer need less memory")
     parser.add_argument("--rounds", type=positive)
+    parser.add_argument("--tokens", type=positive, default=2048, help="in the batch whose memory is counted")
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.device in DRY_REPORTS and not args.inside:

@@ -1,5 +1,7 @@
 """The optimisers under the real torch_npu. test_dry.py runs this file on the dry runtime."""
 
+import gc
+
 import accelerate
 import pytest
 import torch
@@ -24,6 +26,28 @@ def test_a_step_of_290_tensors_takes_few_launches(dtype, max_grad_norm, most):
     assert len(log) <= most
     assert {launch.kernel for launch in log.ours} == {"adamw", "assign_sub"}
     assert bool(log.built_ins) == bool(max_grad_norm)
+
+
+def test_8_bits_take_at_most_10_launches():
+    optimizer = ak.optim.AdamW8bit(
+        optimiser.groups(optimiser.dry_parameters(torch.bfloat16, optimiser.LAYERS, False))
+    )
+    optimizer.step()
+    with dry.log() as log:
+        optimizer.step()
+    assert len(log) <= 10
+    assert {launch.kernel for launch in log.ours} == {"adamw_8bit", "adamw", "assign_sub"}
+
+
+def test_a_7b_model_takes_6_bytes_a_parameter_or_4_if_it_steps_during_backward():
+    gc.collect()
+    others, model = torch.npu.memory_allocated(), optimiser.qwen_7b()
+    others /= sum(param.numel() for param in model.parameters())
+    whole, early = (optimiser.count_memory(model, ak.optim.AdamW8bit, 512, each) for each in (False, True))
+    assert 6 < whole.held - others <= 6.1
+    assert whole.update_peak == whole.held
+    assert 4 < early.held - others <= 4.1
+    assert early.peak - others < 4.4
 
 
 def stepped(log):

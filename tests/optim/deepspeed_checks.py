@@ -10,7 +10,17 @@ import torch
 import torch.distributed as dist
 
 import ascend_kernels as ak
-from optim.frameworks import CLIP, HALFWAY, SETTINGS, SKIPPED, Model, assert_serves, batch, steps
+from optim.frameworks import (
+    CLIP,
+    HALFWAY,
+    SETTINGS,
+    SKIPPED,
+    Model,
+    assert_has_its_format,
+    assert_serves,
+    batch,
+    steps,
+)
 
 PRECISIONS = {
     "fp32": {},
@@ -39,6 +49,7 @@ def run(stage, precision, kind, dtype, directory, resume):
             engine.save_checkpoint(directory)
     assert engine.skipped_steps == (precision == "fp16")
     assert {param.dtype for param in optimizer.state} == {dtype}
+    assert_has_its_format(optimizer)
     with deepspeed.zero.GatheredParameters(list(model.parameters())):
         return [param.detach().clone() for param in model.parameters()]
 

@@ -16,7 +16,7 @@ CLIP = 0.05
 SETTINGS = {"lr": 0.01, "eps": 1e-4}  # Adam would undo clipping, but for eps.
 
 # Each class, and how far its float32 weights may end from PyTorch's, as a share of the way that they went.
-KINDS = {ak.optim.AdamW: 1e-4}
+KINDS = {ak.optim.AdamW: 1e-4, ak.optim.AdamW8bit: 0.1}
 
 
 class Model(nn.Module):
@@ -41,6 +41,12 @@ def steps(resume):
 
 def flat(weights):
     return torch.cat([each.detach().float().flatten() for each in weights])
+
+
+def assert_has_its_format(optimizer):
+    """Flat partitions get codes too, or AdamW8bit would save nothing there."""
+    has_codes = any("scales" in state for state in optimizer.state.values())
+    assert has_codes == isinstance(optimizer, ak.optim.AdamW8bit)
 
 
 def assert_serves(run, directory, dtypes=(torch.float32, torch.bfloat16), start=None, slack=0):

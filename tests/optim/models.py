@@ -6,7 +6,11 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
+from ascend_kernels import _moment_codes
+
 SHAPES = [(5, 7), (33,), (), (3, 4, 2, 2), (0, 3)]
+# AdamW8bit gives codes to all but the second: whole blocks, ragged rows, a convolution and a long vector.
+LARGE_SHAPES = [(64, 64), (33,), (15, 300), (32, 16, 3, 3), (32771,)]
 
 
 def parameters(dtype=torch.float32, shapes=SHAPES):
@@ -46,6 +50,25 @@ def snapshot(optimizer):
         | {key: each.clone() for key, each in optimizer.state.get(param, {}).items()}
         for param in held_by(optimizer)
     ]
+
+
+def moments_of(optimizer):
+    """Return each parameter's two moments, whole and in float32, whatever their format."""
+    pairs = []
+    for param in held_by(optimizer):
+        state = optimizer.state[param]
+        keys = (
+            ("exp_avg_codes", "exp_avg_sq_codes", "scales")
+            if "scales" in state
+            else ("exp_avg", "exp_avg_sq")
+        )
+        whole = [
+            state[key].full_tensor() if hasattr(state[key], "full_tensor") else state[key] for key in keys
+        ]
+        pairs.append(
+            [each.float() for each in (_moment_codes.decode(*whole) if "scales" in state else whole)]
+        )
+    return pairs
 
 
 def assert_same_bits(one, other):

@@ -8,15 +8,15 @@ from torch import nn
 from torch.testing import assert_close
 
 import ascend_kernels as ak
-from optim.models import held_by, parameters, set_gradients, through_a_file, train, two_groups
+from optim.models import held_by, moments_of, parameters, set_gradients, through_a_file, train, two_groups
 
 runtime = ctypes.CDLL("libascendcl.so")
 
 
-def make(devices, **options):
-    values = parameters(torch.bfloat16, [(5, 7), (33,), (), (4, 3)])
+def make(devices, kind=ak.optim.AdamW, **options):
+    values = parameters(torch.bfloat16, [(64, 64), (33,), (), (15, 300)])
     params = [nn.Parameter(each.detach().to(device)) for each, device in zip(values, devices, strict=True)]
-    return ak.optim.AdamW(two_groups(params), **options)
+    return kind(two_groups(params), **options)
 
 
 def give_gradients(optimizer, step):
@@ -79,8 +79,22 @@ def test_a_checkpoint_moves_between_devices():
     assert_agree(run(ours, [2]), train(expected, [2]))
 
 
-def test_a_captured_graph_follows_a_schedule_with_the_eager_bits():
-    captured, eager = (make(["npu"] * 4) for _ in range(2))
+def test_codes_are_converted_and_moved_as_they_load():
+    narrow, wide, back = (
+        make(["npu"] * 4, ak.optim.AdamW8bit),
+        make(["npu"] * 4),
+        make(["cpu"] * 4, ak.optim.AdamW8bit),
+    )
+    source = train(make(["cpu"] * 4, ak.optim.AdamW8bit), range(2))
+    for first, second in (source, narrow), (narrow, wide), (wide, narrow), (narrow, back):
+        second.load_state_dict(first.state_dict())
+    assert {each.device.type for state in narrow.state.values() for each in state.values()} == {"npu"}
+    assert_close(moments_of(back), moments_of(source), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("kind", [ak.optim.AdamW, ak.optim.AdamW8bit])
+def test_a_captured_graph_follows_a_schedule_with_the_eager_bits(kind):
+    captured, eager = (make(["npu"] * 4, kind) for _ in range(2))
     for group in captured.param_groups:
         group["lr"] = torch.tensor(group["lr"]).npu()
     for group, twin in zip(eager.param_groups, captured.param_groups, strict=True):

@@ -325,3 +325,21 @@ def test_a_released_distributed_checkpoint():
     expected = torch.load(folder / "expected.pt", weights_only=True)
     assert_close(snapshot(optimizer), expected, rtol=0, atol=0, check_dtype=False)
     assert (optimizer.param_groups[0]["lr"], optimizer.max_grad_norm) == (0.01, 1.0)
+
+
+def test_a_resumed_group_keeps_its_options_when_it_is_stepped_alone():
+    """DeepSpeed hands the optimiser one group at a time."""
+
+    def make():
+        groups = two_groups(parameters(torch.bfloat16))
+        return ak.optim.AdamW([groups[0] | {"rounding_seed": 9, "state_dtype": torch.float32}, groups[1]])
+
+    whole, alone = make(), make()
+    alone.load_state_dict(whole.state_dict())
+    groups = alone.param_groups
+    set_gradients(held_by(alone), 0)
+    for group in groups:
+        alone.param_groups = [group]
+        alone.step()
+    alone.param_groups = groups
+    assert_same_bits(alone, train(whole, [0]))

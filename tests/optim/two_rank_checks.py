@@ -26,9 +26,9 @@ from torch.distributed.tensor.debug import CommDebugMode
 from torch.testing import assert_close
 
 import ascend_kernels as ak
-from optim import frameworks
+from optim import frameworks, resharding
 from optim.frameworks import CLIP, HALFWAY, SETTINGS, SKIPPED
-from optim.models import snapshot
+from optim.models import moments_of, snapshot
 from optim.test_random_bits import HALF_A_PLACE, SIZE, assert_unrelated, make
 from torch_integration.test_docs import run_section
 
@@ -230,7 +230,10 @@ def save(model, optimizer, directory, form):
 def load(model, optimizer, directory, form):
     if not form.full_state_dict:
         state = dict(zip("mo", get_state_dict(model, optimizer, options=form), strict=True))
-        dcp.load(state, checkpoint_id=directory)
+        # By default DCP misreads FSDP1's keys on a rank that has no part of some tensor.
+        dcp.load(
+            state, checkpoint_id=directory, planner=dcp.DefaultLoadPlanner(flatten_sharded_tensors=False)
+        )
     elif form.broadcast_from_rank0 and dist.get_rank() != 0:
         state = {"m": {}, "o": {}}
     else:
@@ -265,6 +268,7 @@ def run_wrapped(wrap, form, kind, dtype, directory, resume):
         scaler.update()
         if step + 1 == HALFWAY:
             save(model, optimizer, directory, form)
+    frameworks.assert_has_its_format(optimizer)
     return get_model_state_dict(model, options=FORMS["full"]).values()
 
 
@@ -292,7 +296,9 @@ def fsdp1(model, **options):
 @check
 def fsdp1_clips_skips_and_resumes(mesh):
     for use_orig_params in False, True:
-        assert_serves_in_each_form(functools.partial(fsdp1, use_orig_params=use_orig_params), "full")
+        assert_serves_in_each_form(
+            functools.partial(fsdp1, use_orig_params=use_orig_params), "full", "sharded"
+        )
 
 
 @check
@@ -326,6 +332,28 @@ def a_norm_of_one_ranks_shards_is_refused(mesh):
             ak.optim.AdamW(params, max_grad_norm=1)
     with pytest.raises(ValueError, match=r"ZeroRedundancyOptimizer.*clip_grad_norm_"):
         ZeroRedundancyOptimizer(make_model().parameters(), ak.optim.AdamW, max_grad_norm=1)
+
+
+@check
+def codes_move_between_one_rank_and_two(mesh):
+    with shared_directory() as directory:
+        resharding.check_each_pair(directory)
+
+
+@check
+def shards_get_codes_where_they_hold_whole_blocks_and_convert_both_ways(mesh):
+    for dim, shapes, expected in [
+        (0, [(67, 128), (1, 4096), (65536,)], [True, True, False]),
+        (1, [(67, 128), (128, 48), (32, 16, 3, 3), (32, 32, 3, 3)], [True, False, False, True]),
+    ]:
+        narrow, wide, again = (
+            resharding.make(mesh, shapes, dim, kind)[1]
+            for kind in (ak.optim.AdamW8bit, ak.optim.AdamW, ak.optim.AdamW8bit)
+        )
+        wide.load_state_dict(resharding.train(narrow, mesh, range(2), dim).state_dict())
+        again.load_state_dict(wide.state_dict())
+        assert ["scales" in state for state in again.state.values()] == expected
+        assert_close([moments_of(wide), moments_of(again)], [moments_of(narrow)] * 2, rtol=0, atol=0)
 
 
 @check

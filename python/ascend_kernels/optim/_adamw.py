@@ -1,8 +1,7 @@
-"""AdamW on `foreach_adamw`."""
+"""AdamW on `foreach_adamw`, and with 8-bit moments on `foreach_adamw_8bit`."""
 
 import collections
 import contextlib
-import copy
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
@@ -43,6 +42,8 @@ class AdamW(Optimizer):
     Attributes:
         grad_norm: With `max_grad_norm`, the last step's norm before clipping, as a 0-d float32 tensor.
     """
+
+    _IN_8_BITS = False
 
     def __init__(
         self,
@@ -120,50 +121,46 @@ class AdamW(Optimizer):
         self.param_groups.append(group)
 
     def state_dict(self) -> StateDict:
-        """Return a checkpoint that this class or `torch.optim.AdamW` can load."""
+        """Return a checkpoint. `torch.optim.AdamW` can load it too, unless it has 8-bit moments."""
 
-        def add_options(_: Optimizer, saved: StateDict) -> None:
-            clipping = {"max_grad_norm": _options.max_norm(self.max_grad_norm)}
-            saved["param_groups"] = [
-                _checkpoints.saved_group(group, self._options_of(number, group) | clipping)
-                for number, group in enumerate(saved["param_groups"])
-            ]
+        def add_ours(_: Optimizer, saved: StateDict) -> None:
+            clipping, states = {"max_grad_norm": _options.max_norm(self.max_grad_norm)}, saved["state"]
+            for number, (own, group) in enumerate(zip(self.param_groups, saved["param_groups"], strict=True)):
+                pairs = zip(own["params"], group["params"], strict=True)
+                held = {
+                    key: _checkpoints.saved_state(param, states[key]) for param, key in pairs if key in states
+                }
+                states.update(held)
+                has_codes = any(map(_state.has_codes, held.values())) if self._IN_8_BITS else None
+                group |= _checkpoints.saved_group(group, self._options_of(number, own) | clipping, has_codes)
 
-        with self.register_state_dict_post_hook(add_options, prepend=True):  # ahead of the user's hooks
+        with self.register_state_dict_post_hook(add_ours, prepend=True):  # ahead of the user's hooks
             return super().state_dict()
 
     def load_state_dict(self, state_dict: StateDict) -> None:
-        """Load a checkpoint of this class or of `torch.optim.AdamW`. Only `state_dtype` narrows moments."""
+        """Load a checkpoint of either of our classes, or of `torch.optim.AdamW`."""
         states: dict[Tensor, State] = {}
         loaded_options: dict[int, Group] = {}
-        max_grad_norm = self.max_grad_norm
 
         def take_ours(_: Optimizer, saved: StateDict) -> StateDict:
-            nonlocal max_grad_norm
             _checkpoints.require_same_sizes(self.param_groups, saved["param_groups"])
             groups, others = [], dict(saved["state"])
-            for number, (own, theirs) in enumerate(
-                zip(self.param_groups, saved["param_groups"], strict=True)
-            ):
-                has_state_dtype = (self._own_defaults | own)["state_dtype"] is not None
-                group, loaded_options[number] = _checkpoints.restored_group(own, theirs, has_state_dtype)
-                max_grad_norm = loaded_options[number].pop("max_grad_norm", max_grad_norm)
-                options = self._own_defaults | loaded_options[number] | group
-                _options.keywords(options)
-                with _naming_group(number):
-                    for index, (param, key) in enumerate(zip(own["params"], group["params"], strict=True)):
-                        if state := others.pop(key, None):
-                            if not has_state_dtype:
-                                _checkpoints.require_not_narrowed(theirs, state)
-                            # A copy, since the saved count may serve other parameters or optimisers too.
-                            state = state | {"step": copy.deepcopy(state.get("step"))}
-                            states[param] = self._conformed(index, param, state, options)
+            for number, saved_group in enumerate(saved["param_groups"]):
+                held = {
+                    at: state
+                    for at, key in enumerate(saved_group["params"])
+                    if (state := others.pop(key, None))
+                }
+                group, loaded_options[number], restored = self._restore_group(number, saved_group, held)
                 groups.append(group)
+                states.update(restored)
             return saved | {"state": others, "param_groups": groups}
 
         def put_back(_: Optimizer) -> None:
             self.state.update(states)
-            self._loaded_options, self.max_grad_norm = loaded_options, max_grad_norm
+            self._loaded_options = loaded_options
+            for options in loaded_options.values():
+                self.max_grad_norm = options.pop("max_grad_norm", self.max_grad_norm)
 
         # PyTorch would cast the moments to each parameter's dtype. These two hooks carry them past that,
         # after the user's own pre-hooks and before the user's post-hooks.
@@ -174,10 +171,27 @@ class AdamW(Optimizer):
         ):
             super().load_state_dict(state_dict)
 
+    def _restore_group(
+        self, number: int, saved: Group, states: dict[int, State]
+    ) -> tuple[Group, Group, dict[Tensor, State]]:
+        """Return what a group becomes, the options that it has no key for, and each parameter's state."""
+        own = self.param_groups[number]
+        # Whoever names a dtype, or turns to 8 bits, wants that and not the checkpoint's.
+        keeps_state_dtype = (self._own_defaults | own)["state_dtype"] is not None
+        keeps_state_dtype |= self._IN_8_BITS and not _checkpoints.is_of_adamw_8bit(saved)
+        group, ours = _checkpoints.restored_group(own, saved, keeps_state_dtype)
+        options = self._own_defaults | ours | group | {"max_grad_norm": None}
+        _options.keywords(options)
+        with _naming_group(number):
+            restored = {
+                own["params"][index]: self._conformed(index, own["params"][index], state, options)
+                for index, state in _checkpoints.restored_states(saved, states, keeps_state_dtype).items()
+            }
+        return group, ours, restored
+
     def _conformed(self, index: int, param: Tensor, state: State, options: Group) -> State:
-        return _state.conformed(
-            f"params[{index}]", param, state, _options.state_dtype(options["state_dtype"])
-        )
+        state_dtype = _options.state_dtype(options["state_dtype"])
+        return _state.conformed(f"params[{index}]", param, state, state_dtype, self._IN_8_BITS)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient, and return the loss that `closure` gives, if any."""
@@ -208,6 +222,7 @@ class AdamW(Optimizer):
             divisor = _clipping.divisor(self.grad_norm, max_norm)
 
         for param, state in new_states.items():
+            self.state[param].clear()
             self.state[param].update(state)
         for device, members in members_on.items():
             self._count_step([member[-1] for member in members], device, any(s.is_subset for s in shares))
@@ -226,10 +241,10 @@ class AdamW(Optimizer):
         is_subset = False
         with _naming_group(number):
             for index, param in enumerate(group["params"]):
-                grad, state = param.grad, self.state.get(param) or {}
-                if grad is None:
-                    is_subset |= bool(state)
+                if (grad := param.grad) is None:
+                    is_subset = is_subset or bool(self.state.get(param))
                     continue
+                state = self.state.get(param) or {}
                 member = _lists.member_of(param, grad, state)
                 layout = _lists.layout_of(member)
                 if layout not in checked:
@@ -252,6 +267,16 @@ class AdamW(Optimizer):
                 self._minus_ones[device] = minus_one
         for batch in _lists.batches([steps], is_subset):
             _api.foreach_assign_sub(batch, [minus_one] * len(batch))
+
+
+class AdamW8bit(AdamW):
+    """`AdamW` with each moment in 8 bits, rounded stochastically. A bfloat16 parameter then takes 6 bytes.
+
+    Small parameters keep ordinary moments, and so does a group that sets `state_dtype`. Either class loads
+    the other's checkpoints, and PyTorch's.
+    """
+
+    _IN_8_BITS = True
 
 
 @contextlib.contextmanager

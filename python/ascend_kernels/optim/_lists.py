@@ -11,7 +11,7 @@ from ascend_kernels._calls import call
 from ascend_kernels._calls.record import OPERATORS
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._runtime.extension import native
-from ascend_kernels.optim._state import MOMENTS, State
+from ascend_kernels.optim._state import State
 
 Member = list[Any]  # the operator's tensors, from the parameter to the step count
 _Item = TypeVar("_Item")
@@ -27,7 +27,11 @@ class Destination(NamedTuple):
 
 
 def member_of(param: Tensor, grad: Tensor, state: State) -> Member:
-    return [param, grad, state.get(MOMENTS[0]), state.get(MOMENTS[1]), state.get("step")]
+    """Return a member with None for whatever `state` lacks. This runs for each parameter at each step."""
+    get = state.get
+    if "scales" in state:
+        return [param, grad, get("exp_avg_codes"), get("exp_avg_sq_codes"), get("scales"), get("step")]
+    return [param, grad, get("exp_avg"), get("exp_avg_sq"), get("step")]
 
 
 def _layout_in_python(member: Member) -> Hashable:
@@ -50,7 +54,7 @@ def check(index: int, member: Member, keywords: dict[str, Any]) -> Destination:
         raise Refusal(RuntimeError, f"params[{index}] has a sparse gradient")
     if getattr(grad, "device_mesh", None) != getattr(param, "device_mesh", None):
         raise Refusal(RuntimeError, f"grads[{index}] is not on the mesh of params[{index}]")
-    operator = "foreach_adamw"
+    operator = "foreach_adamw_8bit" if member[2].dtype == torch.uint8 else "foreach_adamw"
     has_data = all(type(each) in (Tensor, torch.nn.Parameter) for each in member) and not param.is_meta
     try:
         (call.check if has_data else call.fake)(OPERATORS[operator], *([each] for each in member), **keywords)
