@@ -4,7 +4,7 @@
     python examples/fine_tune.py [--model NAME] [--text FILE] [--seeds 0 1 2]
 
 It downloads the model. The text is Python's own manual, unless you name a file, and its last tenth is held
-out. For each seed, the three runs start from the same weights and see the same batches.
+out. For each seed, all runs start from the same weights and see the same batches.
 """
 
 import argparse
@@ -25,11 +25,12 @@ import ascend_kernels as ak
 
 BATCH, CONTEXT, HELD_OUT_ROWS, EVALUATIONS = 4, 64, 16, 4
 
-# The weights' dtype, and whether the optimiser is ours. Trainer's own is torch.optim.AdamW.
+# The weights' dtype, and the optimiser. None leaves Trainer its own, torch.optim.AdamW.
 WAYS = {
-    "fp32, torch.optim.AdamW": (torch.float32, False),
-    "bf16, torch.optim.AdamW": (torch.bfloat16, False),
-    "bf16, ak.optim.AdamW": (torch.bfloat16, True),
+    "fp32, torch.optim.AdamW": (torch.float32, None),
+    "bf16, torch.optim.AdamW": (torch.bfloat16, None),
+    "bf16, ak.optim.AdamW": (torch.bfloat16, ak.optim.AdamW),
+    "bf16, ak.optim.AdamW8bit": (torch.bfloat16, ak.optim.AdamW8bit),
 }
 
 
@@ -46,7 +47,7 @@ class Record(transformers.TrainerCallback):
         held = {
             "parameters": list(model.parameters()),
             "gradients": [each.grad for each in model.parameters() if each.grad is not None],
-            "moments": [each[key] for each in optimizer.state.values() for key in ("exp_avg", "exp_avg_sq")],
+            "moments": [each for state in optimizer.state.values() for each in state.values()],
         }
         self.memory = {name: sum(each.nbytes for each in tensors) for name, tensors in held.items()}
 
@@ -82,7 +83,7 @@ def split(tokens):
 
 
 def fine_tune(way, model_name, rows, held_out, *, steps, lr, seed):
-    dtype, ours = WAYS[way]
+    dtype, optimizer_class = WAYS[way]
     record = Record()
     with tempfile.TemporaryDirectory() as directory:
         arguments = transformers.TrainingArguments(
@@ -99,13 +100,14 @@ def fine_tune(way, model_name, rows, held_out, *, steps, lr, seed):
             disable_tqdm=True,
             dataloader_pin_memory=False,
         )
+        _, settings = transformers.Trainer.get_optimizer_cls_and_kwargs(arguments)
         trainer = transformers.Trainer(
             transformers.AutoModelForCausalLM.from_pretrained(model_name, dtype=dtype),
             arguments,
             train_dataset=rows,
             eval_dataset=held_out,
             callbacks=[record],
-            optimizer_cls_and_kwargs=(ak.optim.AdamW, {"lr": lr, "rounding_seed": seed}) if ours else None,
+            optimizer_cls_and_kwargs=(optimizer_class, settings) if optimizer_class else None,
         )
         trainer.remove_callback(transformers.PrinterCallback)
         with Bf16ProductsInFp32() if arguments.device.type == "cpu" else contextlib.nullcontext():
@@ -131,7 +133,7 @@ def draw(results, title, path):
     """A line for each way's mean, in a band from its best seed to its worst."""
     figure = Figure(figsize=(6.4, 3.2), layout="constrained")
     axes = figure.subplots()
-    styles = [("#555555", "o-"), ("#c8553d", "s-"), ("#2a6f97", "x--")]
+    styles = [("#555555", "o-"), ("#c8553d", "s-"), ("#2a6f97", "x--"), ("#3f8f5b", "+:")]
     for (way, runs), (colour, line) in zip(results.items(), styles, strict=True):
         steps = list(runs[0].losses)
         losses = torch.tensor([list(run.losses.values()) for run in runs])

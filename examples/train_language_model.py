@@ -1,8 +1,8 @@
 """Train a small character-level attention model on Python's own manual, with PyTorch's AdamW and with ours.
 
 In fp32 the two should agree. In bf16, PyTorch's rounds to nearest and loses its small steps, while ours
-rounds stochastically. Our runs also use these kernels in the model. All start from the same weights and see
-the same batches.
+rounds stochastically, with moments of 16 bits or of 8. Our runs also use these kernels in the model. All
+start from the same weights and see the same batches.
 
     python examples/train_language_model.py [--steps N]
 """
@@ -19,6 +19,7 @@ from torch import nn
 import ascend_kernels as ak
 
 BATCH, CONTEXT, WIDTH, HEADS, LAYERS = 16, 64, 64, 4, 2
+VOCABULARY = 128  # ASCII
 LEARNING_RATE = 1e-3
 NO_LABEL = -100
 TOLERANCE = 1e-3  # on the fp32 losses
@@ -35,7 +36,6 @@ PYTORCH = SimpleNamespace(
     roll=roll_and_fill,
     masked_fill=lambda x, mask, value, *, invert: x.masked_fill(~mask if invert else mask, value),
     cast=torch.Tensor.to,
-    optim=torch.optim,
 )
 
 
@@ -59,53 +59,73 @@ class Block(nn.Module):
 
 
 class LanguageModel(nn.Module):
-    def __init__(self, ops, vocabulary):
+    def __init__(self, ops):
         super().__init__()
-        self.embed = nn.Embedding(vocabulary, WIDTH)
+        self.embed = nn.Embedding(VOCABULARY, WIDTH)
         self.positions = nn.Parameter(torch.randn(CONTEXT, WIDTH))
         self.blocks = nn.Sequential(*(Block(ops) for _ in range(LAYERS)))
-        self.head = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, vocabulary))
+        self.head = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, VOCABULARY))
 
     def forward(self, tokens):
         return self.head(self.blocks(self.embed(tokens) + self.positions))
 
 
-def train(ops, dtype, text, steps, device):
-    """Return each step's loss, and the bytes that parameters, gradients and moments take."""
-    torch.manual_seed(0)
-    model = LanguageModel(ops, vocabulary=int(text.max()) + 1).to(device, dtype)
-    optimizer = ops.optim.AdamW(model.parameters(), lr=LEARNING_RATE)
-    scheduler = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, steps)
+def read_manual():
+    return torch.tensor(list(" ".join("\n".join(topics.values()).split()).encode("ascii", "ignore")))
+
+
+def next_token_loss(ops, model, tokens):
+    labels = ops.roll(tokens, -1, 1, fill=NO_LABEL)
     # Most CPUs multiply bf16 matrices slowly, so there the weights are widened for use.
-    compute = torch.float32 if device == "cpu" else dtype
+    in_use = {
+        name: ops.cast(weight, torch.float32) if weight.is_cpu else weight
+        for name, weight in model.named_parameters()
+    }
+    logits = ops.cast(torch.func.functional_call(model, in_use, tokens), torch.float32)
+    return F.cross_entropy(logits.flatten(0, 1), labels.flatten(), ignore_index=NO_LABEL)
+
+
+def train(ops, optimizer_class, dtype, text, steps, device, seed=0):
+    """Return the model, each step's loss, and the bytes that parameters, gradients and moments take."""
+    torch.manual_seed(seed)
+    model = LanguageModel(ops).to(device, dtype)
+    optimizer = optimizer_class(model.parameters(), lr=LEARNING_RATE, weight_decay=0.01)
+    scheduler = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, steps)
     windows = text.unfold(0, CONTEXT, 1)
 
     losses = []
     for _ in range(steps):
-        tokens = windows[torch.randint(len(windows), (BATCH,))].to(device)
-        labels = ops.roll(tokens, -1, 1, fill=NO_LABEL)
-        in_use = {name: ops.cast(weight, compute) for name, weight in model.named_parameters()}
-        logits = ops.cast(torch.func.functional_call(model, in_use, tokens), torch.float32)
-        loss = F.cross_entropy(logits.flatten(0, 1), labels.flatten(), ignore_index=NO_LABEL)
+        loss = next_token_loss(ops, model, windows[torch.randint(len(windows), (BATCH,))].to(device))
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
         scheduler.step()
         losses.append(loss.detach())
 
-    memory = sum(
-        tensor.nbytes
-        for weight, state in optimizer.state.items()
-        for tensor in (weight, weight.grad, state["exp_avg"], state["exp_avg_sq"])
-    )
-    return torch.stack(losses).cpu(), memory
+    held = [
+        each for weight, state in optimizer.state.items() for each in (weight, weight.grad, *state.values())
+    ]
+    return model, torch.stack(losses).cpu(), sum(each.nbytes for each in held if torch.is_tensor(each))
+
+
+@torch.no_grad()
+def loss_in_4_bits(model, tokens):
+    """Return the loss before and after each linear layer's weight has been rounded to NF4."""
+    before = next_token_loss(ak, model, tokens)
+    for layer in model.modules():
+        if isinstance(layer, nn.Linear):
+            weight = layer.weight
+            packed, absmax = ak.quantize_4bit(weight, 64, "nf4", torch.uint8)
+            ak.assign(weight, ak.dequantize_4bit(packed, absmax, 64, "nf4", weight.shape, weight.dtype))
+    return before, next_token_loss(ak, model, tokens)
 
 
 RUNS = {
-    "fp32, torch.optim.AdamW": (PYTORCH, torch.float32),
-    "fp32, ak.optim.AdamW": (ak, torch.float32),
-    "bf16, torch.optim.AdamW": (PYTORCH, torch.bfloat16),
-    "bf16, ak.optim.AdamW": (ak, torch.bfloat16),
+    "fp32, torch.optim.AdamW": (PYTORCH, torch.optim.AdamW, torch.float32),
+    "fp32, ak.optim.AdamW": (ak, ak.optim.AdamW, torch.float32),
+    "bf16, torch.optim.AdamW": (PYTORCH, torch.optim.AdamW, torch.bfloat16),
+    "bf16, ak.optim.AdamW": (ak, ak.optim.AdamW, torch.bfloat16),
+    "bf16, ak.optim.AdamW8bit": (ak, ak.optim.AdamW8bit, torch.bfloat16),
 }
 
 
@@ -118,8 +138,7 @@ def main():
 
     torch.set_num_threads(1)  # tensors this small gain little from threads, and lose much on a busy machine
     device = "npu" if hasattr(torch, "npu") and torch.npu.is_available() else "cpu"
-    manual = " ".join("\n".join(topics.values()).split())
-    text = torch.tensor(list(manual.encode("ascii", "ignore")))
+    text = read_manual()
     print(
         f"Training for {steps} steps on {len(text):,} characters of Python's manual, on the {device.upper()}."
     )
@@ -128,16 +147,18 @@ def main():
 
     print(f"{'':<25}{'first loss':>11}{'last loss':>11}{'memory':>12}{'time':>8}")
     histories = []
-    for title, (ops, dtype) in RUNS.items():
+    for title, way in RUNS.items():
         print(f"{title:<25}", end="", flush=True)
         start = time.perf_counter()
-        losses, memory = train(ops, dtype, text, steps, device)
+        model, losses, memory = train(*way, text, steps, device)
         last, elapsed = losses[-max(1, steps // 10) :].mean(), time.perf_counter() - start
         print(f"{losses[0]:11.4f}{last:11.4f}{memory / 1000:9.0f} kB{elapsed:6.1f} s")
         histories.append(losses)
 
+    before, after = loss_in_4_bits(model, text.unfold(0, CONTEXT, len(text) // 64).contiguous().to(device))
+    print(f"\nRounding the last model's matrices to 4 bits takes its loss from {before:.4f} to {after:.4f}.")
     gap = (histories[0] - histories[1]).abs().max().item()
-    print(f"\nIn fp32, our loss differs from PyTorch's by at most {gap:.2g} at any step.")
+    print(f"In fp32, our loss differs from PyTorch's by at most {gap:.2g} at any step.")
     if not gap <= TOLERANCE:
         raise SystemExit("That is more than rounding explains.")
 
