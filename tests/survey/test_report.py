@@ -120,6 +120,15 @@ def test_a_7b_sized_tensor_and_sizes_that_depend_on_data():
     assert "3 calls have sizes that depend on data" in str(report)
 
 
+def test_the_report_says_that_it_leaves_bitsandbytes_out():
+    from bitsandbytes import functional
+
+    packed, state = functional.quantize_4bit(torch.randn(8, 64))
+    with ak.survey() as report:
+        functional.dequantize_4bit(packed, state)
+    assert "1 calls of bitsandbytes' ops count as one launch each" in str(report)
+
+
 def test_the_hosts_own_tensors_are_left_out():
     with ak.survey() as report:
         heads(device="meta").half(), torch.empty(4, 64)[:, :32].zero_()

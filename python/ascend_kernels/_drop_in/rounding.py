@@ -18,8 +18,6 @@ from torch.optim.optimizer import (
     register_optimizer_step_pre_hook,
 )
 
-from ascend_kernels._calls import call
-from ascend_kernels._calls.record import OPERATORS
 from ascend_kernels._drop_in import choice
 from ascend_kernels._refusal import Refusal
 
@@ -56,8 +54,8 @@ class Rounding:
         with torch.no_grad():
             try:
                 torch.ops.ascend_kernels.foreach_adamw(*operands, **settings)
-            except (RuntimeError, TypeError, ValueError):
-                if not (refusal := _refusal_of(operands, settings)):
+            except Exception as error:
+                if not isinstance(refusal := error.__context__, Refusal):
                     raise  # A launch has failed, and others may have written.
                 self._warn("refused", f"{refusal}. Mend that, or keep the weights in float32")
                 return choice.UNSUPPORTED
@@ -98,14 +96,6 @@ class Rounding:
 
 def _is_ours(optimizer: Optimizer) -> bool:
     return any(kind.__module__.startswith("ascend_kernels.") for kind in type(optimizer).__mro__)
-
-
-def _refusal_of(operands: Sequence[list[Tensor]], settings: dict[str, Any]) -> Refusal | None:
-    try:
-        call.check(OPERATORS["foreach_adamw"], *operands, **settings)
-    except Refusal as refusal:
-        return refusal
-    return None
 
 
 def _unscale(grads: list[Tensor], grad_scale: Tensor, found_inf: Tensor | None) -> None:

@@ -143,6 +143,7 @@ class Ledger:
             self._tallies[device].launches += 1
             self._tallies[device].unsized_calls += 1
             return
+        self._tallies[device].bitsandbytes_calls += call.op.namespace == "bitsandbytes"
         is_served = call.outcome is not None and call.outcome.passed is None
         if device != "npu" and not is_served and all(map(traffic.is_strided, tensors)):
             self._see_inner_calls(call, result)
@@ -221,5 +222,6 @@ class Ledger:
                 tally.launches,
                 tally.bytes_moved,
                 tally.unsized_calls,
+                tally.bitsandbytes_calls,
                 dict(self._failures),
             )

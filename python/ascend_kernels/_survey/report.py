@@ -69,6 +69,7 @@ class Findings(NamedTuple):
     step_launches: int
     step_bytes: int
     unsized_calls: int
+    bitsandbytes_calls: int
     failures: dict[str, int]  # of the survey's own accounting, by op and error
 
 
@@ -146,6 +147,11 @@ class Report:
         if findings.unsized_calls:
             text.append(
                 f"{findings.unsized_calls:,} calls have sizes that depend on data, and count no bytes."
+            )
+        if findings.bitsandbytes_calls:
+            text.append(
+                f"{findings.bitsandbytes_calls:,} calls of bitsandbytes' ops count as one launch each. "
+                "What ak.enable() saves in them is left out."
             )
         if savings := [
             (row.inside, row) for row in findings.calls if row.launches_saved or row.bytes_saved > 0

@@ -45,7 +45,9 @@ class Tally:
         self._calls: collections.Counter[HookedCall] = collections.Counter()
         self._advisor = Advisor(chip)
         self.optimiser = OptimiserWatcher(chip)
-        self.launches = self.bytes_moved = self.unsized_calls = 0  # without `enable()`
+        self.launches = self.bytes_moved = self.unsized_calls = self.bitsandbytes_calls = (
+            0  # without `enable()`
+        )
 
     def add(self, event: Event, built_in: Price, hooked: Sequence[HookedCall]) -> None:
         """Add an outermost op, with all that ran inside it."""
