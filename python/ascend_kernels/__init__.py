@@ -1,4 +1,4 @@
-"""Ascend C kernels that copy, cast, fill, roll and update tensors, as PyTorch operators.
+"""Ascend C kernels that copy, cast, quantise, fill, roll and update tensors, as PyTorch operators.
 
 Importing the package registers them under `torch.ops.ascend_kernels`, for NPU and CPU tensors.
 """
