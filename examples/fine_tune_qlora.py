@@ -19,7 +19,7 @@ import transformers
 
 import ascend_kernels as ak
 
-BATCH, CONTEXT, NEW_TOKENS = 2, 64, 16
+BATCH, CONTEXT, HELD_OUT_ROWS, NEW_TOKENS = 2, 64, 4, 16
 CASTS = ["quantize_4bit", "dequantize_4bit", "quantize_blockwise", "dequantize_blockwise"]
 ON_NPU = hasattr(torch, "npu") and torch.npu.is_available()
 DTYPE = torch.bfloat16 if ON_NPU else torch.float32  # Most CPUs multiply bf16 matrices very slowly.
@@ -41,9 +41,15 @@ def load(name):
     )
 
 
-def train(model, tokens, steps, optim):
+@torch.no_grad()
+def loss_on(model, rows):
+    rows = rows.to(model.device)
+    # In evaluation mode, bitsandbytes repacks the weights on some CPUs, and they could not be trained again.
+    return model.train()(input_ids=rows, labels=rows).loss.item()
+
+
+def train(model, rows, steps, optim):
     """Return the loss of each step."""
-    rows = torch.tensor(tokens).unfold(0, CONTEXT, CONTEXT)
     with tempfile.TemporaryDirectory() as folder:
         settings = transformers.TrainingArguments(
             folder,
@@ -92,16 +98,21 @@ def main():
         args.text.read_text(encoding="utf-8") if args.text else " ".join("\n".join(topics.values()).split())
     )
     tokens = tokenizer(text)["input_ids"]
-    if len(tokens) < CONTEXT:
-        parser.error(f"--text: it must have at least {CONTEXT} tokens, but has {len(tokens)}")
+    if len(tokens) < (least := (BATCH + HELD_OUT_ROWS) * CONTEXT):
+        parser.error(f"--text: it must have at least {least} tokens, but has {len(tokens)}")
+    rows = torch.tensor(tokens).unfold(0, CONTEXT, CONTEXT)
+    training, held_out = rows[:-HELD_OUT_ROWS], rows[-HELD_OUT_ROWS:]
 
     # On the CPU, bitsandbytes has kernels of its own, so ours serve only the ops that are named.
     ops = None if ON_NPU else [*CASTS, "optimizer_update_8bit_blockwise"]
     with contextlib.nullcontext() if args.without else ak.enable(ops):
         model = load(args.model)
-        losses = train(model, tokens, args.steps, args.optim)
+        before = loss_on(model, held_out)
+        losses = train(model, training, args.steps, args.optim)
+        after = loss_on(model, held_out)
         continued = continue_text(model.merge_and_unload(), tokenizer, args.prompt)
     print("\nLosses:", *(f"{loss:.4f}" for loss in losses))
+    print(f"Held out, before and after: {before:.4f} {after:.4f}")
     print(f"Merged, it writes: {continued!r}")
     print("Served:", {name: stats.served for name, stats in ak.stats().items() if stats.served})
 

@@ -29,11 +29,11 @@ def save_tiny_model(folder):
 
 
 def run_example(*options):
-    """Return its losses and the text that it continued."""
+    """Return each step's loss, the held-out loss before and after, and the text that it continued."""
     with (
         mock.patch.object(sys, "argv", [EXAMPLE, *options]),
         contextlib.redirect_stdout(io.StringIO()) as output,
     ):
         runpy.run_path(EXAMPLE, run_name="__main__")
-    losses, text, _ = output.getvalue().split("\nLosses:")[1].splitlines()
-    return [float(loss) for loss in losses.split()], text
+    report = output.getvalue().split("\nLosses:")[1].splitlines()
+    return report[0].split(), [float(loss) for loss in report[1].split()[-2:]], report[2]

@@ -282,12 +282,12 @@ def generic_forms_on_the_cpu():
     "model", ["tiny", pytest.param("HuggingFaceTB/SmolLM2-135M", marks=pytest.mark.slow)]
 )
 def test_the_example_has_the_same_losses_with_bitsandbytes_generic_forms(model, tmp_path):
-    options = ["--steps=4", *(save_tiny_model(tmp_path) if model == "tiny" else [f"--model={model}"])]
-    losses, text = run_example(*options)
+    options = ["--steps=4", *save_tiny_model(tmp_path)] if model == "tiny" else [f"--model={model}"]
+    _, (before, after), _ = report = run_example(*options)
     assert served().keys() == set(NAMES) - {ADAM}
     library = generic_forms_on_the_cpu()
     try:
-        assert run_example(*options, "--without") == (losses, text)
+        assert run_example(*options, "--without") == report
     finally:
         del library
-    assert model != "tiny" or losses[-1] < losses[0] - 0.01
+    assert after < before - 0.01
