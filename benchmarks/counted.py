@@ -23,7 +23,18 @@ from ascend_kernels._survey.traffic import one_pass
 from ascend_kernels._tiling import chips
 from ascend_kernels._tiling.plan import Plan
 from layouts import layouts
-from workloads import CLIFFS, DENSE, OPTIMISER, TRAINING, WORKLOADS, Workload, at_scale, tensors_in
+from workloads import (
+    ADAMW_8BIT,
+    BLOCK_CASTS,
+    CLIFFS,
+    DENSE,
+    OPTIMISER,
+    TRAINING,
+    WORKLOADS,
+    Workload,
+    at_scale,
+    tensors_in,
+)
 
 CHIPS = chips.find("Ascend910B2"), chips.find("Ascend950PR_9579")
 
@@ -84,7 +95,8 @@ def estimated(make_call: Callable[[], object], chip: chips.Chip) -> Outcome:
     described = planning.describe(seen.operator, seen.arguments)
     prepared = planning.prepare(seen.operator, chip, described)
     arguments = planning.spread(seen.operator, seen.arguments)
-    slots = {**dict(enumerate(arguments)), planning.RESULT_SLOT: seen.result}
+    written = tensors_in(seen.result)
+    slots = dict(enumerate(arguments)) | {planning.RESULT_SLOT - at: each for at, each in enumerate(written)}
     offsets = {
         slot: each.storage_offset() * each.itemsize for slot, each in slots.items() if torch.is_tensor(each)
     }
@@ -93,7 +105,6 @@ def estimated(make_call: Callable[[], object], chip: chips.Chip) -> Outcome:
         estimate(launch.prepared.plan, chip, [offsets.get(slot, 0) for slot in launch.slots])
         for launch in prepared.launches
     ]
-    written = tensors_in(seen.result)
     only_written = len(written) if seen.operator.name in ("assign", "foreach_assign") else 0
     minimum = one_pass(filter(torch.is_tensor, arguments[only_written:]), written)
     return Outcome(chip, minimum, plans, launches, seen.operator.twin(chip, *described, prepared.result))
@@ -132,7 +143,7 @@ def _print_rows(workloads: Sequence[Workload], simulate: bool = True) -> None:
             workload.name,
             f"{outcomes[0].minimum_bytes / 1e6:.1f}",
             _both(outcomes, lambda each: f"{each.sustained_us:.1f}"),
-            _both(outcomes, lambda each: f"{each.built_in_us:.1f}"),
+            _both(outcomes, lambda each: f"{each.built_in_us:.1f}" if each.built_in.supported else "none"),
             _both(outcomes, lambda each: str(each.built_in.launches)),
             _both(outcomes, lambda each: f"{each.over_floor:.2f}"),
         )
@@ -165,4 +176,6 @@ if __name__ == "__main__":
         print(f"Each cell gives {' / '.join(chip.name for chip in CHIPS)}.\n")
         for rows in WORKLOADS, DENSE, CLIFFS:
             _print_rows(rows)
-        _print_rows(TRAINING + [at_scale(kind, 1) for kind in OPTIMISER], simulate=False)
+        _print_rows(
+            TRAINING + [at_scale(kind, 1) for kind in (*OPTIMISER, ADAMW_8BIT)] + BLOCK_CASTS, simulate=False
+        )

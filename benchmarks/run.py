@@ -1,4 +1,4 @@
-"""Times each workload beside its PyTorch twin, on an NPU if there is one. `make bench` runs this."""
+"""Times each workload beside its twin in PyTorch or bitsandbytes, on an NPU if there is one."""
 
 import argparse
 import copy
@@ -25,6 +25,8 @@ import timing
 from ascend_kernels import _C
 from ascend_kernels._runtime import npu
 from workloads import (
+    ADAMW_8BIT,
+    BLOCK_CASTS,
     CLIFFS,
     DENSE,
     HOST_CLIFFS,
@@ -42,9 +44,17 @@ from workloads import (
 TINY = "tiny"
 # The kinds at their reference shapes: the default on an NPU, where the host's caches mean nothing.
 REFERENCE = "reference"
-OTHER_GROUPS = {"dense": DENSE, "cliffs": CLIFFS + HOST_CLIFFS, "training": TRAINING, "optimiser": OPTIMISER}
+OTHER_GROUPS = {
+    "dense": DENSE,
+    "cliffs": CLIFFS + HOST_CLIFFS,
+    "training": TRAINING,
+    "optimiser": [*OPTIMISER, ADAMW_8BIT],
+    "block_casts": BLOCK_CASTS,
+}
 # Of the optimiser's rows, whose full size would not fit a small host twice.
 CPU_SCALE = 1 / 16
+# Two quantisers may put a value near a threshold on different sides of it.
+MOST_CODES_APART = 0.01
 
 
 def operands_on(device: str, workload: Workload) -> Any:
@@ -59,9 +69,13 @@ def require_agreement(workload: Workload, device: str) -> tuple[Any, int]:
     expected = workload.twin(*copy.deepcopy(operands))
     result = workload.ours(*operands)
     tolerance = {"rtol": 0, "atol": 0} if workload.exact else {}
-    for ours, theirs in zip(tensors_in(result), tensors_in(expected), strict=True):
+    # The twin of the 8-bit step has only the parameters in common with it.
+    for ours, theirs in zip(tensors_in(result), tensors_in(expected), strict=workload.exact):
+        if not workload.exact and ours.dtype == torch.uint8:
+            if (ours != theirs).float().mean() > MOST_CODES_APART:
+                raise AssertionError(f"{workload.name}: the codes are not equal")
         # The first test is several times as quick.
-        if ours.dtype != theirs.dtype or not torch.equal(ours, theirs):
+        elif ours.dtype != theirs.dtype or not torch.equal(ours, theirs):
             torch.testing.assert_close(ours, theirs, **tolerance)
     return operands, minimum_traffic(workload, operands, result)
 
@@ -98,7 +112,9 @@ def measure(workload: Workload, args: argparse.Namespace) -> dict[str, Any]:
     }
     if args.device == "npu":
         outcome = counted.estimated_row(workload, npu.current_backend(torch.npu.current_device()).chip)
-        row["modelled_seconds"] = {"ours": outcome.sustained_us / 1e6, "twin": outcome.built_in_us / 1e6}
+        row["modelled_seconds"] = {"ours": outcome.sustained_us / 1e6}
+        if outcome.built_in.supported:
+            row["modelled_seconds"]["twin"] = outcome.built_in_us / 1e6
     return row
 
 
@@ -197,19 +213,19 @@ def main() -> None:
     modelled_columns = ""
     if args.device == "npu":
         print("The last columns are the cost model's µs, and in brackets the measured time over that.")
-        modelled_columns = f" {'ours, modelled':>18} {'PyTorch, modelled':>18}"
+        modelled_columns = f" {'ours, modelled':>18} {'twin, modelled':>18}"
     for name, group in chosen_groups(args, working_sets).items():
         title = f"{name}: {working_sets[name] / 2**20:.1f} MiB" if name in working_sets else name
-        print(f"\n{title:24} {'ours µs':>9} {'PyTorch µs':>10} {'ratio':>6} {'GB/s':>7}{modelled_columns}")
+        print(f"\n{title:28} {'ours µs':>9} {'twin µs':>10} {'ratio':>6} {'GB/s':>7}{modelled_columns}")
         for index, workload in enumerate(group, start=1):
-            print(f"[{index:2}/{len(group):2}] {workload.name:16}", end=" ", flush=True)
+            print(f"[{index:2}/{len(group):2}] {workload.name:20}", end=" ", flush=True)
             rows.append({"group": name, **measure(workload, args)})
             print(describe(rows[-1]))
         means[name] = statistics.geometric_mean(row["ratio"] for row in rows if row["group"] == name)
-        print(f"{'geometric mean':45} {means[name]:6.2f}")
+        print(f"{'geometric mean':49} {means[name]:6.2f}")
     if kinds := [row for row in rows if row["group"] not in OTHER_GROUPS]:
         report["geometric_mean"] = statistics.geometric_mean(row["ratio"] for row in kinds)
-        print(f"\n{'geometric mean of the kinds':45} {report['geometric_mean']:6.2f}")
+        print(f"\n{'geometric mean of the kinds':49} {report['geometric_mean']:6.2f}")
     if rows:
         chart.save({**report, "rows": kinds or rows}, args.output / "benchmark.svg")
     if TINY in args.rows:

@@ -3,16 +3,21 @@
 KINDS are the twenty calls of the headline, which `resized` gives any size. WORKLOADS are the same calls at
 fixed reference shapes. DENSE are small contiguous calls, and CLIFFS are the hardest layouts and dtypes.
 TRAINING are calls that PyTorch has no single op for, and OPTIMISER those of an AdamW step with clipping.
+BLOCK_CASTS have bitsandbytes' ops for their twins.
 """
 
 import functools
+import importlib.util
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import bitsandbytes
 import torch
 from torch import Tensor
+from torch.utils.weak import WeakTensorKeyDictionary
 
 import ascend_kernels as ak
+from ascend_kernels._moment_codes import scales_shape, shape_of_rows
 
 f16, bf16, f32, i64, u8 = torch.float16, torch.bfloat16, torch.float32, torch.int64, torch.uint8
 
@@ -25,7 +30,7 @@ class Workload(NamedTuple):
     ours: Callable[..., Any]
     twin: Callable[..., Any]
     reads_first: bool = True  # false where the first operand is only written
-    exact: bool = True  # false where PyTorch fuses alpha's multiplication, on some hosts
+    exact: bool = True  # false where the twin may round otherwise
     substitute: Callable[..., Any] | None = None  # what torch_npu recommends in the twin's place
 
 
@@ -307,20 +312,21 @@ def _qwen(scale: float, dtype: torch.dtype) -> list[Tensor]:
     return [_random(*_scaled(scale, *shape), dtype=dtype) for shape in qwen_shapes()]
 
 
-def _adamw(name: str, dtype: torch.dtype) -> Workload:
-    numbers = {"lr": 1e-3, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.01, "maximize": False}
+_ADAMW = {"lr": 1e-3, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.01, "maximize": False}
 
+
+def _adamw(name: str, dtype: torch.dtype) -> Workload:
     def operands(scale: float) -> list[list[Tensor]]:
         params, grads, exp_avgs, roots = (_qwen(scale, dtype) for _ in range(4))
         steps = [torch.full((), 1000.0) for _ in params]
         return [params, grads, exp_avgs, [each.square_().add_(1) for each in roots], steps]
 
     def ours(*lists: list[Tensor]) -> Any:
-        ak.foreach_adamw(*lists, rounding_seed=1, **numbers)
+        ak.foreach_adamw(*lists, rounding_seed=1, **_ADAMW)
         return lists[0], *lists[2:4]
 
     def twin(*lists: list[Tensor]) -> Any:
-        torch._fused_adamw_(*lists[:4], [], lists[4], amsgrad=False, **numbers)
+        torch._fused_adamw_(*lists[:4], [], lists[4], amsgrad=False, **_ADAMW)
         return lists[0], *lists[2:4]
 
     return Workload(name, operands, ours, twin, exact=False)
@@ -335,6 +341,77 @@ OPTIMISER = [
         lambda scale: [_qwen(scale, f32), torch.full((), 0.9999)],
         ak.foreach_assign_mul,
         lambda grads, factor: (torch._foreach_mul_(grads, factor), grads)[1],
+    ),
+]
+
+
+def _adamw_8bit() -> Workload:
+    """The twin is PyTorch's fused step, on bf16 moments of its own."""
+    moments = WeakTensorKeyDictionary()
+
+    def operands(scale: float) -> list[list[Tensor]]:
+        params, grads = _qwen(scale, bf16), _qwen(scale, bf16)
+        codes = ([torch.zeros(each.shape, dtype=u8) for each in params] for _ in range(2))
+        blocks = [scales_shape(each.shape) or shape_of_rows(each.shape, 0) for each in params]
+        steps = [torch.full((), 1000.0) for _ in params]
+        return [params, grads, *codes, [torch.zeros(shape, dtype=u8) for shape in blocks], steps]
+
+    def ours(*lists: list[Tensor]) -> Any:
+        ak.foreach_adamw_8bit(*lists, rounding_seed=1, **_ADAMW)
+        return lists[0], *lists[2:5]
+
+    def twin(params: list[Tensor], grads: list[Tensor], *rest: list[Tensor]) -> Any:
+        if params[0] not in moments:
+            moments[params[0]] = [list(map(torch.zeros_like, params)) for _ in range(2)]
+        torch._fused_adamw_(params, grads, *moments[params[0]], [], rest[-1], amsgrad=False, **_ADAMW)
+        return params
+
+    return Workload("adamw_8bit", operands, ours, twin, exact=False)
+
+
+ADAMW_8BIT = _adamw_8bit()
+
+# Without Triton, bitsandbytes would try and fail to compile its generic forms at every call.
+bitsandbytes_stance = functools.partial(
+    torch.compiler.set_stance, "default" if importlib.util.find_spec("triton") else "force_eager"
+)
+
+
+def _block_cast(name: str, operands: Operands, *arguments: Any) -> Workload:
+    def twin(*tensors: Tensor) -> Any:
+        with bitsandbytes_stance():
+            return getattr(torch.ops.bitsandbytes, name)(*tensors, *arguments)
+
+    return Workload(
+        name,
+        operands,
+        lambda *tensors: getattr(ak, name)(*tensors, *arguments),
+        twin,
+        exact=name.startswith("dequantize"),
+    )
+
+
+def _codes(count: int) -> Tensor:
+    return _random(count, dtype=u8)
+
+
+def _code() -> Tensor:
+    with torch.device("cpu"):
+        code = bitsandbytes.functional.create_dynamic_map()
+    return code.to(torch.get_default_device())
+
+
+_LAYER, _WEIGHTS = (4096, 4096), 1 << 24
+
+# The block sizes are those of transformers' 4-bit layers, and of bitsandbytes' 8-bit optimisers.
+BLOCK_CASTS = [
+    _block_cast("quantize_4bit", lambda: [_random(*_LAYER, dtype=bf16)], 64, "nf4", u8),
+    _block_cast(
+        "dequantize_4bit", lambda: [_codes(_WEIGHTS // 2), _random(_WEIGHTS // 64)], 64, "nf4", _LAYER, bf16
+    ),
+    _block_cast("quantize_blockwise", lambda: [_random(_WEIGHTS), _code()], 256),
+    _block_cast(
+        "dequantize_blockwise", lambda: [_codes(_WEIGHTS), _random(_WEIGHTS // 256), _code()], 256, f32
     ),
 ]
 

@@ -49,6 +49,20 @@ def test_a_row_whose_results_differ_is_not_timed():
         run.require_agreement(wrong, "cpu")
 
 
+def test_quantisers_may_differ_in_a_few_codes_but_not_in_many():
+    def with_wrong_codes(count):
+        def twin(codes):
+            return codes + (torch.arange(1000) < count)
+
+        return Workload(
+            "codes", lambda: [torch.zeros(1000, dtype=torch.uint8)], torch.clone, twin, exact=False
+        )
+
+    assert run.require_agreement(with_wrong_codes(5), "cpu")[1] == 2000
+    with pytest.raises(AssertionError, match="not equal"):
+        run.require_agreement(with_wrong_codes(15), "cpu")
+
+
 @pytest.mark.parametrize("working_set", [1 << 20, 100 << 20])
 @pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.name)
 def test_a_kind_takes_the_size_asked_for(kind, working_set):
