@@ -195,9 +195,8 @@ def report_memory(args: argparse.Namespace) -> None:
     model = qwen_7b()
     billions = sum(param.numel() for param in model.parameters()) / 1e9
     print(f"Counted, in bf16, with gradient checkpointing and {args.tokens} tokens.\n")
-    print(
-        f"{'':32}{'bytes a parameter':>36}{'GB':>8}\n{'':32}{'held':>12}{'update peak':>12}{'peak':>12}{'peak':>8}"
-    )
+    print(f"{'':32}{'bytes a parameter':>36}{'GB':>8}")
+    print(f"{'':32}{'held':>12}{'update peak':>12}{'peak':>12}{'peak':>8}")
     for kind, in_backward in itertools.product((ak.optim.AdamW, ak.optim.AdamW8bit), (False, True)):
         memory = count_memory(model, kind, args.tokens, in_backward)
         title = kind.__name__ + ", during backward" * in_backward

@@ -293,7 +293,7 @@ class TestAnotherFormatThroughDcp:
             set_optimizer_state_dict(model, optimizer, state)
 
     def test_a_flattened_state_dict_is_refused(self, first, second):
-        with pytest.raises((ValueError, KeyError), match="exp_avg|have not been read"):
+        with pytest.raises((ValueError, KeyError), match=r"exp_avg|have not been read"):
             through_dcp(train(make(first), range(2)), second, None, FORMS["flattened"])
 
     @pytest.mark.parametrize("form", ["nested", "full"])

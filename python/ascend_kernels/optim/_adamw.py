@@ -14,7 +14,7 @@ from ascend_kernels._refusal import Refusal
 from ascend_kernels._torch import library
 from ascend_kernels.optim import _checkpoints, _clipping, _lists, _options, _state
 from ascend_kernels.optim._checkpoints import Group
-from ascend_kernels.optim._lists import Destination, Member
+from ascend_kernels.optim._lists import Destination, Member, layout_of, member_of
 from ascend_kernels.optim._state import State
 
 
@@ -82,13 +82,15 @@ class AdamW(Optimizer):
         _options.keywords(self._own_defaults | defaults)
         self.max_grad_norm = _options.max_norm(max_grad_norm)
         self.grad_norm: Tensor | None = None
-        self._clear_caches()
+        self._reset_caches()
         super().__init__(params, defaults)
 
-    def _clear_caches(self) -> None:
+    def _reset_caches(self) -> None:
         # By group, the layouts of the members that have passed their checks.
         self._checked: dict[int, dict[Hashable, Destination]] = collections.defaultdict(dict)
         self._minus_ones: dict[torch.device, Tensor] = {}
+        # A compiler has nothing to add to a few launches. As a decorator, this would slow our import.
+        self._eager_update = torch.compiler.disable(AdamW._update)
 
     def __getstate__(self) -> dict[str, Any]:
         own = "_own_defaults", "_loaded_options", "max_grad_norm", "grad_norm"
@@ -98,7 +100,7 @@ class AdamW(Optimizer):
         # An optimiser that release 0.3 pickled has all its options in its groups.
         older: dict[str, Any] = {"_own_defaults": {}, "_loaded_options": {}, "grad_norm": None}
         super().__setstate__(older | vars(self) | state)
-        self._clear_caches()
+        self._reset_caches()
 
     def _options_of(self, number: int, group: Group) -> Group:
         return self._own_defaults | self._loaded_options.get(number, {}) | group
@@ -199,8 +201,7 @@ class AdamW(Optimizer):
         if closure is not None:
             with torch.enable_grad():
                 loss = closure()
-        # A compiler has nothing to add to a few launches. As a decorator, this would slow our import.
-        torch.compiler.disable(self._update)()
+        self._eager_update(self)
         return loss
 
     @torch.no_grad()
@@ -238,19 +239,18 @@ class AdamW(Optimizer):
         options = self._options_of(number, group)
         keywords, checked = _options.keywords(options), self._checked[number]
         by_layout: dict[Hashable, list[Member]] = collections.defaultdict(list)
-        is_subset = False
+        is_subset, state_of = False, self.state.get
         with _naming_group(number):
             for index, param in enumerate(group["params"]):
                 if (grad := param.grad) is None:
-                    is_subset = is_subset or bool(self.state.get(param))
+                    is_subset = is_subset or bool(state_of(param))
                     continue
-                state = self.state.get(param) or {}
-                member = _lists.member_of(param, grad, state)
-                layout = _lists.layout_of(member)
-                if layout not in checked:
+                state = state_of(param) or {}
+                member = member_of(param, grad, state)
+                if (layout := layout_of(member)) not in checked:
                     state = new_states[param] = self._conformed(index, param, state, options)
-                    member = _lists.member_of(param, grad, state)
-                    layout = _lists.layout_of(member)
+                    member = member_of(param, grad, state)
+                    layout = layout_of(member)
                     checked[layout] = _lists.check(index, member, _on_device(keywords, param.device))
                 by_layout[layout].append(member)
         members = collections.defaultdict(list)
