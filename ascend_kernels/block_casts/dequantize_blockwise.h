@@ -1,14 +1,14 @@
 // y = code[codes] * the block's absmax, in float and rounded once. The key is y's dtype.
 #pragma once
 
+#include "block_casts/expand.h"
 #include "block_casts/tables.h"
-#include "common/block_scales.h"
 #include "common/dense_kernel.h"
 #include "common/floats.h"
 
 namespace ak {
 
-// `context.temp` holds the code table, a plane of words, and another unless the result is float.
+// `context.temp` holds the code table, and then ExpandBytes' work.
 template <typename Out>
 struct DequantizeBlockwise : BlockBody<Roles<3, 1, false, 1>> {
     enum Operand : uint32_t { kY, kCodes, kAbsmax, kCode };
@@ -27,13 +27,8 @@ struct DequantizeBlockwise : BlockBody<Roles<3, 1, false, 1>> {
 
     __aicore__ static inline void Compute(const Bytes* outputs, const Bytes* inputs, const Context& context,
                                           uint32_t count) {
-        const Bytes &y = outputs[0], &codes = inputs[0], &absmax = inputs[1];
-        const Words planes(context.temp[kCodeBytes], context.blocks.Padded(count));
-        const Bytes work = planes.Plane(0), values = kSame<Out, float> ? y : planes.Plane(1);
-        Decode(values, codes, context.temp, work, count);
-        ScaleBlocks(values, values, absmax, work, context.blocks, count);
-        if constexpr (!kSame<Out, float>)
-            vec::Cast<float, Out>(y, values, AscendC::RoundMode::CAST_RINT, count);
+        ExpandBytes<Out>(outputs[0], inputs[0], context.temp, inputs[1], context.temp[kCodeBytes],
+                         context.blocks, count);
     }
 };
 

@@ -77,7 +77,7 @@ private:
         }
         vec::ShiftRight<uint32_t>(a, x, kBinShift, count);
         vec::ShiftLeft<uint32_t>(a, a, 2, count);
-        LookUp(b, bins, a, 0, count);
+        LookUp<kBins>(b, bins, a, 0, count);
         vec::Add<int32_t>(b, b, x, count);
 
         HighHalves(a, b, count);

@@ -1,7 +1,7 @@
 // Reading tables in UB.
 #pragma once
 
-#include "common/vec.h"
+#include "block_casts/look_up.h"
 
 namespace ak {
 
@@ -30,21 +30,12 @@ __aicore__ inline void WordsToBytes(const Bytes& bytes, const Bytes& words, cons
     }
 }
 
-// dst[i] = the word that lies base + offsets[i] bytes into the table.
-__aicore__ inline void LookUp(const Bytes& dst, const Bytes& table, const Bytes& offsets, uint32_t base,
-                              uint32_t count) {
-    constexpr uint32_t kMost = kMaxRepeats * kRepeatBytes / 4;  // For one Gather on A2.
-    for (uint32_t done = 0; done < count; done += kMost) {
-        vec::Gather<uint32_t>(dst[4 * done], table, offsets[4 * done], base, Least(count - done, kMost));
-    }
-}
-
 // dst[i] = table[codes[i]], for a table of floats. `work` holds a word for each.
 __aicore__ inline void Decode(const Bytes& dst, const Bytes& codes, const Bytes& table, const Bytes& work,
                               uint32_t count) {
     BytesToWords(work, codes, dst, count);
     vec::Muls<int32_t>(work, work, 4, count);
-    LookUp(dst, table, work, 0, count);
+    LookUp<256>(dst, table, work, 0, count);
 }
 
 }  // namespace ak

@@ -28,7 +28,7 @@ int64_t UnitBytes(const Expression& expression) {
     if (expression.kind != Kind::kComputed) return expression.kind == Kind::kBroadcast ? expression.width : 1;
     const Instruction& instruction = expression.operation.instruction;
     if (IsComparison(instruction.op)) return kRepeatBytes / Width(instruction.src_type) / 8;
-    return Width(instruction.dst_type);
+    return expression.operation.ResultBits() / 8;
 }
 
 // The row and the column of a byte, in an expression that has rows. Most have one, and division is slow.

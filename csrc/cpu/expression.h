@@ -10,10 +10,17 @@
 
 namespace ak::cpu {
 
+// For a loop that takes a whole block of values as one element: the bits of one, each a power of two.
+struct BlockBits {
+    int result = 0;  // 0 for any other loop.
+    std::array<int, 2> sources = {};
+};
+
 // A vector instruction, and the loop that runs it.
 struct Operation {
     Instruction instruction;
     Loop loop = nullptr;  // Null for Execute.
+    BlockBits block_bits = {};
 
     // In the order src0, src1, bits.
     using Sources = std::array<const uint8_t*, 3>;
@@ -23,8 +30,14 @@ struct Operation {
     }
 
     // Of one element, for an element-wise instruction.
-    int ResultBits() const { return IsComparison(instruction.op) ? 1 : 8 * Width(instruction.dst_type); }
-    int SourceBits(int source) const { return source == 2 ? 1 : 8 * Width(instruction.src_type); }
+    int ResultBits() const {
+        if (block_bits.result != 0) return block_bits.result;
+        return IsComparison(instruction.op) ? 1 : 8 * Width(instruction.dst_type);
+    }
+    int SourceBits(int source) const {
+        if (source == 2) return 1;
+        return block_bits.result != 0 ? block_bits.sources[source] : 8 * Width(instruction.src_type);
+    }
 };
 
 // A set of the expressions in one pool, a bit for each.

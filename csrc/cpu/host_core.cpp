@@ -181,6 +181,10 @@ void HostCore::Compute(const Operation& operation) {
     deferred_.Compute(operation, dst, sources, in_one_buffer);
 }
 
+uintptr_t HostCore::TableAddress(LocalRef table, int64_t bytes) {
+    return reinterpret_cast<uintptr_t>(deferred_.BeforeRead(Source(table, bytes)));
+}
+
 void HostCore::BroadcastRows(LocalRef dst, LocalRef src, uint32_t width, int64_t rows, int64_t row_bytes) {
     const uint8_t* values = deferred_.BeforeRead(Source(src, rows * width));
     deferred_.Broadcast(Destination(dst, rows * row_bytes), values, width, row_bytes);

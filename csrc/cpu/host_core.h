@@ -44,6 +44,8 @@ public:
     void StoreRows(const Planes& to, LocalRef src, int64_t pitch);
     // An element-wise instruction, with its own loop if the chip has no such instruction.
     void Compute(const Operation& operation);
+    // For a loop's scalar. The kernel must not change the table again.
+    uintptr_t TableAddress(LocalRef table, int64_t bytes);
     // Fills `rows` rows of dst, each with one element of src.
     void BroadcastRows(LocalRef dst, LocalRef src, uint32_t width, int64_t rows, int64_t row_bytes);
 

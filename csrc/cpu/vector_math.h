@@ -46,6 +46,13 @@
     /* Casts from and to float, int64 or uint64. The type on the float64 side is kU64. */                    \
     X(FromFloat64, AK_LOOP_PARAMETERS)                                                                       \
     X(ToFloat64, AK_LOOP_PARAMETERS)                                                                         \
+    /* dst = the word that lies src0 bytes into the table of 2^mode bytes at the address `scalar`. */        \
+    X(LookUpWords, AK_LOOP_PARAMETERS)                                                                       \
+    /* dst = how many of the table's 255 sorted floats are below src0, as a byte. NaN is above all. */       \
+    X(Bisect, AK_LOOP_PARAMETERS)                                                                            \
+    /* For `count` blocks of 2^mode codes in src0: the table's floats, times the block's float in src1. */   \
+    X(ExpandByteBlocks, AK_LOOP_PARAMETERS)                                                                  \
+    X(ExpandNibbleBlocks, AK_LOOP_PARAMETERS)                                                                \
     /* Op::kGather on lanes of 2 or 4 bytes. `offsets` serve where a shuffle does not apply. */              \
     X(GatherByShuffles, uint8_t* dst, const uint8_t* base, const Shuffle* shuffles, const uint8_t* offsets,  \
       uint32_t width, int64_t lanes)                                                                         \

@@ -53,10 +53,25 @@ def results():
         yield f"transpose {dtype}", ak.assign(torch.empty(200, 130, dtype=dtype), x.T)
 
 
-def digests():
+def block_casts():
+    torch.manual_seed(0)
+    # From integers, because PyTorch's own floats differ between instruction sets.
+    code = torch.arange(-128, 128) ** 3 / 2**21
+    for dtype, block in itertools.product(FLOATS, (32, 64, 4096)):
+        x = (any_bits(torch.int16, LENGTH) / 64).to(dtype)
+        x[100], x[200], x[320:384] = torch.inf, torch.nan, 0
+        packed, absmax = ak.quantize_4bit(x, block, "fp4", torch.uint8)
+        codes, scales = ak.quantize_blockwise(x, code, block)
+        yield f"quantised {dtype} {block}", torch.cat([packed.flatten(), codes])
+        absmax, scales = absmax.nan_to_num(1), scales.nan_to_num(1)
+        yield f"4 bits {dtype} {block}", ak.dequantize_4bit(packed, absmax, block, "fp4", x.shape, dtype)
+        yield f"8 bits {dtype} {block}", ak.dequantize_blockwise(codes, scales, code, block, dtype)
+
+
+def digests(make=lambda: itertools.chain(results(), block_casts())):
     return {
         name: hashlib.sha256(bytes(result.contiguous().view(torch.uint8).flatten().tolist())).hexdigest()
-        for name, result in results()
+        for name, result in make()
     }
 
 
@@ -81,6 +96,12 @@ def test_float64_conversions_are_a_chips(other):
         with ak.simulate("Ascend950PR_9579"):
             expected = ak.cast(x, dtype)
         assert torch.equal(ak.cast(x, dtype).view(torch.uint8), expected.view(torch.uint8))
+
+
+def test_the_block_casts_are_a_chips():
+    with ak.simulate("Ascend950PR_9579"):
+        expected = digests(block_casts)
+    assert digests(block_casts) == expected
 
 
 if __name__ == "__main__":
