@@ -67,16 +67,24 @@ void Pack(Dim<kOperands>& dim, py::handle source, const char*) {
     AK_FIELD(dim, strides);
 }
 
-void Pack(Step& step, py::handle source, const char*) {
+uint8_t StepNumber(const py::object& name) {
     static const std::unordered_map<std::string_view, StepOp> ops = {
 #define AK_ENTRY(name, ...) {#name, StepOp::k##name},
         AK_STEPS(AK_ENTRY)
 #undef AK_ENTRY
     };
-    const py::object name = source.attr("op");
     const auto op = ops.find(name.cast<std::string_view>());
     if (op == ops.end()) Refuse("op", name);
-    step.op = static_cast<uint8_t>(op->second);
+    return static_cast<uint8_t>(op->second);
+}
+
+void Pack(RouteTiling::Step& step, py::handle source, const char*) {
+    step.op = StepNumber(source.attr("name"));
+    AK_FIELD(step, width);
+}
+
+void Pack(Step& step, py::handle source, const char*) {
+    step.op = StepNumber(source.attr("op"));
     AK_FIELD(step, width);
     AK_FIELD(step, lanes);
     AK_FIELD(step, access);
@@ -169,6 +177,12 @@ void PackTiling(PackedPlan& plan, DenseTiling<OwnScalars>& tiling, py::handle so
     plan.members = 1;
 }
 
+void PackTiling(PackedPlan& plan, RouteTiling& tiling, py::handle source) {
+    PackTiling<Scalars>(plan, tiling, source);
+    tiling.step_count = Pack(tiling.route, source.attr("route"), "route");
+    if (tiling.step_count == 0) Refuse("route", source.attr("route"));
+}
+
 template <typename Roles, uint32_t kMemberBytes>
 void PackTiling(PackedPlan& plan, DenseListTiling<Roles, kMemberBytes>& tiling, py::handle source) {
     Pack(tiling.header, source);
@@ -206,6 +220,8 @@ template <typename OwnScalars>
 py::tuple CapacityOf(const DenseTiling<OwnScalars>&) {
     return py::make_tuple(1, 0, 0);
 }
+
+py::tuple CapacityOf(const RouteTiling& tiling) { return py::make_tuple(1, 0, std::size(tiling.route)); }
 
 template <typename Roles, uint32_t kMemberBytes>
 py::tuple CapacityOf(const DenseListTiling<Roles, kMemberBytes>& tiling) {

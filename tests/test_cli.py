@@ -33,9 +33,10 @@ def test_selftest_passes_on_the_cpu():
 FLOAT8_ENTRIES = {entry for entry in _C.ENTRIES if entry.endswith(("e4m3", "e5m2"))}
 STEPS_OF_THE_950 = {
     *("I8ToI16", "U8ToU16", "HalfToBf16", "Bf16ToHalf", "I8ToI32", "U8ToU32", "I16ToI32", "U16ToU32"),
-    *("CastFromE4m3", "CastFromE5m2", "CastToE4m3", "CastToE5m2"),
+    *("CastFromE4m3", "CastFromE5m2", "CastToE4m3", "CastToE5m2", "U16ToU8", "U32ToU8"),
 }
 STEPS_OF_A2 = {"E4m3ToFloat", "FloatToE4m3", "FloatToE5m2", "HalfToI8", "HalfToI16", "ClearHighHalf"}
+STEPS_OF_A2 |= {"AbsHalf", "HalfToU8"}
 
 
 @pytest.mark.parametrize(
@@ -50,14 +51,19 @@ def test_selftest_reaches_every_entry_key_and_step(monkeypatch, chip, unused_ent
         "launch",
         lambda self, prepared, *rest: (plans.append(prepared.plan), launch(self, prepared, *rest)),
     )
-    with ak.simulate(chip):
+    with ak.simulate(chip) as run:
         assert main(["selftest", "--device", "cpu"]) == 0
 
+    for each in run.launches:
+        # Kernels that encode blocks have more to do than any other. They get half of the instruction cache.
+        most = 8 << 10 if each.entry.startswith(("quantize_", "adamw_8bit")) else 4 << 10
+        assert "_dense_" not in each.entry or 0 < each.code_bytes <= most, each.entry
     assert set(_C.ENTRIES) - {plan.entry for plan in plans} == unused_entries
     keys = {(kernel, key) for kernel, keys, _ in _C.ENTRIES.values() for key in keys}
     assert {(plan.kernel.name, plan.key) for plan in plans} == keys
     programs = [[step.op for step in getattr(plan.tiling, "steps", ())] for plan in plans]
-    assert set(STEPS) - set().union(*programs) == unused_steps
+    routes = [[step.name for step in getattr(plan.tiling, "route", ())] for plan in plans]
+    assert set(STEPS) - set().union(*programs, *routes) == unused_steps
     # GatherMask, which LowHalf uses, leaves A2's vector mask empty for whatever follows.
     assert any(("LowHalf", "Transpose") in itertools.pairwise(program) for program in programs)
     assert any(getattr(plan.tiling, "bypass_l2", 0) for plan in plans)

@@ -1,7 +1,8 @@
-// y = x in another dtype. The pairs that training uses have dense entries; the strided ones take every pair,
-// as steps. The key names the scratch that those steps need.
+// y = x in another dtype. Each pair of the training floats has dense entries of its own. The other entries
+// run steps, and the key names the scratch that those steps need.
 #pragma once
 
+#include "cast/dense_route.h"
 #include "common/dense_kernel.h"
 #include "common/dense_move.h"
 #include "common/floats.h"
@@ -60,7 +61,7 @@ struct StridedCast : MoveBody {
 
 // The float8 entries are for the 950 alone.
 // clang-format off
-#define AK_CAST_KEYS (1, 2, 3, 4, 5, 6, 7, 8, 9)
+#define AK_CAST_KEYS (1, 2, 3, 5, 6, 8, 9)
 #define AK_DENSE_CAST(X, variant, ...) \
     AK_DENSE_ENTRY(X, cast, variant, 3, AK_CAST_KEYS, DenseKernel, DenseCast<__VA_ARGS__>)
 #define AK_DENSE_AND_LIST_CAST(X, variant, ...) \
@@ -82,5 +83,6 @@ struct StridedCast : MoveBody {
     AK_DENSE_CAST(X, bf16_e5m2, bfloat16_t, ak::E5m2)                       \
     AK_DENSE_CAST(X, f32_e4m3, float, ak::E4m3)                             \
     AK_DENSE_CAST(X, f32_e5m2, float, ak::E5m2)                             \
+    X(cast_dense_route, cast, 3, RouteTiling, AK_CAST_KEYS, DenseRouteKernel, Body<ak::Writes<2>>) \
     AK_STRIDED_ENTRIES(X, cast, 3, Writes<2>, AK_CAST_KEYS, StridedCast)
 // clang-format on

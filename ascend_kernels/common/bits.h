@@ -37,24 +37,6 @@ __aicore__ inline void LowPart(const Bytes& dst, const Bytes& src, uint32_t widt
     }
 }
 
-// These give 16 bits that are zero only if the whole value is.
-__aicore__ inline void OrHalves(const Bytes& dst, const Bytes& src, const Bytes& temp, uint32_t count) {
-    vec::Part<uint16_t>(dst, src, 0, 2, count);
-    vec::Part<uint16_t>(temp, src, 1, 2, count);
-    vec::Or(dst, dst, temp, 2 * count);
-}
-
-__aicore__ inline void OrQuarters(const Bytes& dst, const Bytes& src, const Bytes& temp, uint32_t count) {
-    const Bytes first = temp, second = temp[RoundUp(2 * count, kRepeatBytes)];
-    vec::Part<uint16_t>(first, src, 0, 4, count);
-    vec::Part<uint16_t>(second, src, 1, 4, count);
-    vec::Or(dst, first, second, 2 * count);
-    vec::Part<uint16_t>(first, src, 2, 4, count);
-    vec::Part<uint16_t>(second, src, 3, 4, count);
-    vec::Or(first, first, second, 2 * count);
-    vec::Or(dst, dst, first, 2 * count);
-}
-
 // To 32 bits, without the sign, so that -0.0 is zero.
 __aicore__ inline void OrDoubleHalves(const Bytes& dst, const Bytes& src, const Bytes& temp, uint32_t count) {
     const Words w(temp, count);

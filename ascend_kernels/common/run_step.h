@@ -32,9 +32,6 @@ __aicore__ inline bool ConvertWide(StepOp op, const StepOperands& operands, cons
             Words(temp, n).Interleave(dst, src, temp, 4, 8, 4);
             vec::SetLanes(dst, 0b1100, 0, 16 * n);
             break;
-        case StepOp::kOrQuarters:
-            OrQuarters(dst, src, temp, n);
-            break;
         case StepOp::kOrDoubleHalves:
             OrDoubleHalves(dst, src, temp, n);
             break;
@@ -119,9 +116,6 @@ __aicore__ inline bool Convert(StepOp op, const StepOperands& operands, const Co
         case StepOp::kZeroExtend32:
             vec::Cast<int32_t, int64_t>(dst, src, AscendC::RoundMode::CAST_NONE, n);
             vec::SetLanes(dst, 0b1010, 0, 8 * n);
-            break;
-        case StepOp::kOrHalves:
-            OrHalves(dst, src, temp, n);
             break;
         case StepOp::kAbsHalf:
             vec::Abs<half>(dst, src, n);

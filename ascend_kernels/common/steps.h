@@ -34,19 +34,21 @@
     X(U8ToU32, uint8_t, uint32_t, CAST_NONE)      \
     X(I16ToI32, int16_t, int32_t, CAST_NONE)      \
     X(U16ToU32, uint16_t, uint32_t, CAST_NONE)    \
+    X(U16ToU8, uint16_t, uint8_t, CAST_NONE)      \
+    X(U32ToU8, uint32_t, uint8_t, CAST_NONE)      \
     X(HalfToBf16, half, bfloat16_t, CAST_RINT)    \
     X(Bf16ToHalf, bfloat16_t, half, CAST_RINT)
 
 #define AK_OTHER_STEPS(X)                                                                       \
     X(ClearHighHalf) X(ToHighHalf) X(DropSign) X(LowHalf) X(LowQuarter) X(ZeroExtend32)         \
-    X(OrHalves) X(AbsHalf) X(AtMostOne) X(ScaleInteger)                                         \
+    X(AbsHalf) X(AtMostOne) X(ScaleInteger)                                                     \
     X(CastToE4m3) X(CastToE5m2) X(CastFromE4m3) X(CastFromE5m2)                                 \
     X(AppendFill) X(Gather) X(Broadcast) X(Repeat) X(Spread) X(Transpose)                       \
     X(Body) X(RoundStochastically)
 
 // Long or rare. Only entries with kHasWideSteps have their code.
 #define AK_WIDE_STEPS(X)                                                                        \
-    X(Negate) X(NegateReal) X(NegateImaginary) X(ZeroExtend64) X(OrQuarters) X(OrDoubleHalves)  \
+    X(Negate) X(NegateReal) X(NegateImaginary) X(ZeroExtend64) X(OrDoubleHalves)                \
     X(ScaleInt64) X(E4m3ToFloat) X(FloatToE4m3) X(FloatToE5m2)                                  \
     X(DoubleToFloat) X(FloatToDouble) X(DoubleToI64) X(DoubleToU64)                             \
     X(I64ToDouble) X(U64ToDouble) X(U64ToFloat)

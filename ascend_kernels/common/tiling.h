@@ -77,6 +77,15 @@ struct DenseTiling {
     DenseHeader header;
 };
 
+// For a dense cast whose steps are data. With three pointers, its arguments fill two lines of 64 bytes.
+struct RouteTiling : DenseTiling<Scalars> {
+    struct Step {
+        uint8_t op;
+        uint8_t width;  // Bytes of each resulting value.
+    } route[6];
+    uint8_t step_count;
+};
+
 template <typename Roles, uint32_t kMemberBytes>
 struct DenseListTiling {
     static constexpr bool kIsList = true;

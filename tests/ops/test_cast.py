@@ -1,3 +1,4 @@
+import functools
 import itertools
 import math
 
@@ -7,6 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ascend_kernels as ak
+from ascend_kernels._runtime.estimate import plain_launch_us
+from counted import CHIPS, estimated
 from tensors import ALL, BASE, LAYOUTS, SHAPES, bit_patterns, boundary_lengths, make, name_of, values
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*discards the imaginary part")
@@ -150,3 +153,15 @@ def test_tiles_that_fill_the_whole_buffer(target, source):
 def test_the_result_has_the_strides_that_pytorch_gives(dims):
     x = torch.zeros(128).as_strided([size for size, _ in dims], [stride for _, stride in dims])
     assert ak.cast(x, torch.half).stride() == torch.empty_like(x).stride()
+
+
+@pytest.mark.parametrize("chip", CHIPS, ids=lambda chip: chip.name)
+@pytest.mark.parametrize("count", [1, 4096, 16384])
+def test_a_small_contiguous_cast_is_modelled_near_the_built_in(chip, count):
+    floats = torch.float16, torch.bfloat16, torch.float32
+    dtypes = torch.bool, torch.uint8, torch.int8, torch.int32, torch.int64, *floats
+    for source, dtype in itertools.permutations(dtypes, 2):
+        x = torch.empty(count, dtype=source, device="meta")
+        [launch] = estimated(functools.partial(ak.cast, x, dtype), chip).launches
+        built_in_us = plain_launch_us(chip, count * (source.itemsize + dtype.itemsize))
+        assert launch.sustained_us <= 1.2 * built_in_us, (source, dtype)

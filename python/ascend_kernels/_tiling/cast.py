@@ -7,11 +7,12 @@ from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.dtypes import COMPLEX_PART, TRAINING_FLOATS
 from ascend_kernels._tiling.job import Dense, Job, Operand, View, broadcast_strides, normalise
 from ascend_kernels._tiling.kernel import Kernel, OperandSpec, Role
+from ascend_kernels._tiling.plan import CAPACITIES
 from ascend_kernels._tiling.program import assign_slots
 from ascend_kernels._tiling.steps import Route, Temp, step
 
-# Key: how many 2-byte and 4-byte buffers, smallest layout first.
-_LAYOUTS = {1: (0, 0), 5: (1, 0), 2: (0, 1), 3: (2, 0), 6: (1, 1), 4: (3, 0), 7: (3, 1)}
+# Key: how many 2-byte and 4-byte buffers, smallest layout first. No route needs CANN's layouts 4 and 7.
+_LAYOUTS = {1: (0, 0), 5: (1, 0), 2: (0, 1), 3: (2, 0), 6: (1, 1)}
 _BITS_COPIED = 8
 _MORE_SCRATCH = 9
 
@@ -59,6 +60,17 @@ def _dense(source: str, target: str, rounds: bool, all_lanes: bool) -> Dense | N
     return None
 
 
+@functools.cache
+def _dense_route(route: Route, source_width: int) -> Dense | None:
+    """The entry of cast/dense_route.h, if the route suits it."""
+    if len(route) > CAPACITIES["cast_dense_route"].steps or any(each.width > 4 for each in route[:-1]):
+        return None
+    if any(each.wide or each.lanes > 1 for each in route):
+        return None
+    planes = 3 if any(each.temp.planes for each in route) else min(2, len(route) - 1)
+    return Dense("route", Temp(planes), mode=source_width, route=route)
+
+
 def read_as(source: View, target: str, chip: Chip) -> tuple[View, Route]:
     """The memory to read, and the route from it to plain values of dtype `target`."""
     if source.dtype in COMPLEX_PART and target not in COMPLEX_PART and target != "bool":
@@ -83,6 +95,8 @@ def job(x: View | None, y: View, chip: Chip, rounds: bool = False) -> Job:
         dense = None
     else:
         dense = _dense(x.dtype, y.dtype, rounds, chip.all_lanes)
+        if dense is None and not rounds:
+            dense = _dense_route(route, x.width)
     dims = normalise(y.shape, (y.strides, broadcast_strides(source, y.shape)), rounds=rounds)
     operands = Operand(y.width), Operand(source.width, route, constant=x is None)
     return Job(KERNEL, _key(route + finish), dims, operands, finish=finish, dense=dense)

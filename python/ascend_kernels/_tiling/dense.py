@@ -190,5 +190,6 @@ def _plan(
             bypass_l2=cores.operands_bypassing_l2(job, elements, chip) | streamed,
             mode=dense.mode,
             members=laid,
+            route=dense.route,
         ),
     )

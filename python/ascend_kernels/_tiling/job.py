@@ -61,6 +61,7 @@ class Dense(NamedTuple):
     reads_constant: bool = False  # so a number needs no tile
     block: int = 0  # elements that share a scale; see blocks.py
     row_length: int = 0  # for the header, in place of `block`
+    route: Route = ()  # for an entry that takes its steps as data
     fixed_bytes: int = 0  # of temp, beyond its planes
     # Its results go past L2. Where the vector pipe is the limit, HBM is idle while the kernel runs, and
     # would otherwise write it all back afterwards. The body must have kMayStream.

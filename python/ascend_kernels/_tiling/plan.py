@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ascend_kernels import _C
 from ascend_kernels._tiling.kernel import Kernel
+from ascend_kernels._tiling.steps import Route
 
 BLOCK_BYTES = 32  # Every vector operand and every burst starts on a block of UB.
 REPEAT_BYTES = 256  # What a vector instruction takes at once. Buffers are whole repeats.
@@ -61,6 +62,7 @@ class DenseTiling(NamedTuple):
     bypass_l2: int
     mode: int
     members: tuple[Member, ...]
+    route: Route = ()
 
 
 class TiledDim(NamedTuple):

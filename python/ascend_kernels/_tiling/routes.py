@@ -102,6 +102,8 @@ def _to_float(source: str, target: str, all_lanes: bool) -> Route:
         return _steps(_BETWEEN_FLOATS[source, target])
     if target == "float16" and source in _TO_HALF:
         return _steps(_TO_HALF[source])
+    if all_lanes and target == "bfloat16" and source in ("int8", "uint8"):
+        return _steps(_TO_HALF[source], "HalfToBf16")
     if (source, target) == ("float8_e5m2", "float16"):
         return *_resize("uint8", 2, all_lanes), step("ToHighHalf", 2)
     if target == "float64" and source in INTEGERS and WIDTH[source] >= 4:
@@ -139,10 +141,13 @@ def _to_bool(source: str, all_lanes: bool) -> Route:
         return step("U8ToHalf"), step("AtMostOne", 2), step("HalfToU8")
     if width == 8 and is_float:
         return _steps("OrDoubleHalves") + _to_bool("int32", all_lanes)
+    # Read as an integer, the value passes through casts that give 0 only for 0.
     route: Route = (step("DropSign", width),) if is_float else ()
-    if width > 2:
-        route += _steps("OrHalves" if width == 4 else "OrQuarters")
-    return *route, *_steps("I16ToHalf", "AbsHalf"), step("AtMostOne", 2), step("HalfToU8")
+    if all_lanes:
+        route += _steps(*{2: ["U16ToU8"], 4: ["U32ToU8"], 8: ["I64ToI32", "U32ToU8"]}[width])
+        return *route, step("AtMostOne", 1)
+    route += _to_float(f"int{8 * width}", "float16", all_lanes)
+    return *route, step("AbsHalf"), step("AtMostOne", 2), step("HalfToU8")
 
 
 def _from_bool(target: str, all_lanes: bool) -> Route:

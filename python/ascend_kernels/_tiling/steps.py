@@ -40,6 +40,7 @@ STEPS = {
         *(Step(name, 4, in_place=True) for name in ("I32ToFloat", "FloatToI32")),
         *(Step(name, 8) for name in ("I32ToI64", "FloatToI64")),
         # The 950's own.
+        *(Step(name, 1) for name in ("U16ToU8", "U32ToU8")),
         *(Step(name, 2) for name in ("I8ToI16", "U8ToU16")),
         *(Step(name, 2, in_place=True) for name in ("HalfToBf16", "Bf16ToHalf")),
         *(Step(name, 4) for name in ("I8ToI32", "U8ToU32", "I16ToI32", "U16ToU32")),
@@ -51,8 +52,6 @@ STEPS = {
         *(Step(name, _ANY) for name in ("LowHalf", "LowQuarter")),
         Step("ZeroExtend32", 8),
         Step("ZeroExtend64", 16, temp=Temp(8), wide=True),
-        Step("OrHalves", 2, temp=Temp(1, 2)),
-        Step("OrQuarters", 2, temp=Temp(2, 2), wide=True),
         Step("OrDoubleHalves", 4, temp=Temp(1), wide=True),
         *(
             Step(name, _ANY, in_place=True, temp=Temp(1, _ANY), wide=True)
