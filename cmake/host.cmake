@@ -32,7 +32,7 @@ target_include_directories(ak_3510 BEFORE PRIVATE csrc/cpu/overrides)
 
 # The simulator runs builds of its own, which report each basic block: see csrc/sim/proxy.h. Unrolling,
 # exceptions and UBSan would each add blocks that a chip does not have.
-set(proxy -O1 -fno-exceptions -fasynchronous-unwind-tables -fno-omit-frame-pointer -fno-optimize-sibling-calls
+set(proxy -O1 -fno-exceptions -fno-omit-frame-pointer -fno-optimize-sibling-calls
           -fno-sanitize=undefined -fno-lto)
 if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
     list(APPEND proxy -fsanitize-coverage=bb,no-prune,trace-pc -fno-unroll-loops)

@@ -8,7 +8,6 @@ import torch
 from torch.utils._pytree import tree_map
 
 import ascend_kernels as ak
-from ascend_kernels import _C
 from ascend_kernels._runtime.estimate import estimate
 from ascend_kernels._tiling.plan import DenseTiling
 from counted import CHIPS, estimated, estimated_row, simulated_row
@@ -204,15 +203,6 @@ def test_a_launch_of_over_10_us_has_all_the_cores(from_models):
 def test_a_usual_launch_fits_the_instruction_cache_and_the_quick_copy_of_arguments(from_models):
     assert max(outcome.launches[0].code_bytes for outcome in from_models) <= 16 << 10
     assert max(outcome.launches[0].argument_bytes for outcome in from_models) <= 1024
-
-
-@BOTH
-def test_dense_entries_are_small(chip):
-    sizes = {entry: size for entry, size in _C.code_bytes(chip.arch).items() if "_dense_" in entry}
-    # Kernels that encode blocks have more to do than any other. They get half of the instruction cache.
-    encoders = [sizes.pop(entry) for entry in list(sizes) if entry.startswith(("quantize_", "adamw_8bit"))]
-    assert 0 < max(encoders) <= 8 << 10
-    assert 0 < min(sizes.values()) <= max(sizes.values()) <= 4 << 10, sizes
 
 
 @BOTH

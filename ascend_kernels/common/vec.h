@@ -55,7 +55,6 @@ AK_BINARY(Sub)
 AK_BINARY(Mul)
 AK_BINARY(Div)
 AK_BINARY(Min)
-AK_BINARY(Max)
 #undef AK_BINARY
 
 // Where an operand's blocks lie, in blocks from start to start. In a source, a `block` of 0 gives one block
@@ -85,14 +84,8 @@ struct Repeats {
         }                                                                                             \
         AscendC::PipeBarrier<PIPE_V>();                                                               \
     }
-AK_STRIDED(Add)
-AK_STRIDED(Sub)
 AK_STRIDED(Mul)
 AK_STRIDED(Div)
-AK_STRIDED(Min)
-AK_STRIDED(Max)
-AK_STRIDED(And)
-AK_STRIDED(Or)
 #undef AK_STRIDED
 
 // The largest of each 32-byte block of `src`, packed. NaN wins. `count` is rounded up to whole repeats.

@@ -77,19 +77,12 @@ void Reduce(Op op, LocalRef dst, LocalRef src, int32_t mask, int32_t repeats, in
 
 }  // namespace host
 
-#define AK_BINARY(name)                                                                                     \
-    template <typename T>                                                                                   \
-    void name(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1,            \
-              const int32_t& count, AK_SITE) {                                                              \
-        host::current_core->Vector(host::Make<T>(host::Op::k##name, count, dst.ref, src0.ref, src1.ref),    \
-                                   site);                                                                   \
-    }                                                                                                       \
-    template <typename T>                                                                                   \
-    void name(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1,            \
-              uint64_t mask, const uint8_t repeatTime, const BinaryRepeatParams& params, AK_SITE) {         \
-        host::current_core->Vector(                                                                         \
-            host::MakeStrided<T>(host::Op::k##name, dst.ref, src0.ref, src1.ref, mask, repeatTime, params), \
-            site);                                                                                          \
+#define AK_BINARY(name)                                                                                  \
+    template <typename T>                                                                                \
+    void name(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1,         \
+              const int32_t& count, AK_SITE) {                                                           \
+        host::current_core->Vector(host::Make<T>(host::Op::k##name, count, dst.ref, src0.ref, src1.ref), \
+                                   site);                                                                \
     }
 AK_BINARY(Add)
 AK_BINARY(Sub)
@@ -100,6 +93,18 @@ AK_BINARY(Max)
 AK_BINARY(And)
 AK_BINARY(Or)
 #undef AK_BINARY
+
+#define AK_STRIDED(name)                                                                                    \
+    template <typename T>                                                                                   \
+    void name(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1,            \
+              uint64_t mask, const uint8_t repeatTime, const BinaryRepeatParams& params, AK_SITE) {         \
+        host::current_core->Vector(                                                                         \
+            host::MakeStrided<T>(host::Op::k##name, dst.ref, src0.ref, src1.ref, mask, repeatTime, params), \
+            site);                                                                                          \
+    }
+AK_STRIDED(Mul)
+AK_STRIDED(Div)
+#undef AK_STRIDED
 
 #define AK_WITH_SCALAR(name)                                                                                 \
     template <typename T>                                                                                    \

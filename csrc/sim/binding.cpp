@@ -3,7 +3,6 @@
 
 #include <pybind11/stl.h>
 
-#include "cpu/entries.h"
 #include "sim/timeline.h"
 
 namespace ak {
@@ -92,14 +91,6 @@ void BindSimulator(py::module_& module) {
             }
             return py::make_tuple(target.report.argument_bytes, target.report.launch_us, cores);
         });
-
-    module.def("code_bytes", [](int arch) {
-        py::dict sizes;
-        for (uint32_t entry = 0; entry < cpu::Entries().size(); ++entry) {
-            sizes[cpu::Entries()[entry].name] = sim::CodeBytes(arch, entry);
-        }
-        return sizes;
-    });
 }
 
 }  // namespace ak

@@ -1,10 +1,5 @@
 #include "sim/proxy.h"
 
-#include <unwind.h>
-
-#include <cstring>
-#include <map>
-
 namespace ak::sim::proxy {
 namespace {
 
@@ -65,62 +60,6 @@ void Run(void (*kernel)(const void*), const void* argument, Observer& observer) 
     } scope;
     current_trace = &trace;
     kernel(argument);
-}
-
-namespace {
-
-// The unwinder knows where each function lies, even in a stripped library.
-bool Encloses(uintptr_t function, uintptr_t return_address) {
-    return _Unwind_FindEnclosingFunction(reinterpret_cast<void*>(return_address)) ==
-           reinterpret_cast<void*>(function);
-}
-
-uintptr_t EndOf(uintptr_t function) {
-    uintptr_t end = function;
-    for (uintptr_t step = 1 << 22; step > 0; step /= 2) {
-        if (Encloses(function, end + step)) end += step;
-    }
-    return end;
-}
-
-// Where a direct call at `address` leads, or 0 if there is none.
-uintptr_t CalleeAt([[maybe_unused]] uintptr_t address, [[maybe_unused]] uintptr_t end) {
-    [[maybe_unused]] const auto* code = reinterpret_cast<const uint8_t*>(address);
-#if defined(__x86_64__)
-    constexpr uint8_t kCall = 0xE8;
-    int32_t distance;
-    if (*code != kCall || address + 1 + sizeof(distance) > end) return 0;
-    std::memcpy(&distance, code + 1, sizeof(distance));
-    return address + 1 + sizeof(distance) + distance;
-#elif defined(__aarch64__)
-    constexpr uint32_t kBranchWithLink = 0x25;
-    uint32_t word;
-    if (address % sizeof(word) != 0) return 0;
-    std::memcpy(&word, code, sizeof(word));
-    return word >> 26 == kBranchWithLink ? address + (static_cast<int32_t>(word << 6) >> 4) : 0;
-#else
-    return 0;
-#endif
-}
-
-// `known` starts with the two hooks.
-int64_t Instructions(uintptr_t function, std::map<uintptr_t, int64_t>& known) {
-    const auto [entry, is_new] = known.try_emplace(function, 0);
-    if (!is_new || !Encloses(function, function + 1)) return entry->second;
-    int64_t total = 0;
-    for (uintptr_t address = function, end = EndOf(function); address < end; ++address) {
-        if (const uintptr_t callee = CalleeAt(address, end)) total += Instructions(callee, known);
-    }
-    return entry->second = total == 0 ? 0 : total - kBlockInstructions;
-}
-
-}  // namespace
-
-int64_t CodeBytes(const void* function) {
-    std::map<uintptr_t, int64_t> known = {
-        {reinterpret_cast<uintptr_t>(&__sanitizer_cov_trace_pc), kBlockInstructions},
-        {reinterpret_cast<uintptr_t>(&ak_count_call), kCallInstructions}};
-    return Instructions(reinterpret_cast<uintptr_t>(function), known) * kInstructionBytes;
 }
 
 }  // namespace ak::sim::proxy

@@ -26,9 +26,6 @@ protected:
 // Calls `kernel(argument)`, which was built as the proxy, and reports its code to `observer` as it runs.
 void Run(void (*kernel)(const void*), const void* argument, Observer& observer);
 
-// The size of a function of the proxy, on all its paths. It is 0 on a host other than x86-64 or aarch64.
-int64_t CodeBytes(const void* function);
-
 // Counts one Ascend C call, and returns `current_core`.
 extern "C" [[gnu::visibility("hidden")]] ascendc::Core* ak_count_call();
 

@@ -102,8 +102,4 @@ Report Simulator::Estimate(const std::string& name, uint32_t cores, uint32_t arg
     return report;
 }
 
-int64_t CodeBytes(int arch, uint32_t entry) {
-    return proxy::CodeBytes(reinterpret_cast<const void*>(EntryOf(arch, entry)));
-}
-
 }  // namespace ak::sim

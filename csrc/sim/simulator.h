@@ -93,7 +93,4 @@ private:
     Chip chip_;
 };
 
-// The size of an entry on the proxy.
-int64_t CodeBytes(int arch, uint32_t entry);
-
 }  // namespace ak::sim

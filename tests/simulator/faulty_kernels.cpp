@@ -1033,7 +1033,7 @@ KERNEL(Bench, strided_form_keeps_the_rules_of_its_op) {
 }
 
 KERNEL(Inherited, strided_integers_in_an_unknown_mode) {
-    if (bug) Add(I32(a), I32(b), I32(c), 64, 1, {1, 1, 1, 8, 8, 8});  // control-bit on A2
+    if (bug) Mul(I32(a), I32(b), I32(c), 64, 1, {1, 1, 1, 8, 8, 8});  // control-bit on A2
 }
 
 KERNEL(Bench, taint_through_a_spread_block) {

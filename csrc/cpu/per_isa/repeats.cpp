@@ -1,4 +1,4 @@
-// The instructions that compute on strided repeats: the reductions, and the strided form of Add and its like.
+// The instructions that compute on strided repeats: the reductions, and the strided forms of Mul and Div.
 #include "cpu/per_isa/lanes.h"
 
 namespace ak::cpu::AK_ISA {

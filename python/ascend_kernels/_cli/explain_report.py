@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ascend_kernels import _C
 from ascend_kernels._built_ins import aclnn
 from ascend_kernels._built_ins.costs import Cost
 from ascend_kernels._runtime.estimate import floor_us
@@ -81,7 +80,7 @@ def _plan_rows(seen: Seen, chip: Chip) -> Rows:
     plan, launch, tiling = seen.plan, seen.launch, seen.plan.tiling
     yield "kernel", plan.kernel.name + (f", on {plan.members} list members" if plan.members > 1 else "")
     yield "key", f"{plan.key}: {plan.kernel.keys[plan.key]}"
-    code = f"runs {launch.code_bytes:,} B of its {_C.code_bytes(chip.arch)[plan.entry]:,} B of code"
+    code = f"runs {launch.code_bytes:,} B of code"
     yield "entry", f"{plan.entry}; {launch.argument_bytes:,} B of arguments; {code}"
     yield "cores", f"{plan.block_dim} of {chip.cores}"
     unit = "elements"
