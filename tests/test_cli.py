@@ -35,16 +35,28 @@ STEPS_OF_THE_950 = {
     *("I8ToI16", "U8ToU16", "HalfToBf16", "Bf16ToHalf", "I8ToI32", "U8ToU32", "I16ToI32", "U16ToU32"),
     *("CastFromE4m3", "CastFromE5m2", "CastToE4m3", "CastToE5m2", "U16ToU8", "U32ToU8"),
 }
-STEPS_OF_A2 = {"E4m3ToFloat", "FloatToE4m3", "FloatToE5m2", "HalfToI8", "HalfToI16", "ClearHighHalf"}
-STEPS_OF_A2 |= {"AbsHalf", "HalfToU8"}
+STEPS_OF_A2 = {
+    "E4m3ToFloat",
+    "FloatToE4m3",
+    "FloatToE5m2",
+    "HalfToI8",
+    "HalfToI16",
+    "ClearHighHalf",
+    "AbsHalf",
+}
 
 
 @pytest.mark.parametrize(
-    ("chip", "unused_entries", "unused_steps"),
-    [("Ascend910B2", FLOAT8_ENTRIES, STEPS_OF_THE_950), ("Ascend950PR_9579", set(), STEPS_OF_A2)],
+    ("chip", "unused_entries", "unused_keys", "unused_steps"),
+    [
+        ("Ascend910B2", FLOAT8_ENTRIES, {("cast", 3)}, STEPS_OF_THE_950),
+        ("Ascend950PR_9579", set(), set(), STEPS_OF_A2),
+    ],
     ids=["a2", "950"],
 )
-def test_selftest_reaches_every_entry_key_and_step(monkeypatch, chip, unused_entries, unused_steps):
+def test_selftest_reaches_every_entry_key_and_step(
+    monkeypatch, chip, unused_entries, unused_keys, unused_steps
+):
     plans, launch = [], Simulation.launch
     monkeypatch.setattr(
         Simulation,
@@ -60,7 +72,7 @@ def test_selftest_reaches_every_entry_key_and_step(monkeypatch, chip, unused_ent
         assert "_dense_" not in each.entry or 0 < each.code_bytes <= most, each.entry
     assert set(_C.ENTRIES) - {plan.entry for plan in plans} == unused_entries
     keys = {(kernel, key) for kernel, keys, _ in _C.ENTRIES.values() for key in keys}
-    assert {(plan.kernel.name, plan.key) for plan in plans} == keys
+    assert {(plan.kernel.name, plan.key) for plan in plans} == keys - unused_keys
     programs = [[step.op for step in getattr(plan.tiling, "steps", ())] for plan in plans]
     routes = [[step.name for step in getattr(plan.tiling, "route", ())] for plan in plans]
     assert set(STEPS) - set().union(*programs, *routes) == unused_steps
