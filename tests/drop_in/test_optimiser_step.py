@@ -8,6 +8,7 @@ import torch
 
 import ascend_kernels as ak
 from adamw_reference import WRITTEN, as_lists, assert_close, in_float64, member
+from ascend_kernels._drop_in import kernels
 from drop_in.outcomes import LIST_OPS, enabled, outcome, served
 from tensors import FLOATS
 from torch_integration.calls import each, random
@@ -209,6 +210,12 @@ def test_adamw_passes_on_a_learning_rate_that_it_writes(chip, ops, dtype):
     with enabled(chip, ops):
         fused_adamw(lists, lr=lists[3][0][0, 0])
     assert ak.stats()["_fused_adamw_"] == (0, {"unsupported": 1})
+
+
+@each(PASSED_ON)
+def test_adamw_is_passed_on_without_the_native_module_too(call, monkeypatch):
+    monkeypatch.setattr(kernels, "native", None)
+    assert outcome(call, enabled()) == outcome(call)
 
 
 def test_the_plain_cpu_keeps_its_own_optimiser():

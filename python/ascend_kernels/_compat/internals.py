@@ -134,7 +134,7 @@ def _with_numbers_as_tensors(op: Overload, args: tuple[Any, ...]) -> list[Any]:
         bool: torch.bool,
     }
     converted = list(args)
-    for position in _tensor_positions(op):
+    for position in tensor_positions(op):
         number = args[position]
         if number is not None and not isinstance(number, torch.Tensor):
             integer = torch.uint64 if type(number) is int and number >= 1 << 63 else torch.int64
@@ -145,8 +145,10 @@ def _with_numbers_as_tensors(op: Overload, args: tuple[Any, ...]) -> list[Any]:
 
 
 @functools.cache
-def _tensor_positions(op: Overload) -> list[int]:
-    return [position for position, each in enumerate(op._schema.arguments) if str(each.type) == "Tensor"]
+def tensor_positions(op: Overload) -> list[int]:
+    """Return the positional arguments that the schema declares as tensors."""
+    arguments = enumerate(op._schema.arguments)
+    return [position for position, each in arguments if str(each.type) == "Tensor" and not each.kwarg_only]
 
 
 def call_backend(op: Overload, keyset: KeySet, *args: Any, **kwargs: Any) -> Any:

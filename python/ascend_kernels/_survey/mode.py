@@ -56,12 +56,6 @@ def _is_composite(op: Overload, device: str) -> bool:
     )
 
 
-@functools.cache
-def _tensor_positions(op: Overload) -> list[int]:
-    arguments = internals.schema(op).arguments
-    return [i for i, each in enumerate(arguments) if str(each.type) == "Tensor" and not each.kwarg_only]
-
-
 def _runs_torch_npus_kernel(op: Overload, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
     tensors = tensors_among([*args, *kwargs.values()])
     devices = {each.device.type for each in tensors} or {getattr(kwargs.get("device"), "type", "cpu")}
@@ -69,7 +63,9 @@ def _runs_torch_npus_kernel(op: Overload, args: Sequence[Any], kwargs: dict[str,
         devices - {"cpu"} == {"npu"}
         and op.namespace in ("aten", "npu")
         and all(traffic.is_strided(each) and not internals.is_fake(each) for each in tensors)
-        and all(isinstance(args[position], Tensor) for position in _tensor_positions(op))  # and no number
+        and all(
+            isinstance(args[position], Tensor) for position in internals.tensor_positions(op)
+        )  # and no number
         and not internals.modes_below()
     )
 
