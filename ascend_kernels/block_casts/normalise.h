@@ -1,6 +1,6 @@
 // The first half of quantising: each block's largest magnitude, and its elements over that.
 //
-// It rounds as bitsandbytes does. A whole block is multiplied by the reciprocal. A tensor's last, partial
+// The rounding is bitsandbytes'. A whole block is multiplied by the reciprocal. A tensor's last, partial
 // block is divided, and its absmax is at least the least divisor.
 #pragma once
 

@@ -7,7 +7,7 @@
 
 namespace ak {
 
-// What a body has beside its tiles.
+// The state that a body has beside its tiles.
 template <typename OwnScalars>
 struct BasicContext {
     OwnScalars scalars;

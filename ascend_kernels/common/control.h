@@ -12,7 +12,7 @@ constexpr int kWrapCasts = 59;
 
 // While one of these lives, half and bfloat16 follow IEEE 754, integer arithmetic wraps, and casts to
 // integers saturate. An earlier kernel may have left any other mode, and the next finds what we found.
-// It uses the compiler's intrinsics, because A2 has SetCtrlSpr only from CANN 9.1.
+// The class uses the compiler's intrinsics, because A2 has SetCtrlSpr only from CANN 9.1.
 class ArithmeticMode {
 public:
     __aicore__ inline ArithmeticMode() : saved_(get_ctrl()) {

@@ -42,7 +42,7 @@ __aicore__ inline Bytes ToFloat<StochasticBf16>(const Bytes& room, const Bytes& 
     return ToFloat<bfloat16_t>(room, tile, count);
 }
 
-// What the dense and the strided body of a parameter update have in common.
+// The part that the dense and the strided body of a parameter update share.
 template <uint32_t kOperands>
 struct UpdateBody : Body<Updates<kOperands>> {
     static constexpr bool kMayRound = true;

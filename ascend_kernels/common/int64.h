@@ -43,7 +43,7 @@ __aicore__ inline void ScaleInt64(const Bytes& dst, const Bytes& src, const uint
         w.Muls(high, high, static_cast<int32_t>(factor[0]));
         w.Muls(part, low, static_cast<int32_t>(factor[1]));
         w.Add(high, high, part);
-        // What low * factor[0] carries out, from 16-bit limbs.
+        // The carry out of low * factor[0], from 16-bit limbs.
         w.Field(limb0, low, 0, 16);
         w.Right(limb1, low, 16);
         w.Muls(part, limb0, factor0);

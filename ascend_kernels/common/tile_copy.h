@@ -18,7 +18,7 @@ public:
           bursts_(access.burst_axis == kNoAxis ? 1 : walker.Extent(access.burst_axis)),
           burst_bytes_(walker.Span(access, access.run_axes) * access.width) {}
 
-    // What Store reads of a uniform tile.
+    // The bytes that Store reads of a uniform tile.
     __aicore__ inline uint32_t UniformBytes() const { return bursts_ * RoundUp(burst_bytes_, kBlockBytes); }
 
     __aicore__ inline void Load(const Bytes& tile, GM_ADDR* pointers) const {

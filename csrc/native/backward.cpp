@@ -16,7 +16,7 @@ namespace compiled = torch::dynamo::autograd;
 
 Cache<Gradient>& gradients = *new Cache<Gradient>(1 << 20);
 
-// It goes through the dispatcher, so higher orders are recorded like any call.
+// The backward call goes through the dispatcher, so higher orders are recorded like any call.
 autograd::variable_list Apply(const Gradient& gradient, const autograd::variable_list& of_result,
                               const Stack& saved) {
     if (!gradient.op || !of_result[0].defined()) return of_result;

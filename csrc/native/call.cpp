@@ -70,7 +70,7 @@ std::optional<ScalarBytes> Encode(PyObject* encoder, const Arguments& arguments)
 at::Tensor Allocate(const Result& result, c10::Device device) {
     if (device.is_cpu()) return at::detail::empty_strided_cpu(result.sizes, result.strides, result.dtype);
     const auto options = at::TensorOptions(device).dtype(result.dtype);
-    // What torch_npu's own operators call. Its empty_strided is that, a dispatch and a resize.
+    // torch_npu's own operators allocate with this. Its empty_strided adds a dispatch and a resize.
     static const auto empty = TorchNpuFunction<at::Tensor(c10::IntArrayRef, const at::TensorOptions&)>(
         "_ZN6at_npu6native13OpPreparation27apply_tensor_without_formatEN3c108ArrayRefIlEERKNS2_"
         "13TensorOptionsE");

@@ -1,4 +1,4 @@
-// What a call must ask its device each time.
+// The questions that a call must put to its device each time.
 #pragma once
 
 #include <ATen/Parallel.h>
@@ -33,7 +33,7 @@ inline bool HasPlainFormat(const at::Tensor& tensor) {
     return format == 0 || format == 1 || format == 2 || format == 30;
 }
 
-// What a plan depends on beside its chip: the host's threads, or the NPU's limit on cores.
+// The host's threads, or the NPU's limit on cores. A plan depends on this as well as on its chip.
 inline int64_t Parallelism(c10::Device device) {
     if (device.is_cpu()) return at::get_num_threads();
     static const npu::TaskQueue queue;

@@ -5,14 +5,14 @@
 
 namespace ak::native {
 
-using Kernel = void(const Site& site, c10::DispatchKeySet keys, Stack& stack);
+using DispatchKernel = void(const Site& site, c10::DispatchKeySet keys, Stack& stack);
 
 // Python's kernels stay registered under the alias keys, where these call them for what is unusual.
-Kernel DifferentiateKernel;
-Kernel VersionKernel;
-Kernel BackendKernel;
+DispatchKernel DifferentiateKernel;
+DispatchKernel VersionKernel;
+DispatchKernel BackendKernel;
 
-Kernel CallBelowAutograd;
+DispatchKernel CallBelowAutograd;
 
 // Runs a call and records its backward. False, with nothing done, if the Python rule must see the call.
 bool CallWithBackward(const Site& site, c10::DispatchKeySet keys, Stack& stack);

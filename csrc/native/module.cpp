@@ -57,20 +57,20 @@ private:
 
 class BoxedKernel final : public c10::OperatorKernel {
 public:
-    BoxedKernel(const Site& site, Kernel* kernel) : site_(site), kernel_(kernel) {}
+    BoxedKernel(const Site& site, DispatchKernel* kernel) : site_(site), kernel_(kernel) {}
     void operator()(const c10::OperatorHandle&, c10::DispatchKeySet keys, Stack* stack) {
         kernel_(site_, keys, *stack);
     }
 
 private:
     const Site& site_;
-    Kernel* kernel_;
+    DispatchKernel* kernel_;
 };
 
 void Implement(const Site& site) {
     using c10::DispatchKey;
     Registration& registration = *new Registration(site);  // For the life of the process.
-    const auto add = [&](DispatchKey key, Kernel* kernel) {
+    const auto add = [&](DispatchKey key, DispatchKernel* kernel) {
         registration.Add(
             key, torch::CppFunction::makeFromBoxedFunctor(std::make_unique<BoxedKernel>(site, kernel)));
     };

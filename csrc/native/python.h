@@ -5,7 +5,7 @@
 
 namespace ak::native {
 
-// What every site shares. _torch/native.py describes each.
+// The Python objects that every site shares. _torch/native.py describes each.
 struct Helpers {
     pybind11::handle backend_for, blank_view, scalar, refusal, no_numbers;
 };

@@ -1,4 +1,4 @@
-// What libascend_kernels_npu.so exports. CANN's compiler builds it, so nothing of the standard library
+// The exports of libascend_kernels_npu.so. CANN's compiler builds it, so nothing of the standard library
 // crosses this boundary.
 #pragma once
 

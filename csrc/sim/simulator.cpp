@@ -23,7 +23,7 @@ proxy::Entry EntryOf(int arch, uint32_t entry) {
     return (arch == kA2 ? proxy::kEntries2201 : proxy::kEntries3510)[entry];
 }
 
-Kernel KernelOf(const Chip& chip, const Launch& launch) {
+CoreProgram ProgramOf(const Chip& chip, const Launch& launch) {
     return [&](Core&, proxy::Observer& observer) {
         proxy::Run(EntryOf(chip.arch, launch.entry), &launch, observer);
     };
@@ -57,11 +57,11 @@ Simulator::Simulator(const Chip& chip) : chip_(chip) {
 }
 
 Report Simulator::Run(const Launch& launch, const std::vector<Region>& memory) const {
-    return Run(launch.kernel, launch.block_dim, ArgumentBytes(launch), memory, KernelOf(chip_, launch));
+    return Run(launch.kernel, launch.block_dim, ArgumentBytes(launch), memory, ProgramOf(chip_, launch));
 }
 
 Report Simulator::Run(const std::string& name, uint32_t cores, uint32_t argument_bytes,
-                      const std::vector<Region>& memory, const Kernel& kernel) const {
+                      const std::vector<Region>& memory, const CoreProgram& kernel) const {
     Report report = Start(chip_, name, cores, argument_bytes);
     GlobalMemory global(memory);
     for (uint32_t index = 0; index < cores; ++index) {
@@ -79,11 +79,11 @@ Report Simulator::Run(const std::string& name, uint32_t cores, uint32_t argument
 
 Report Simulator::Estimate(const Launch& launch) const {
     return Estimate(launch.kernel, launch.block_dim, ArgumentBytes(launch), launch.written_bytes,
-                    KernelOf(chip_, launch));
+                    ProgramOf(chip_, launch));
 }
 
 Report Simulator::Estimate(const std::string& name, uint32_t cores, uint32_t argument_bytes,
-                           int64_t written_bytes, const Kernel& kernel) const {
+                           int64_t written_bytes, const CoreProgram& kernel) const {
     Report report = Start(chip_, name, cores, argument_bytes);
     // The first core has the largest share, and the last has the odd end.
     for (const uint32_t index : std::set<uint32_t>{0, cores / 2, cores - 1}) {

@@ -66,7 +66,7 @@ struct Report {
 };
 
 // Runs a kernel of the proxy on `core`, which is the thread's `current_core` meanwhile.
-using Kernel = std::function<void(ascendc::Core& core, proxy::Observer& observer)>;
+using CoreProgram = std::function<void(ascendc::Core& core, proxy::Observer& observer)>;
 
 // A broken rule. The message reads "kernel, core 3, file.h:57: rule: what happened".
 class KernelFault : public std::runtime_error {
@@ -82,12 +82,12 @@ public:
     Report Run(const Launch& launch, const std::vector<Region>& memory) const;
     // Calls `kernel` once for each core.
     Report Run(const std::string& name, uint32_t cores, uint32_t argument_bytes,
-               const std::vector<Region>& memory, const Kernel& kernel) const;
+               const std::vector<Region>& memory, const CoreProgram& kernel) const;
     // Times a few of the cores, and touches no memory. The launch's pointers only give the alignment.
     Report Estimate(const Launch& launch) const;
     // A long run is cut short and extrapolated to `written_bytes`, unless that is 0.
     Report Estimate(const std::string& name, uint32_t cores, uint32_t argument_bytes, int64_t written_bytes,
-                    const Kernel& kernel) const;
+                    const CoreProgram& kernel) const;
 
 private:
     Chip chip_;

@@ -17,11 +17,11 @@ from torch.autograd import forward_ad
 
 from ascend_kernels._compat import releases
 
-Kernel: TypeAlias = Callable[..., Any]
+DispatchKernel: TypeAlias = Callable[..., Any]
 KeySet: TypeAlias = torch._C.DispatchKeySet
 Overload: TypeAlias = "torch._ops.OpOverload[..., Any]"
 
-_Function = TypeVar("_Function", bound=Kernel)
+_Function = TypeVar("_Function", bound=DispatchKernel)
 
 _C: Any = torch._C
 _Key = _C.DispatchKey
@@ -100,7 +100,7 @@ def bits_of(*keys: str) -> int:
     return key_bits(keyset)
 
 
-def below_autograd(op: Overload, keyset: KeySet) -> Kernel:
+def below_autograd(op: Overload, keyset: KeySet) -> DispatchKernel:
     """Return the rest of a call that has reached the Autograd key.
 
     An autograd.Function switches both modes of differentiation off around its forward. They are put
@@ -205,9 +205,9 @@ def why_not_rewritable(tensor: torch.Tensor) -> str | None:
     return None
 
 
-def replace_entry(op: Any, wrap: Callable[[Kernel], Kernel]) -> Kernel:
+def replace_entry(op: Any, wrap: Callable[[DispatchKernel], DispatchKernel]) -> DispatchKernel:
     """Have an overload or a packet in `torch.ops` call `wrap(its own entry)`, and return that own entry."""
-    own: Kernel = op._op
+    own: DispatchKernel = op._op
     entry = wrap(own)
     # A packet answers for its own name and docstring from its entry.
     if isinstance(entry, FunctionType):
@@ -347,7 +347,7 @@ def schema(op: Overload) -> torch.FunctionSchema:
     return op._schema
 
 
-def register_functionalize_kernel(op: Overload, kernel: Kernel) -> None:
+def register_functionalize_kernel(op: Overload, kernel: DispatchKernel) -> None:
     """Serve torch.func.functionalize while a compiler traces.
 
     A kernel in the C++ dispatcher would serve eager mode too, but programs that were functionalised by
@@ -427,7 +427,7 @@ def compiling_ahead_of_time() -> bool:
     return state is not None and state.V.aot_compilation is True
 
 
-def register_lowering(op: Overload, lower: Kernel) -> None:
+def register_lowering(op: Overload, lower: DispatchKernel) -> None:
     sys.modules[INDUCTOR_LOWERING].register_lowering(op, type_promotion_kind=None)(lower)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from ascend_kernels._compat import internals
-from ascend_kernels._compat.internals import Kernel, KeySet
+from ascend_kernels._compat.internals import DispatchKernel, KeySet
 from ascend_kernels._drop_in import choice, native_hooks, rounding
 from ascend_kernels._drop_in.hooks import Hook
 from ascend_kernels._refusal import Refusal
@@ -47,7 +47,7 @@ def _serve(hook: Hook, named: bool, args: tuple[Any, ...], kwargs: dict[str, Any
         return choice.UNSUPPORTED, None
 
 
-def _server(hook: Hook, device: str, named: bool, rounds: bool) -> Kernel:
+def _server(hook: Hook, device: str, named: bool, rounds: bool) -> DispatchKernel:
     """Return a function of a call's key bits and arguments, which gives NotImplemented to pass it on."""
     key = devices.BACKEND_KEYS[device]
     # The second set has a 0-d CPU operand, which is also how ATen passes a number.

@@ -5,7 +5,7 @@ from typing import Any
 
 from ascend_kernels._calls import encoding, memory, planning
 from ascend_kernels._compat import internals
-from ascend_kernels._compat.internals import Kernel
+from ascend_kernels._compat.internals import DispatchKernel
 from ascend_kernels._drop_in import choice
 from ascend_kernels._drop_in.hooks import Hook
 from ascend_kernels._runtime.extension import native as module
@@ -16,7 +16,7 @@ from ascend_kernels._torch import native
 _NUMBERS = ("value", "other", "scalar", "alpha", "lr", "beta1", "beta2", "eps", "weight_decay")
 
 
-def make(hook: Hook, device: str, named: bool, rounds: bool, python_kernel: Kernel) -> Any:
+def make(hook: Hook, device: str, named: bool, rounds: bool, python_kernel: DispatchKernel) -> Any:
     """Return the argument of the module's `install`. A hook is never freed, so make one for each setting."""
 
     @internals.hide_from_dynamo

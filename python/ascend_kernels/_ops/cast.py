@@ -12,7 +12,7 @@ from ascend_kernels._calls.operands import Scalar
 from ascend_kernels._calls.record import RESULT, Gradient, Operator, Work
 from ascend_kernels._cases.cast import cases
 from ascend_kernels._compat import internals
-from ascend_kernels._compat.internals import Kernel
+from ascend_kernels._compat.internals import DispatchKernel
 from ascend_kernels._tiling import cast as tiling
 from ascend_kernels._tiling.chips import Chip
 from ascend_kernels._tiling.job import View, contiguous_strides, is_dense
@@ -80,7 +80,7 @@ def _gradient(x: View, dtype: torch.dtype, rounding_seed: View | Scalar | None) 
 
 class Cast(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, dtype: torch.dtype, below: Kernel) -> Any:
+    def forward(ctx: Any, x: Tensor, dtype: torch.dtype, below: DispatchKernel) -> Any:
         ctx.set_materialize_grads(False)
         ctx.source, ctx.target = x.dtype, dtype
         return below(x, dtype)
@@ -95,7 +95,9 @@ class Cast(torch.autograd.Function):
             return _ops.cast(tangent, ctx.target)
 
 
-def _autograd(name: str, below: Kernel, x: Tensor, dtype: torch.dtype, *seed: Any, **named_seed: Any) -> Any:
+def _autograd(
+    name: str, below: DispatchKernel, x: Tensor, dtype: torch.dtype, *seed: Any, **named_seed: Any
+) -> Any:
     def rest(x: Tensor, dtype: torch.dtype) -> Any:
         return below(x, dtype, *seed, **named_seed)
 

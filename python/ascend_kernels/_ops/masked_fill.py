@@ -13,7 +13,7 @@ from ascend_kernels._calls.operands import Number, Scalar
 from ascend_kernels._calls.record import RESULT, Gradient, Operator, Saved, Work
 from ascend_kernels._cases.masked_fill import cases, in_place_cases
 from ascend_kernels._compat import internals
-from ascend_kernels._compat.internals import Kernel
+from ascend_kernels._compat.internals import DispatchKernel
 from ascend_kernels._ops import cast
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._tiling import masked_fill as tiling
@@ -129,7 +129,7 @@ def _tangent(ctx: Any, of_x: Tensor | None, of_value: Tensor | None, in_place: b
 
 class MaskedFill(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, mask: Tensor, value: Any, invert: bool, below: Kernel) -> Any:
+    def forward(ctx: Any, x: Tensor, mask: Tensor, value: Any, invert: bool, below: DispatchKernel) -> Any:
         _save(ctx, x, mask, value, invert)
         return below(x, mask, value, invert=invert)
 
@@ -142,7 +142,7 @@ class MaskedFill(torch.autograd.Function):
 
 class MaskedFillInPlace(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, mask: Tensor, value: Any, invert: bool, below: Kernel) -> Any:
+    def forward(ctx: Any, x: Tensor, mask: Tensor, value: Any, invert: bool, below: DispatchKernel) -> Any:
         _save(ctx, x, mask, value, invert)
         below(x, mask, value, invert=invert)
         ctx.mark_dirty(x)
@@ -155,14 +155,16 @@ class MaskedFillInPlace(torch.autograd.Function):
         return _tangent(ctx, of_x, of_value, in_place=True)
 
 
-def _autograd(name: str, below: Kernel, x: Tensor, mask: Tensor, value: Any, *, invert: bool = False) -> Any:
+def _autograd(
+    name: str, below: DispatchKernel, x: Tensor, mask: Tensor, value: Any, *, invert: bool = False
+) -> Any:
     if not autograd.differentiable(x.dtype):
         return below(x, mask, value, invert=invert)
     return internals.record(MaskedFill, x, mask, value, invert, below)
 
 
 def _autograd_in_place(
-    name: str, below: Kernel, x: Tensor, mask: Tensor, value: Any, *, invert: bool = False
+    name: str, below: DispatchKernel, x: Tensor, mask: Tensor, value: Any, *, invert: bool = False
 ) -> None:
     if not autograd.differentiable(x.dtype) or x.is_inference():
         below(x, mask, value, invert=invert)

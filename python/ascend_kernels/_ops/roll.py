@@ -13,7 +13,7 @@ from ascend_kernels._calls.operands import Number, Scalar
 from ascend_kernels._calls.record import RESULT, Gradient, Operator, Work
 from ascend_kernels._cases.roll import cases
 from ascend_kernels._compat import internals
-from ascend_kernels._compat.internals import Kernel
+from ascend_kernels._compat.internals import DispatchKernel
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._tiling import roll as tiling
 from ascend_kernels._tiling.chips import Chip
@@ -104,7 +104,12 @@ def _gradient(x: View, shifts: Sequence[int], dims: Sequence[int], fill: Scalar 
 class Roll(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, shifts: Sequence[int], dims: Sequence[int], fill: Number | None, below: Kernel
+        ctx: Any,
+        x: Tensor,
+        shifts: Sequence[int],
+        dims: Sequence[int],
+        fill: Number | None,
+        below: DispatchKernel,
     ) -> Any:
         ctx.set_materialize_grads(False)
         ctx.shifts, ctx.dims, ctx.fill = shifts, dims, None if fill is None else 0
@@ -123,7 +128,13 @@ class Roll(torch.autograd.Function):
 
 
 def _autograd(
-    name: str, below: Kernel, x: Tensor, shifts: Sequence[int], dims: Sequence[int] = (), *, fill: Any = None
+    name: str,
+    below: DispatchKernel,
+    x: Tensor,
+    shifts: Sequence[int],
+    dims: Sequence[int] = (),
+    *,
+    fill: Any = None,
 ) -> Any:
     return internals.record(Roll, x, shifts, dims, fill, below)
 

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ascend_kernels._calls.record import OPERATORS, Operator
 from ascend_kernels._compat import internals
-from ascend_kernels._compat.internals import Kernel
+from ascend_kernels._compat.internals import DispatchKernel
 from ascend_kernels._torch import members
 
 
@@ -22,7 +22,7 @@ def differentiable(dtype: torch.dtype) -> bool:
     return dtype.is_floating_point or dtype.is_complex
 
 
-def not_differentiable(name: str, below: Kernel, *args: Any, **kwargs: Any) -> Any:
+def not_differentiable(name: str, below: DispatchKernel, *args: Any, **kwargs: Any) -> Any:
     """The results take no part in autograd, as `argmax`'s do not."""
     return below(*args, **kwargs)
 
@@ -36,7 +36,7 @@ def _called(operator: Operator, position: int, index: int) -> str:
     return f"{role} at index {index}" if parameter.is_list else role
 
 
-def update(name: str, below: Kernel, *args: Any, **kwargs: Any) -> None:
+def update(name: str, below: DispatchKernel, *args: Any, **kwargs: Any) -> None:
     """Refuse a parameter update that autograd would have to see."""
     for position, argument in enumerate(args):
         for index, tensor in enumerate(argument if isinstance(argument, list) else [argument]):

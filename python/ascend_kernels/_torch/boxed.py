@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from ascend_kernels._compat import internals
-from ascend_kernels._compat.internals import Kernel
+from ascend_kernels._compat.internals import DispatchKernel
 from ascend_kernels._torch import forms
 from ascend_kernels._torch.forms import Arguments, Form
 
@@ -65,7 +65,7 @@ def box(form: Form, arguments: Arguments) -> Arguments:
     return arguments | {name: _box(arguments[name]) for name in numbers(form)}
 
 
-def follow_traced_numbers(form: Form, boxed: Form, entry: Kernel) -> Kernel:
+def follow_traced_numbers(form: Form, boxed: Form, entry: DispatchKernel) -> DispatchKernel:
     """Wrap `form`'s entry. Under torch.jit.trace, a call with a tensor for a number goes to `boxed`."""
 
     def follow(*args: Any, **kwargs: Any) -> Any:
@@ -88,7 +88,7 @@ def define(form: Form) -> Form:
         for each in form.parameters
     ]
 
-    def call(unbox: Kernel, arguments: Arguments) -> Any:
+    def call(unbox: DispatchKernel, arguments: Arguments) -> Any:
         unboxed = {name: forms.map_tensors(unbox, arguments[name]) for name in numbers(form)}
         dims = {each.name: arguments[each.name] or [] for each in form.parameters if each.types[0] == _DIMS}
         return form.call(arguments | unboxed | dims)

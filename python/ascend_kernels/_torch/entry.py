@@ -15,7 +15,7 @@ from torch import Tensor
 from ascend_kernels._calls.operands import DTYPE_OF_NUMBER
 from ascend_kernels._calls.schema import Parameter
 from ascend_kernels._compat import internals
-from ascend_kernels._compat.internals import Kernel
+from ascend_kernels._compat.internals import DispatchKernel
 
 _NUMBERS = tuple(DTYPE_OF_NUMBER)
 _INTEGERS = (int, torch.SymInt, numpy.integer)
@@ -54,8 +54,11 @@ def _convert(op: str, parameter: Parameter, given: Any) -> Any:
 
 
 def make(
-    op: str, parameters: Sequence[Parameter], by_tensors: Mapping[frozenset[str], Kernel], otherwise: Kernel
-) -> Kernel:
+    op: str,
+    parameters: Sequence[Parameter],
+    by_tensors: Mapping[frozenset[str], DispatchKernel],
+    otherwise: DispatchKernel,
+) -> DispatchKernel:
     """Return an entry that converts the arguments, and calls the overload that they select.
 
     `by_tensors` has each overload under the names of the number-or-tensor arguments that it takes as tensors.

@@ -15,7 +15,7 @@ from torch import Tensor
 from ascend_kernels._calls import schema
 from ascend_kernels._calls.schema import Parameter
 from ascend_kernels._compat import internals
-from ascend_kernels._compat.internals import Kernel, KeySet, Overload
+from ascend_kernels._compat.internals import DispatchKernel, KeySet, Overload
 
 Arguments = dict[str, Any]  # every argument of a call, by name, in the schema's order
 
@@ -70,7 +70,7 @@ class Form:
         args, kwargs = self.split(arguments)
         return self.op(*args, **kwargs)
 
-    def implement(self, key: str, kernel: Kernel, *, with_keyset: bool = False) -> None:
+    def implement(self, key: str, kernel: DispatchKernel, *, with_keyset: bool = False) -> None:
         self.library.impl(self.op, internals.hide_from_dynamo(kernel), key, with_keyset=with_keyset)
 
     def keep_lazy_bits(self) -> None:

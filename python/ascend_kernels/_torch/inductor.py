@@ -15,7 +15,7 @@ from typing import Any
 from torch.fx import Node
 
 from ascend_kernels._compat import internals, releases
-from ascend_kernels._compat.internals import InductorValue, Kernel, Overload
+from ascend_kernels._compat.internals import DispatchKernel, InductorValue, Overload
 from ascend_kernels._torch import functional, graphs
 from ascend_kernels._torch.forms import Form
 from ascend_kernels._torch.import_hook import after_import
@@ -130,7 +130,7 @@ def _when_inductor_loads(register: Callable[[], None]) -> None:
     after_import(internals.INDUCTOR_LOWERING, "writes in place under Inductor", register_if_tested)
 
 
-def _register(functional_form: Form, lower: Kernel) -> None:
+def _register(functional_form: Form, lower: DispatchKernel) -> None:
     _functional_ops.add(functional_form.op)
     _when_inductor_loads(lambda: internals.register_lowering(functional_form.op, lower))
 

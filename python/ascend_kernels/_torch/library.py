@@ -10,7 +10,7 @@ from torch import Tensor
 from ascend_kernels._calls import call, lists, schema
 from ascend_kernels._calls.record import OPERATORS, Operator
 from ascend_kernels._compat import internals, releases
-from ascend_kernels._compat.internals import Kernel, KeySet
+from ascend_kernels._compat.internals import DispatchKernel, KeySet
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._torch import autograd, batching, boxed, entry, forms, native, sharding, tracing
 from ascend_kernels._torch.forms import Form
@@ -47,7 +47,7 @@ def register(operator: Operator) -> Operator:
         tracing.register(form, boxed_forms.get(form))
     packet = getattr(torch.ops.ascend_kernels, operator.name)
     sites = [native.implement(operator, overload, packet) for overload in overloads if native.AVAILABLE]
-    by_tensors: dict[frozenset[str], Kernel] = {
+    by_tensors: dict[frozenset[str], DispatchKernel] = {
         _tensors_for_numbers(operator, form): form.op for form in public
     }
     setattr(ENTRIES, operator.name, entry.make(operator.name, operator.parameters, by_tensors, packet))
@@ -91,7 +91,7 @@ def _implement(operator: Operator, form: Form) -> None:
         sharding.register(operator, form)
 
 
-def _raising_errors(run: Kernel, operator: Operator, form: Form) -> Kernel:
+def _raising_errors(run: DispatchKernel, operator: Operator, form: Form) -> DispatchKernel:
     """Return a kernel that raises PyTorch's own type of exception where `run` refuses."""
     names = [parameter.name for parameter in form.parameters]
 
@@ -104,7 +104,7 @@ def _raising_errors(run: Kernel, operator: Operator, form: Form) -> Kernel:
     return kernel
 
 
-def _versioning_kernel(name: str, form: Form) -> Kernel:
+def _versioning_kernel(name: str, form: Form) -> DispatchKernel:
     """Return the ADInplaceOrView kernel, which PyTorch does not supply for a mutating custom op."""
     positions = [position for position, parameter in enumerate(form.parameters) if parameter.is_written]
 
@@ -132,7 +132,7 @@ def _tensors_for_numbers(operator: Operator, form: Form) -> frozenset[str]:
 def _replace_entries(
     operator: Operator, public: list[Form], boxed_forms: dict[Form, Form], packet: Any
 ) -> None:
-    by_tensors: dict[frozenset[str], Kernel] = {}
+    by_tensors: dict[frozenset[str], DispatchKernel] = {}
     for form in public:
         if form in boxed_forms:
             follow = functools.partial(boxed.follow_traced_numbers, form, boxed_forms[form])

@@ -15,7 +15,7 @@ from torch import Tensor
 from ascend_kernels._calls import encoding, operands, planning, schema
 from ascend_kernels._calls.record import Operator, Saved
 from ascend_kernels._compat import internals
-from ascend_kernels._compat.internals import Kernel, Overload
+from ascend_kernels._compat.internals import DispatchKernel, Overload
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._runtime import devices, npu
 from ascend_kernels._runtime.backend import Backend
@@ -76,9 +76,9 @@ def make_site(
     op: Overload,
     name: str,
     parameters: Sequence[tuple[str, bool]],
-    prepare: Kernel,
-    encode: Kernel,
-    gradient: Kernel | None = None,
+    prepare: DispatchKernel,
+    encode: DispatchKernel,
+    gradient: DispatchKernel | None = None,
 ) -> Any:
     """`parameters` has each one's name, and whether it takes a number, in the functions' order."""
     qualified, _, overload = op.name().partition(".")
