@@ -10,7 +10,7 @@ from ascend_kernels._drop_in.switch import disable, enable, is_enabled, stats
 from ascend_kernels._runtime.simulate import KernelFault, simulate
 from ascend_kernels._survey.watcher import survey
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = ["KernelFault", "disable", "enable", "is_enabled", "optim", "simulate", "stats", "survey"]
 __all__ += _api.__all__

@@ -88,7 +88,7 @@ def overloads(parameters: Sequence[Parameter]) -> Iterator[Overload]:
             chosen.append(replace(parameter, types=(kind,)))
             if kind == "Tensor":
                 # torch.library's rules cannot see a keyword-only tensor. It may still be passed by name.
-                # It must not overtake another argument, as TorchScript tells overloads apart by types alone.
+                # The tensor must keep its place, as TorchScript tells overloads apart by types alone.
                 chosen = [replace(each, default_text="", keyword_only=False) for each in chosen]
             elif kind == "Tensor?":
                 chosen = [replace(each, keyword_only=False) for each in chosen]

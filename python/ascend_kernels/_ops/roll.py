@@ -46,7 +46,7 @@ def _result_strides(x: View, dims: Sequence[int]) -> tuple[int, ...]:
         return plain
     batch, *spatial, channel = contiguous_strides((x.shape[0], *x.shape[2:], x.shape[1]))
     last = batch, channel, *spatial
-    return last if _lies_as(x, last) and not _lies_as(x, plain) else plain
+    return last if _has_strides(x, last) and not _has_strides(x, plain) else plain
 
 
 def _holds(condition: bool) -> bool:
@@ -57,7 +57,7 @@ def _holds(condition: bool) -> bool:
         return False
 
 
-def _lies_as(x: View, strides: Sequence[int]) -> bool:
+def _has_strides(x: View, strides: Sequence[int]) -> bool:
     return all(
         _holds(size == 1) or _holds(a == b) for size, a, b in zip(x.shape, x.strides, strides, strict=True)
     )
