@@ -54,8 +54,8 @@ def decode(exp_avg_codes: Tensor, exp_avg_sq_codes: Tensor, scales: Tensor) -> t
 
 def _choose_scales(exp_avg_sq: Tensor, shape: Sequence[int]) -> Tensor:
     """Return the least scales under which each block's finite second moments fit."""
-    # Rounded first, since the largest may round up to the next power of two.
-    exponents = exp_avg_sq.view(torch.int32) + (1 << 19) >> 23
+    # The largest may round up to the next power of two, in the two roundings that `_nearest_code` makes.
+    exponents = exp_avg_sq.view(torch.int32) + (1 << 12) + (1 << 19) >> 23
     exponents.masked_fill_(exponents == 255, 0)
     rows = exponents.reshape(*shape[:-1], math.prod(exp_avg_sq.shape[len(shape) - 1 :]))
     rows = torch.nn.functional.pad(rows, (0, shape[-1] * BLOCK - rows.shape[-1]))

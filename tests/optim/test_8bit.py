@@ -223,6 +223,15 @@ def test_adamw_loads_it_and_gives_it_back_without_loss(dtype, monkeypatch):
     assert_same_bits(train(resumed(wide, AdamW8bit), [3]), train(ours, [3]))
 
 
+def test_a_second_moment_just_under_a_power_of_two_stays_finite():
+    theirs = train(torch.optim.AdamW(parameters(shapes=[(64, 64)])), [0])
+    (state,) = theirs.state.values()
+    state["exp_avg_sq"].copy_(1.9374 * 2.0 ** torch.arange(-32, 32)[:, None])
+    ours = AdamW8bit(held_by(theirs))
+    ours.load_state_dict(theirs.state_dict())
+    assert_close(moments_of(ours)[0][1], state["exp_avg_sq"], rtol=1 / 16, atol=0)
+
+
 def test_it_loads_a_released_checkpoint():
     stored = torch.load(Path(__file__).parent / "released" / "0.3.0-dtypes.pt", weights_only=True)["float16"]
     optimizer = AdamW8bit(two_groups([param.requires_grad_() for param in stored["params"]]))
