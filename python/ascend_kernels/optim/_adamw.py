@@ -201,10 +201,10 @@ class AdamW(Optimizer):
         if closure is not None:
             with torch.enable_grad():
                 loss = closure()
-        self._eager_update(self)
+        with torch.no_grad():
+            self._eager_update(self)
         return loss
 
-    @torch.no_grad()
     def _update(self) -> None:
         # Every group is checked before the first one is written.
         max_norm = _options.max_norm(self.max_grad_norm)
