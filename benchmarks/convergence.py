@@ -17,7 +17,6 @@ WAYS = {
     "bf16, ak.optim.AdamW": (torch.bfloat16, ak.optim.AdamW),
     "bf16, ak.optim.AdamW8bit": (torch.bfloat16, ak.optim.AdamW8bit),
     "bf16, bitsandbytes": (torch.bfloat16, bitsandbytes.optim.AdamW8bit),
-    "fp32, bitsandbytes": (torch.float32, bitsandbytes.optim.AdamW8bit),
 }
 
 
