@@ -4,6 +4,7 @@ python benchmarks/block_casts.py [--threads N] [--shapes 4096x4096 ...]
 """
 
 import argparse
+import time
 from collections.abc import Iterator
 from functools import partial
 
@@ -28,14 +29,23 @@ def calls(shape: tuple[int, ...], dtype: torch.dtype) -> Iterator[tuple[str, tup
     yield "dequantize_blockwise", (*ak.quantize_blockwise(x, code, 256), code, 256, dtype)
 
 
+def thread_seconds(call: timing.Call, repeats: int) -> float:
+    start = time.thread_time()
+    for _ in range(repeats):
+        call()
+    return (time.thread_time() - start) / repeats
+
+
 def report(shapes: list[tuple[int, ...]]) -> None:
+    # One thread's own time leaves out whatever else the machine runs.
+    clock = thread_seconds if torch.get_num_threads() == 1 else timing.wall_seconds
     print("| Op | Shape | dtype | Ours, us | bitsandbytes, us | Speed-up |\n|---|---|---|--:|--:|--:|")
     for shape in shapes:
         for dtype in DTYPES:
             for op, arguments in calls(shape, dtype):
                 sides = {"ours": ak, "theirs": torch.ops.bitsandbytes}
                 timed = {side: partial(getattr(ops, op), *arguments) for side, ops in sides.items()}
-                ours, theirs = timing.median_seconds(timed, ROUNDS).values()
+                ours, theirs = timing.median_seconds(timed, ROUNDS, clock).values()
                 case = f"{op} | {' x '.join(map(str, shape))} | {str(dtype).removeprefix('torch.')}"
                 print(
                     f"| {case} | {ours * 1e6:,.0f} | {theirs * 1e6:,.0f} | {theirs / ours:.1f} |", flush=True

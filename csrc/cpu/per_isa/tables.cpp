@@ -20,55 +20,69 @@ inline uint32_t Opaque(uint32_t index) {
 
 // Each nibble picks one of 16 results. The high nibble comes first.
 template <typename Bits>
-inline void PickByNibbles(uint8_t* dst, const uint8_t* packed, const uint32_t* results, int64_t count) {
+inline void PickByNibbles(uint8_t* dst, const uint8_t* packed, const uint8_t* results, int64_t count) {
 #ifdef __AVX2__
-    const auto* words = reinterpret_cast<const uint8_t*>(results);
-    const auto low = Get<__m256>(words, 0), high = Get<__m256>(words, 1);
-    const __m256i places = _mm256_setr_epi32(4, 0, 12, 8, 20, 16, 28, 24);
-    const auto pick_eight = [&](int64_t group) {
-        // A permute reads the low three bits of each code, and the blend the fourth.
-        const __m256i codes = _mm256_srlv_epi32(_mm256_set1_epi32(Get<int32_t>(packed, group)), places);
-        return _mm256_castps_si256(_mm256_blendv_ps(_mm256_permutevar8x32_ps(low, codes),
-                                                    _mm256_permutevar8x32_ps(high, codes),
-                                                    _mm256_castsi256_ps(_mm256_slli_epi32(codes, 28))));
-    };
-    for (int64_t group = 0; group < count / 8; group += 2) {
-        const __m256i first = pick_eight(group), second = pick_eight(group + 1);
-        if constexpr (sizeof(Bits) == 4) {
-            Put(dst, group, first), Put(dst, group + 1, second);
-        } else {
-            Put(dst, group / 2, _mm256_permute4x64_epi64(_mm256_packus_epi32(first, second), 0b11'01'10'00));
+    if constexpr (sizeof(Bits) == 4) {
+        const auto low = Get<__m256>(results, 0), high = Get<__m256>(results, 1);
+        const __m256i places = _mm256_setr_epi32(4, 0, 12, 8, 20, 16, 28, 24);
+        for (int64_t i = 0; i < count / 8; ++i) {
+            // A permute reads the low three bits of each code, and the blend the fourth.
+            const __m256i codes = _mm256_srlv_epi32(_mm256_set1_epi32(Get<int32_t>(packed, i)), places);
+            Put(dst, i,
+                _mm256_blendv_ps(_mm256_permutevar8x32_ps(low, codes), _mm256_permutevar8x32_ps(high, codes),
+                                 _mm256_castsi256_ps(_mm256_slli_epi32(codes, 28))));
+        }
+    } else {
+        // One table has the results' low bytes, and another their high bytes.
+        const __m256i by_byte =
+            _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15));
+        const __m256i sorted = _mm256_shuffle_epi8(Get<__m256i>(results, 0), by_byte);
+        const __m256i low = _mm256_permute4x64_epi64(sorted, 0b10'00'10'00),
+                      high = _mm256_permute4x64_epi64(sorted, 0b11'01'11'01);
+        for (int64_t i = 0; i < count / 32; ++i) {
+            // The unpacking works within each half of a vector, which this order makes up for.
+            const __m256i bytes =
+                _mm256_cvtepu8_epi16(_mm_shuffle_epi32(Get<__m128i>(packed, i), 0b11'01'10'00));
+            const __m256i codes =
+                (_mm256_srli_epi16(bytes, 4) | _mm256_slli_epi16(bytes, 8)) & _mm256_set1_epi8(15);
+            const __m256i lows = _mm256_shuffle_epi8(low, codes), highs = _mm256_shuffle_epi8(high, codes);
+            Put(dst, 2 * i, _mm256_unpacklo_epi8(lows, highs));
+            Put(dst, 2 * i + 1, _mm256_unpackhi_epi8(lows, highs));
         }
     }
 #else
 #pragma GCC unroll 8
     for (int64_t i = 0; i < count / 2; ++i) {
         const uint32_t byte = Opaque(packed[i]);
-        Put<Bits>(dst, 2 * i, results[byte >> 4]), Put<Bits>(dst, 2 * i + 1, results[byte & 15]);
+        Put(dst, 2 * i, Get<Bits>(results, byte >> 4));
+        Put(dst, 2 * i + 1, Get<Bits>(results, byte & 15));
     }
 #endif
 }
 
-template <typename Out>
+// Rounds floats to the instruction's dst_type.
+void Narrow(const Instruction& in, uint8_t* dst, const uint8_t* floats, int64_t count) {
+    Convert({Op::kCast, in.dst_type, Type::kFloat, static_cast<uint8_t>(Round::kRint), count}, dst, floats);
+}
+
+template <typename Bits>
 void ExpandNibbles(const Instruction& in, uint8_t* dst, const uint8_t* packed, const uint8_t* scales) {
-    using Bits = std::conditional_t<sizeof(Out) == 4, uint32_t, uint16_t>;
     const int64_t size = int64_t{1} << in.mode, blocks = in.count;
-    float values[16];
-    std::memcpy(values, TableOf(in), sizeof(values));
-    // The results of several blocks are worked out together, which vectorises.
-    constexpr int64_t kTogether = 32;
-    alignas(kLineBytes) float products[kTogether * 16];
-    alignas(kLineBytes) uint32_t results[kTogether * 16];
+    const uint8_t* table = TableOf(in);
+    // The results of so many blocks are worked out together.
+    constexpr int64_t kTogether = 64;
+    alignas(kLineBytes) uint8_t products[kTogether * 16 * sizeof(float)], narrowed[kTogether * 16 * 2];
+    const uint8_t* results = sizeof(Bits) == 4 ? products : narrowed;
     for (int64_t done = 0; done < blocks; done += kTogether) {
         const int64_t count = blocks - done < kTogether ? blocks - done : kTogether;
         for (int64_t block = 0; block < count; ++block) {
-            for (int i = 0; i < 16; ++i)
-                products[16 * block + i] = Get<float>(scales, done + block) * values[i];
+            const float scale = Get<float>(scales, done + block);
+            Generate<float>(products + block * 16 * sizeof(float), 16,
+                            [=](auto i) { return scale * Get<float>(table, i); });
         }
-        for (int64_t i = 0; i < 16 * count; ++i)
-            results[i] = BitCast<Bits>(Element<Out>::Encode(products[i]));
-        for (int64_t block = 0; block < count; ++block, dst += size * sizeof(Out), packed += size / 2) {
-            PickByNibbles<Bits>(dst, packed, results + 16 * block, size);
+        if constexpr (sizeof(Bits) == 2) Narrow(in, narrowed, products, 16 * count);
+        for (int64_t block = 0; block < count; ++block, dst += size * sizeof(Bits), packed += size / 2) {
+            PickByNibbles<Bits>(dst, packed, results + block * 16 * sizeof(Bits), size);
         }
     }
 }
@@ -125,23 +139,24 @@ void ExpandByteBlocks(const Instruction& in, uint8_t* dst, const uint8_t* codes,
                       const uint8_t*) {
     const uint8_t* table = TableOf(in);
     const int64_t size = int64_t{1} << in.mode, width = Width(in.dst_type);
-    const Instruction narrow = {Op::kCast, in.dst_type, Type::kFloat, static_cast<uint8_t>(Round::kRint),
-                                size};
     alignas(kLineBytes) uint8_t floats[kLongestBlock * sizeof(float)];
     for (int64_t block = 0; block < in.count; ++block, dst += size * width, codes += size) {
         const float scale = Get<float>(scales, block);
         uint8_t* products = in.dst_type == Type::kFloat ? dst : floats;
-#pragma GCC unroll 8
-        for (int64_t i = 0; i < size; ++i) Put(products, i, Get<float>(table, Opaque(codes[i])) * scale);
-        if (products != dst) Convert(narrow, dst, products);
+        const auto value = [=](int64_t i) { return Get<float>(table, codes[i]); };
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < size; i += 4) {
+            using FourFloats = float __attribute__((vector_size(16)));
+            Put(products, i / 4, FourFloats{value(i), value(i + 1), value(i + 2), value(i + 3)} * scale);
+        }
+        if (products != dst) Narrow(in, dst, products, size);
     }
 }
 
 void ExpandNibbleBlocks(const Instruction& in, uint8_t* dst, const uint8_t* packed, const uint8_t* scales,
                         const uint8_t*) {
-    if (in.dst_type == Type::kHalf) return ExpandNibbles<Half>(in, dst, packed, scales);
-    if (in.dst_type == Type::kBf16) return ExpandNibbles<Bf16>(in, dst, packed, scales);
-    ExpandNibbles<float>(in, dst, packed, scales);
+    (in.dst_type == Type::kFloat ? ExpandNibbles<uint32_t> : ExpandNibbles<uint16_t>)(in, dst, packed,
+                                                                                      scales);
 }
 
 }  // namespace ak::cpu::AK_ISA
