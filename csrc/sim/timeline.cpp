@@ -7,17 +7,18 @@
 
 namespace ak::sim {
 
+// Each constant names its source. "Add 1" and "read 3" are cases that `make cost-model` lists.
 struct Costs {
-    double launch_us;
-    double launch_us_per_core;
-    // Measured rates of HBM, over the nominal one.
-    double read_efficiency;
-    double mixed_efficiency;
-    int64_t line_bytes;
-    double copy_us;  // The least time for which a copy holds its pipe.
-    double load_latency_us;
-    double store_latency_us;
-    double vector_start_cycles;
+    double launch_us;           // Task time less core time, in A2's add 0 and 1.
+    double launch_us_per_core;  // Fitted to the built-ins under 10 MB.
+    // Rates of HBM, over the nominal one.
+    double read_efficiency;      // Fitted to the load time of read 3.
+    double mixed_efficiency;     // Fitted to the built-ins over 60 MB.
+    int64_t line_bytes;          // Huawei's advice on alignment.
+    double copy_us;              // The least time for which a copy holds its pipe. Fitted to read 1.
+    double load_latency_us;      // Fitted to the load time of add 1.
+    double store_latency_us;     // Fitted to the store time of A2's add 1.
+    double vector_start_cycles;  // Fitted to the vector time of add 1.
 };
 
 namespace {
@@ -25,17 +26,19 @@ namespace {
 constexpr Costs kA2Costs = {0.46, 0.036, 0.828, 1.24 / 1.8, 512, 0.01115, 0.240, 0.090, 22};
 constexpr Costs k950Costs = {0.46, 0.020, 1.017, 1.24 / 1.6, 128, 0.02390, 0.332, 0.090, 30};
 
-constexpr double kCyclesPerInstruction = 1;
+constexpr double kCyclesPerInstruction = 1;  // Assumed. Add 0 is the check.
 constexpr int64_t kInstructionCacheBytes = 16 << 10;
-// A miss fetches 2 KB, of which the kernel is taken to run half.
+// Assumed: a miss takes one load latency to fetch 2 KB, of which the kernel runs half.
 constexpr double kUsefulBytesPerFetch = 1024;
 constexpr uint32_t kArgumentLineBytes = 64;
 // The traffic for which a plain kernel starts one more core.
 constexpr double kPlainBytesPerCore = 16 << 10;
-constexpr double kCopyBytesPerCycle = 64;
-constexpr double kL2BytesPerMicrosecond = 5.2e6;
+constexpr double kCopyBytesPerCycle = 64;         // Assumed.
+constexpr double kL2BytesPerMicrosecond = 5.2e6;  // Huawei's estimate.
 constexpr int64_t kSectorBytes = 128;
-constexpr double kWorstMisalignedEfficiency = 0.7;
+constexpr double kWorstMisalignedEfficiency = 0.7;  // From Huawei's advice on alignment.
+// The rates of vector instructions are from Huawei's tables. The slices check Gather's. The 950's GatherMask
+// and TransDataTo5HD have none, and are assumed.
 constexpr double kGatheredPerCycleOnA2 = 5;
 constexpr double kGatherCyclesPerRepeatOn950 = 4;
 // Sqrt takes as long as Div.
@@ -57,7 +60,7 @@ double BankConflicts(Strides strides) {
 
 }  // namespace
 
-// Each line of the arguments costs the scalar unit a trip to L2, which takes as long as a store's.
+// Assumed: each line of the arguments costs the scalar unit a trip to L2, which takes as long as a store's.
 double LaunchMicroseconds(const Chip& chip, uint32_t cores, uint32_t argument_bytes) {
     const Costs& costs = CostsOf(chip);
     const uint32_t lines = (argument_bytes + kArgumentLineBytes - 1) / kArgumentLineBytes;

@@ -1,5 +1,5 @@
 // The cost model: when each of a core's four pipes would run each instruction. Times are in microseconds.
-// docs/cost-model.md gives the source of each constant, and the errors against Huawei's measurements.
+// docs/cost-model.md gives its errors against Huawei's measurements.
 #pragma once
 
 #include <deque>
