@@ -1,4 +1,4 @@
-"""What `ak.enable()` saves in one training step of whole models, under the real torch_npu.
+"""The calls that `ak.enable()` saves in one training step of whole models, under the real torch_npu.
 
 The models run at full size on `npu` tensors, on the dry runtime, which needs no chip and
 computes no values. They are Hugging Face's, built from the configurations below, so nothing is downloaded.

@@ -70,7 +70,7 @@ class Outcome(NamedTuple):
 
     @property
     def bound(self) -> str:
-        """What takes the most time in the longest launch. Copies wait for HBM, so "load" includes that."""
+        """The busiest part of the longest launch. Copies wait for HBM, so "load" includes that."""
         launch = max(self.launches, key=lambda each: each.sustained_us)
         core = max(launch.per_core, key=lambda each: each.sustained_us)
         times = {pipe: getattr(core, f"{pipe}_us") for pipe in ("scalar", "load", "vector", "store")}

@@ -1,4 +1,4 @@
-// What the dry runtime's files share.
+// Declarations that the dry runtime's files share.
 #pragma once
 
 #include <atomic>

@@ -416,7 +416,7 @@ def storage_id(tensor: torch.Tensor) -> int:
     return id(inner.untyped_storage())  # PyTorch keeps that object for as long as the storage lives.
 
 
-# Inductor. It takes seconds to import, so each function imports what it needs.
+# Inductor takes seconds to import, so each function imports what it needs.
 
 INDUCTOR_LOWERING = "torch._inductor.lowering"
 InductorValue: TypeAlias = Any  # a tensor of its IR: memory, or a formula that is not computed yet

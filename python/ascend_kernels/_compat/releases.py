@@ -1,4 +1,4 @@
-"""Which releases of PyTorch the tests have run on, and going on without what another one lacks."""
+"""The releases of PyTorch that are tested, and the features that another release may lack."""
 
 import contextlib
 import warnings
