@@ -8,6 +8,7 @@ from torch import nn
 from torch.testing import assert_close
 
 import ascend_kernels as ak
+from ascend_kernels._runtime import npu
 from optim.models import held_by, moments_of, parameters, set_gradients, through_a_file, train, two_groups
 
 runtime = ctypes.CDLL("libascendcl.so")
@@ -41,15 +42,27 @@ def on_cpu(optimizer):
     ]
 
 
+def train_on_this_chip(optimizer, steps):
+    """A chip's last bits are its own, and the random bits follow them."""
+    with ak.simulate(npu.backend_for(0).chip):
+        return train(optimizer, steps)
+
+
 def assert_agree(one, other):
-    """Back ends may differ in the last bits of float32, which now and then moves a bfloat16 by one place."""
-    assert_close(on_cpu(one), on_cpu(other), rtol=2**-7, atol=0)
+    assert_close(on_cpu(one), on_cpu(other), rtol=0, atol=0)
 
 
 def test_a_group_may_span_devices():
-    rate = torch.tensor(0.25)
-    spread = run(make(["npu:0", "npu:1", "cpu", "npu:0"], lr=rate), range(3))
-    assert_agree(spread, train(make(["cpu"] * 4, lr=rate), range(3)))
+    rate, devices = torch.tensor(0.25), ["npu:0", "npu:1", "cpu", "npu:0"]
+    spread = run(make(devices, lr=rate), range(3))
+    on_chip, on_host = (
+        on_cpu(how(make(["cpu"] * 4, lr=rate), range(3))) for how in (train_on_this_chip, train)
+    )
+    expected = [
+        host if param.is_cpu else chip
+        for param, chip, host in zip(held_by(spread), on_chip, on_host, strict=True)
+    ]
+    assert_close(on_cpu(spread), expected, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("device", ["npu", "cpu"])
@@ -58,7 +71,7 @@ def test_a_step_with_a_tensor_rate_waits_for_nothing(device):
     waits = runtime.stand_in_waits()
     ours.step()
     assert runtime.stand_in_waits() == waits
-    assert_agree(ours, train(make(["cpu"] * 4, lr=0.25), [0, 0]))
+    assert_agree(ours, train_on_this_chip(make(["cpu"] * 4, lr=0.25), [0, 0]))
 
 
 def test_step_counts_that_a_framework_has_moved_to_the_cpu():
@@ -66,7 +79,7 @@ def test_step_counts_that_a_framework_has_moved_to_the_cpu():
     ours = run(make(["npu"] * 4, lr=0.25), [0])
     for state in ours.state.values():
         state["step"] = state["step"].cpu()
-    assert_agree(run(ours, [1]), train(make(["cpu"] * 4, lr=0.25), range(2)))
+    assert_agree(run(ours, [1]), train_on_this_chip(make(["cpu"] * 4, lr=0.25), range(2)))
 
 
 def test_a_checkpoint_moves_between_devices():
@@ -76,7 +89,7 @@ def test_a_checkpoint_moves_between_devices():
         param.detach().copy_(trained)
     ours.load_state_dict(through_a_file(expected.state_dict()))
     assert ours.param_groups[0]["lr"].device.type == "npu"
-    assert_agree(run(ours, [2]), train(expected, [2]))
+    assert_agree(run(ours, [2]), train_on_this_chip(expected, [2]))
 
 
 def test_codes_are_converted_and_moved_as_they_load():
