@@ -148,6 +148,7 @@ def test_a_launch_that_fails_is_not_hidden_behind_bitsandbytes_own_kernel(monkey
         functional.quantize_4bit(random(128))
 
 
+@pytest.mark.skipif(torch.__version__ < "2.8", reason="this Dynamo cannot trace bitsandbytes' parameters")
 def test_a_compiled_layer_is_served():
     layer, x = linear(), random(4, 192)
     expected = layer(x)
