@@ -1,4 +1,4 @@
-// What the stand-in's compiler puts in place of `<<<>>>`: the launch goes to the simulator.
+// The stand-in's replacement for `<<<>>>`: the launch goes to the simulator.
 #pragma once
 
 #include <cstring>

@@ -1,4 +1,4 @@
-// What `<<<>>>` does on the stand-in: the launch waits on its stream, and then runs in the simulator.
+// On the stand-in, a launch by `<<<>>>` waits on its stream, and then runs in the simulator.
 #include <atomic>
 #include <cstdlib>
 

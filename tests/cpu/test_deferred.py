@@ -14,7 +14,8 @@ CSRC = HERE.parents[1] / "csrc"
 @pytest.mark.slow
 def test_random_programs(tmp_path):
     compiler = shlex.split(os.environ.get("CXX", "c++"))
-    options = ["-std=c++17", "-Og", "-ffp-contract=off", "-DAK_ISA=baseline", f"-I{CSRC}"]
+    options = ["-std=c++17", "-Og", "-ffp-contract=off", "-DAK_ISA=baseline"]
+    options += [f"-I{CSRC}", f"-I{CSRC.parent}/ascend_kernels"]
     sources = [CSRC / f"cpu/{name}.cpp" for name in ("deferred", "evaluator", "fusion")]
     sources += CSRC.glob("cpu/per_isa/*.cpp")
     program = tmp_path / "random_programs"

@@ -7,6 +7,13 @@ import ascend_kernels as ak
 from optim.models import assert_same_bits, parameters, set_gradients, two_groups
 from torch_integration.compiler import fresh_compiler  # noqa: F401
 
+# torch 2.7 raises under the strict stance although no graph is made. The back end below checks that.
+STEADY_STANCE = "fail_on_recompile" if torch.__version__ >= "2.8" else "default"
+
+
+def no_graph(graph, inputs):
+    raise AssertionError(f"a step made a graph: {graph}")
+
 
 def run(compile_step):
     params = parameters(torch.bfloat16, [(5, 7), (33,), (33,), (4,), (4,)])
@@ -20,7 +27,7 @@ def run(compile_step):
         if number == 4:
             optimizer.load_state_dict(optimizer.state_dict())
         optimizer.param_groups[0]["betas"][0].mul_(0.9)
-        with torch.compiler.set_stance("fail_on_recompile" if number > 1 else "default"):
+        with torch.compiler.set_stance(STEADY_STANCE if number > 1 else "default"):
             step()
         scheduler.step()
     return optimizer
@@ -29,8 +36,8 @@ def run(compile_step):
 @pytest.mark.parametrize(
     "compile_step",
     [
-        lambda optimizer: torch.compile(optimizer.step, backend="aot_eager"),
-        lambda optimizer: torch.compile(lambda: optimizer.step(), backend="aot_eager"),
+        lambda optimizer: torch.compile(optimizer.step, backend=no_graph),
+        lambda optimizer: torch.compile(lambda: optimizer.step(), backend=no_graph),
     ],
     ids=["the method", "a function that calls it"],
 )

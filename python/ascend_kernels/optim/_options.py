@@ -1,4 +1,4 @@
-"""What AdamW accepts in a parameter group. A scheduler may change a group, so each step checks it again."""
+"""The options that AdamW accepts in a group. A scheduler may change a group, so each step checks it again."""
 
 import numbers
 import operator
