@@ -295,10 +295,10 @@ def fsdp1(model, **options):
 
 @check
 def fsdp1_clips_skips_and_resumes(mesh):
+    # torch 2.7 cannot load a sharded tensor on a rank that has no part of it.
+    forms = ["full", "sharded"] if torch.__version__ >= "2.8" else ["full"]
     for use_orig_params in False, True:
-        assert_serves_in_each_form(
-            functools.partial(fsdp1, use_orig_params=use_orig_params), "full", "sharded"
-        )
+        assert_serves_in_each_form(functools.partial(fsdp1, use_orig_params=use_orig_params), *forms)
 
 
 @check
