@@ -156,7 +156,8 @@ def test_the_result_has_the_strides_that_pytorch_gives(dims):
 
 
 @pytest.mark.parametrize("chip", CHIPS, ids=lambda chip: chip.name)
-@pytest.mark.parametrize("count", [1, 4096, 16384])
+# Some lie just short of the length at which one more core starts, or just past the longest single tile.
+@pytest.mark.parametrize("count", [1, 2600, 4096, 6000, 8192, 8715, 10900, 14563, 16384, 21000])
 def test_a_small_contiguous_cast_is_modelled_near_the_built_in(chip, count):
     floats = torch.float16, torch.bfloat16, torch.float32
     dtypes = torch.bool, torch.uint8, torch.int8, torch.int32, torch.int64, *floats

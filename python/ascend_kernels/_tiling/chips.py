@@ -22,6 +22,7 @@ class Chip(NamedTuple):
     copy_bytes: int = 16 << 10  # a copy of this size reaches full bandwidth
     tile_bytes: int = 64 << 10  # a larger one gains nothing
     core_bytes: int = 16 << 10  # traffic that pays for starting one more core
+    start_bytes: int = 16 << 10  # what the vector pipe covers in the time that starting a core adds
     short_burst_bytes: int = 64  # an input with shorter rows is loaded in longer runs, and rearranged
     gather_row_bytes: int = 1024  # shorter rows roll faster in UB than as two copies
     packs_bursts: bool = False  # a copy has any number of bursts, at any byte of UB: true only of the host
@@ -126,6 +127,7 @@ def host(threads: int) -> Chip:
         copy_bytes=256 << 10,
         tile_bytes=256 << 10,
         core_bytes=128 << 10,
+        start_bytes=1 << 30,  # A route's steps are fused, so only its traffic counts.
         gather_row_bytes=96,
         packs_bursts=True,
     )

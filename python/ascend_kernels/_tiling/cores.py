@@ -1,5 +1,6 @@
 """The decisions that both planners share: how cores share a launch, and which loads bypass L2."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ from ascend_kernels._tiling.plan import CoreSplit, Member, round_up
 
 # With this many tiles a core, filling and draining its pipeline is a small part of its time.
 TILES_PER_CORE = 8
+# The vector pipe covers this many times the bytes of a copy in a cycle.
+_VECTOR_SPEEDUP = 4
 
 
 class ListMember(NamedTuple):
@@ -18,6 +21,16 @@ class ListMember(NamedTuple):
 
 def block_dim_for(traffic: int, chip: Chip) -> int:
     return max(1, min(chip.cores, traffic // chip.core_bytes))
+
+
+def block_dim_for_route(traffic: int, computed: int, chip: Chip) -> int:
+    """The cores for a launch whose steps also read and write `computed` bytes of UB.
+
+    A small one waits for each pipe in turn, and each core lengthens its start. So the best count grows as
+    the square root of the work, until `block_dim_for` overtakes it.
+    """
+    balanced = math.isqrt((_VECTOR_SPEEDUP * traffic + computed) // chip.start_bytes)
+    return max(block_dim_for(traffic, chip), min(chip.cores, balanced))
 
 
 def split_granules(granules: int, granule: int, block_dim: int) -> tuple[int, CoreSplit]:

@@ -93,7 +93,9 @@ def _needs(
         granule = max(
             padded_block, min(int(chip.line_bytes / min(widths)), 1 << max(most, 1).bit_length() - 1)
         )
-        least, most = max(granule, int(chip.copy_bytes / max(widths))), most - most % granule
+        # A route's steps cost the scalar unit more for each tile than overlapping two short tiles saves.
+        least_bytes = chip.copy_bytes * (2 if dense.route else 1)
+        least, most = max(granule, int(least_bytes / max(widths))), most - most % granule
     if not fits:
         raise ValueError(f"{chip.buffer_bytes} bytes of buffer are too few for this {kernel.name}")
     outputs = tuple([operands[index] for index in kernel.outputs])
@@ -152,7 +154,13 @@ def _plan(
     assert job.dense is not None
     kernel, dense, scale, granule = job.kernel, job.dense, needs.scale, needs.granule
     count = laid[-1].end if laid else elements * scale
-    wanted_cores = cores.block_dim_for(int(count * needs.traffic), chip)
+    traffic = int(count * needs.traffic)
+    if dense.route:
+        # A step reads about as much as it writes.
+        computed = 2 * count * sum([step.width for step in dense.route])
+        wanted_cores = cores.block_dim_for_route(traffic, computed, chip)
+    else:
+        wanted_cores = cores.block_dim_for(traffic, chip)
     block_dim, split = cores.split_granules(ceil_div(count, granule), granule, wanted_cores)
     # Equal tiles, so that the busiest core does not end on a scrap.
     share = (split.granules_per_core + (split.longer_cores > 0)) * granule
