@@ -45,6 +45,11 @@ def test_groups_follow_pytorch(options):
     assert_agree(*(train(kind(two_groups(parameters()), **options), range(5)) for kind in BOTH))
 
 
+@pytest.mark.filterwarnings("ignore:optimizer contains a parameter group with duplicate")
+def test_a_parameter_that_is_listed_twice_is_stepped_as_pytorchs_fused_step_does():
+    assert_agree(*(train(kind(parameters()[:2] * 2, 0.1, fused=True), range(3)) for kind in BOTH))
+
+
 def test_it_takes_pytorchs_arguments_and_has_its_keys():
     ours = ak.optim.AdamW(parameters(), 0.1, (0.8, 0.9), 1e-6, 0.2, False, fused=True, capturable=True)
     theirs = torch.optim.AdamW(parameters(), 0.1, (0.8, 0.9), 1e-6, 0.2, False, fused=True, capturable=True)

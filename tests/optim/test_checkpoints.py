@@ -10,6 +10,7 @@ import pytest
 import torch
 import torch.distributed.checkpoint as dcp
 from torch import nn
+from torch.distributed.checkpoint.format_utils import dcp_to_torch_save
 from torch.distributed.checkpoint.state_dict import (
     StateDictOptions,
     get_optimizer_state_dict,
@@ -160,6 +161,21 @@ class TestDistributedStateDicts:
 
 
 @pytest.mark.filterwarnings(SINGLE_PROCESS)
+@pytest.mark.parametrize("kind", [ak.optim.AdamW, ak.optim.AdamW8bit])
+def test_a_distributed_checkpoint_that_was_converted_to_one_file(tmp_path, kind):
+    params = [*parameters(torch.bfloat16), torch.randn(64, 64).bfloat16().requires_grad_()]
+    whole = train(kind(two_groups(params), 0.01, rounding_seed=5), range(2))
+    dcp.save(whole.state_dict(), checkpoint_id=tmp_path / "shards")
+    dcp_to_torch_save(tmp_path / "shards", tmp_path / "whole.pt")
+    saved = torch.load(tmp_path / "whole.pt")
+    assert "0" in saved["state"]
+
+    second_half = kind(two_groups([param.detach().clone().requires_grad_() for param in held_by(whole)]))
+    second_half.load_state_dict(saved)
+    assert_same_bits(train(second_half, [2]), train(whole, [2]))
+
+
+@pytest.mark.filterwarnings(SINGLE_PROCESS)
 def test_moments_that_dcp_has_narrowed_are_refused(tmp_path):
     whole = train(ak.optim.AdamW(two_groups(parameters(torch.bfloat16)), state_dtype=torch.float32), [0])
     with pytest.raises(ValueError, match="float32 to keep them whole"):
@@ -249,6 +265,10 @@ def saved_by(kind, params, **options):
     return train(kind(two_groups(params), **options), [0]).state_dict()
 
 
+def with_named_states(saved):
+    return saved | {"state": {f"weight{key}": state for key, state in saved["state"].items()}}
+
+
 @pytest.mark.parametrize(
     ("save", "message"),
     [
@@ -257,8 +277,10 @@ def saved_by(kind, params, **options):
         (lambda: saved_by(torch.optim.Adamax, parameters()), "has no exp_avg_sq"),
         (lambda: saved_by(ak.optim.AdamW, parameters()[:4]), r"hold \[2, 3\] parameters.* \[2, 2\]"),
         (lambda: saved_by(ak.optim.AdamW, parameters()[::-1]), r"group 0, params\[0\] has shape \(5, 7\)"),
+        (lambda: {"optimizer": saved_by(ak.optim.AdamW, parameters())}, r"no 'state'.*\['optimizer'\]"),
+        (lambda: with_named_states(saved_by(ak.optim.AdamW, parameters())), "would all be lost.*'weight0'"),
     ],
-    ids=["amsgrad", "SGD", "Adamax", "fewer parameters", "other shapes"],
+    ids=["amsgrad", "SGD", "Adamax", "fewer parameters", "other shapes", "a whole checkpoint", "other keys"],
 )
 def test_a_checkpoint_that_does_not_fit_changes_nothing(save, message):
     ours, untouched = (train(ak.optim.AdamW(two_groups(parameters()), 0.1), range(2)) for _ in range(2))

@@ -145,14 +145,10 @@ class AdamW(Optimizer):
         loaded_options: dict[int, Group] = {}
 
         def take_ours(_: Optimizer, saved: StateDict) -> StateDict:
-            _checkpoints.require_same_sizes(self.param_groups, saved["param_groups"])
+            _checkpoints.require_fit(self.param_groups, saved)
             groups, others = [], dict(saved["state"])
             for number, saved_group in enumerate(saved["param_groups"]):
-                held = {
-                    at: state
-                    for at, key in enumerate(saved_group["params"])
-                    if (state := others.pop(key, None))
-                }
+                held = _checkpoints.take_states(saved_group, others)
                 group, loaded_options[number], restored = self._restore_group(number, saved_group, held)
                 groups.append(group)
                 states.update(restored)
@@ -248,6 +244,7 @@ class AdamW(Optimizer):
                 state = state_of(param) or {}
                 member = member_of(param, grad, state)
                 if (layout := layout_of(member)) not in checked:
+                    state = new_states.get(param, state)  # A group may list a parameter twice.
                     state = new_states[param] = self._conformed(index, param, state, options)
                     member = member_of(param, grad, state)
                     layout = layout_of(member)

@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim.optimizer import StateDict
 
 from ascend_kernels._compat import internals
 from ascend_kernels.optim import _codes, _options, _state
@@ -56,10 +57,33 @@ def _carried_options(saved: Group) -> Group:
     return json.loads(saved[_CARRIER]) if isinstance(saved.get(_CARRIER), str) else {}
 
 
-def require_same_sizes(groups: list[Group], saved: list[Group]) -> None:
-    own, theirs = ([len(group["params"]) for group in side] for side in (groups, saved))
+def require_fit(groups: list[Group], saved: StateDict) -> None:
+    if missing := [key for key in ("state", "param_groups") if key not in saved]:
+        raise ValueError(
+            f"AdamW: the state dict has no {missing[0]!r}, and its keys start with {list(saved)[:3]}. "
+            "Pass the optimiser's own part of a checkpoint, and unflatten a flat one"
+        )
+    own, theirs = ([len(group["params"]) for group in side] for side in (groups, saved["param_groups"]))
     if own != theirs:
         raise ValueError(f"AdamW: the groups hold {own} parameters, but the saved ones {theirs}")
+    listed = [str(key) for group in saved["param_groups"] for key in group["params"]]
+    stepped = [
+        str(key) for key, state in saved["state"].items() if isinstance(state, dict) and "step" in state
+    ]
+    if stepped and set(listed).isdisjoint(stepped):
+        raise ValueError(
+            f"AdamW: the saved moments would all be lost, since they have keys such as {stepped[0]!r}, "
+            f"but the saved groups list {listed[:3]}"
+        )
+
+
+def take_states(saved: Group, states: dict[Any, State]) -> dict[int, State]:
+    """Remove the states of a saved group from `states`, and return them by each parameter's index in it.
+
+    Flattening a checkpoint, as torch.distributed.checkpoint does, turns the keys of its states into strings.
+    """
+    found = (states.pop(key, None) or states.pop(str(key), None) for key in saved["params"])
+    return {index: state for index, state in enumerate(found) if state}
 
 
 def is_of_adamw_8bit(saved: Group) -> bool:
