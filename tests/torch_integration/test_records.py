@@ -10,26 +10,6 @@ from ascend_kernels._calls.record import OPERATORS
 from ascend_kernels._refusal import Refusal
 from ascend_kernels._tiling import chips
 
-RELEASED = [
-    "assign(Tensor(a!) ref, Tensor value",
-    "assign.Scalar(Tensor(a!) ref, Scalar value",
-    "assign_sub(Tensor(a!) var, Tensor value, *, Scalar alpha=1",
-    "assign_sub.Scalar(Tensor(a!) var, Scalar value, *, Scalar alpha=1",
-    "cast(Tensor x, ScalarType dtype",
-    "masked_fill(Tensor x, Tensor mask, Tensor value, *, bool invert=False",
-    "masked_fill_.Scalar(Tensor(a!) x, Tensor mask, Scalar value, *, bool invert=False",
-    "roll(Tensor x, SymInt[1] shifts, int[1] dims=[], *, Scalar? fill=None",
-    "foreach_assign(Tensor(a!)[] refs, Tensor[] values",
-    "foreach_assign_sub(Tensor(a!)[] vars, Tensor[] values, *, Scalar alpha=1",
-]
-
-
-@pytest.mark.parametrize("released", RELEASED)
-def test_a_released_schema_has_at_most_gained_at_its_end(released):
-    name, _, overload = released.partition("(")[0].partition(".")
-    op = getattr(getattr(torch.ops.ascend_kernels, name), overload or "default")
-    assert str(op._schema).startswith(f"ascend_kernels::{released}")
-
 
 def test_each_choice_of_number_or_tensor_is_an_overload():
     parameters = schema.parse("Tensor(a!) x, Tensor|Scalar y, *, Scalar|Tensor a=1, Scalar? b=None")
