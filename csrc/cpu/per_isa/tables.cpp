@@ -12,12 +12,6 @@ constexpr int64_t kLongestBlock = 4096;
 
 const uint8_t* TableOf(const Instruction& in) { return reinterpret_cast<const uint8_t*>(in.scalar); }
 
-// Keeps GCC from vectorising a loop of look-ups, which was measured to halve its speed.
-inline uint32_t Opaque(uint32_t index) {
-    asm("" : "+r"(index));
-    return index;
-}
-
 // Each nibble picks one of 16 results. The high nibble comes first.
 template <typename Bits>
 inline void PickByNibbles(uint8_t* dst, const uint8_t* packed, const uint8_t* results, int64_t count) {
@@ -53,7 +47,9 @@ inline void PickByNibbles(uint8_t* dst, const uint8_t* packed, const uint8_t* re
 #else
 #pragma GCC unroll 8
     for (int64_t i = 0; i < count / 2; ++i) {
-        const uint32_t byte = Opaque(packed[i]);
+        uint32_t byte = packed[i];
+        // Keeps GCC from vectorising the look-ups, which was measured to halve their speed.
+        asm("" : "+r"(byte));
         Put(dst, 2 * i, Get<Bits>(results, byte >> 4));
         Put(dst, 2 * i + 1, Get<Bits>(results, byte & 15));
     }
